@@ -1,0 +1,4 @@
+//! The node, service and route controllers.
+
+pub mod service;
+pub mod settings;

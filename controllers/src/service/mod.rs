@@ -1,0 +1,4 @@
+//! Gives each Service of type LoadBalancer an Octavia load balancer.
+
+mod selectors;
+pub mod settings;

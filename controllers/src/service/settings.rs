@@ -1,0 +1,103 @@
+//! The operator's choices for load balancers. Annotations override most of them per Service.
+
+use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
+
+use openstack_client::{FlavorId, NetworkId, SubnetId};
+
+pub use super::selectors::{NodeSelector, SubnetPattern, SubnetTags};
+pub use openstack_client::load_balancer::Algorithm;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ServiceSettings {
+    pub cluster_name: String,
+    /// Services reconciled at once.
+    pub concurrency: NonZeroUsize,
+    /// False when the operator has said nothing about load balancers. Then only Services that
+    /// already carry the finalizer are served.
+    pub accept_new: bool,
+    pub load_balancer: LoadBalancerSettings,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct LoadBalancerSettings {
+    pub provider: ProviderChoice,
+    /// With none, the provider's usual method.
+    pub method: Option<Algorithm>,
+    pub placement: Placement,
+    pub classes: BTreeMap<String, Placement>,
+    pub flavor: Option<FlavorId>,
+    pub availability_zone: Option<String>,
+    pub node_selector: NodeSelector,
+    pub default_tls_container_ref: Option<String>,
+    pub container_store: ContainerStore,
+    pub serial_calls: bool,
+    pub create_monitor: bool,
+    pub monitor_delay: Duration,
+    pub monitor_timeout: Duration,
+    pub monitor_max_retries: u32,
+    pub monitor_max_retries_down: u32,
+    pub manage_security_groups: bool,
+    pub force_internal: bool,
+    pub cascade_delete: bool,
+    pub max_shared: usize,
+    pub enable_ingress_hostname: bool,
+    pub ingress_hostname_suffix: String,
+    /// With none, drift is repaired only when a Service or a Node changes.
+    pub resync_period: Option<Duration>,
+}
+
+impl Default for LoadBalancerSettings {
+    fn default() -> Self {
+        Self {
+            provider: ProviderChoice::Unset,
+            method: None,
+            placement: Placement::default(),
+            classes: BTreeMap::new(),
+            flavor: None,
+            availability_zone: None,
+            node_selector: NodeSelector::default(),
+            default_tls_container_ref: None,
+            container_store: ContainerStore::Barbican,
+            serial_calls: false,
+            create_monitor: false,
+            monitor_delay: Duration::from_secs(5),
+            monitor_timeout: Duration::from_secs(3),
+            monitor_max_retries: 1,
+            monitor_max_retries_down: 3,
+            manage_security_groups: false,
+            force_internal: false,
+            cascade_delete: true,
+            max_shared: 2,
+            enable_ingress_hostname: false,
+            ingress_hostname_suffix: "nip.io".to_owned(),
+            resync_period: Some(Duration::from_secs(300)),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ProviderChoice {
+    /// Amphora where the cloud has it, else the cloud's default.
+    Unset,
+    CloudDefault,
+    Named(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ContainerStore {
+    Barbican,
+    /// Certificates are kept where we can't check them.
+    External,
+}
+
+/// The networks of a load balancer's addresses and members.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Placement {
+    pub network: Option<NetworkId>,
+    pub subnet: Option<SubnetId>,
+    pub member_subnet: Option<SubnetId>,
+    pub floating_network: Option<NetworkId>,
+    pub floating_subnet: Option<SubnetId>,
+    pub floating_subnet_pattern: Option<SubnetPattern>,
+    pub floating_subnet_tags: Option<SubnetTags>,
+}

@@ -1,0 +1,123 @@
+//! What the client needs to reach a cloud. Files are already read, and fallbacks applied.
+
+use std::{collections::BTreeMap, fmt, num::NonZeroU32, time::Duration};
+
+use secrecy::{SecretSlice, SecretString};
+use url::Url;
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// Keystone, with or without `/v3`.
+    pub auth_url: Url,
+    pub login: Login,
+    /// With none, the catalog's first endpoint of each service is used.
+    pub region: Option<String>,
+    pub interface: Interface,
+    /// Used in place of the catalog's endpoints.
+    pub endpoint_overrides: BTreeMap<Service, Url>,
+    pub tls: Tls,
+    /// The deadline of each request.
+    pub request_timeout: Duration,
+    /// Services that are left out get [`Limit::default`].
+    pub limits: BTreeMap<Service, Limit>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Login {
+    Password { user: Named, password: SecretString, scope: Scope },
+    Token { token: SecretString, scope: Scope },
+    ApplicationCredential { credential: ApplicationCredential, secret: SecretString },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ApplicationCredential {
+    Id(String),
+    Name { name: String, user: Named },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Scope {
+    /// The user's default project, or the scope that a token already has.
+    Default,
+    Project(Named),
+    Trust(String),
+}
+
+/// A user or a project. Names are unique only within a domain.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Named {
+    Id(String),
+    Name { name: String, domain: Domain },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Domain {
+    Id(String),
+    Name(String),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Interface {
+    #[default]
+    Public,
+    Internal,
+    Admin,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Tls {
+    pub trust: Trust,
+    pub client_certificate: Option<ClientCertificate>,
+}
+
+/// Which servers to believe.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Trust {
+    #[default]
+    SystemRoots,
+    /// PEM certificates, in place of the system's roots.
+    Only(Vec<u8>),
+    Anyone,
+}
+
+#[derive(Debug, Clone)]
+pub struct ClientCertificate {
+    pub chain_pem: Vec<u8>,
+    pub key_pem: SecretSlice<u8>,
+}
+
+/// The most that we ask of one service.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limit {
+    pub concurrency: NonZeroU32,
+    pub requests_per_second: NonZeroU32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Service {
+    Identity,
+    Compute,
+    Network,
+    LoadBalancer,
+    KeyManager,
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Identity => "Keystone",
+            Self::Compute => "Nova",
+            Self::Network => "Neutron",
+            Self::LoadBalancer => "Octavia",
+            Self::KeyManager => "Barbican",
+        })
+    }
+}
+
+impl Default for Limit {
+    fn default() -> Self {
+        const CONCURRENCY: NonZeroU32 = NonZeroU32::new(10).unwrap();
+        const REQUESTS_PER_SECOND: NonZeroU32 = NonZeroU32::new(100).unwrap();
+        Self { concurrency: CONCURRENCY, requests_per_second: REQUESTS_PER_SECOND }
+    }
+}

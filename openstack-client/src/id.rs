@@ -1,0 +1,92 @@
+//! Identifiers, one type per kind of resource, so that they can't be mixed up.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+/// Text that can't be an OpenStack identifier.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("expected an OpenStack ID, which has only letters, digits, '-' and '_'")]
+pub struct InvalidId;
+
+/// Most IDs are UUIDs, but the APIs don't promise it. This keeps out whatever would be more than
+/// one segment of a URL.
+fn is_id(text: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    (1..=255).contains(&text.len()) && text.bytes().all(allowed)
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                if is_id(text) { Ok(Self(text.into())) } else { Err(InvalidId) }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// A Keystone project.
+    ProjectId,
+    /// A Nova server.
+    ServerId,
+    /// A Neutron network.
+    NetworkId,
+    /// A Neutron subnet.
+    SubnetId,
+    /// A Neutron port.
+    PortId,
+    /// A Neutron router.
+    RouterId,
+    /// A Neutron floating IP, as opposed to its address.
+    FloatingIpId,
+    /// A Neutron security group.
+    SecurityGroupId,
+    /// A rule of a Neutron security group.
+    SecurityRuleId,
+    /// An Octavia load balancer.
+    LoadBalancerId,
+    /// An Octavia listener.
+    ListenerId,
+    /// An Octavia pool.
+    PoolId,
+    /// A member of an Octavia pool.
+    MemberId,
+    /// An Octavia health monitor.
+    MonitorId,
+    /// An Octavia flavor.
+    FlavorId,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_one_url_segment() {
+        assert!("0b9c4b9e-6a0f-4a55-9d3c-0c1f5a2b7e11".parse::<PortId>().is_ok());
+        for text in ["", "..", "a/b", "a?b", "a b", "a%2f"] {
+            assert_eq!(text.parse::<PortId>(), Err(InvalidId), "{text:?}");
+        }
+    }
+}

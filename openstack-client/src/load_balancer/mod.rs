@@ -1,0 +1,5 @@
+//! Octavia.
+
+mod vocabulary;
+
+pub use vocabulary::*;

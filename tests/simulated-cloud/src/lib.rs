@@ -1,0 +1,1 @@
+//! An in-memory OpenStack for tests of faults and scale.
