@@ -1,0 +1,98 @@
+//! The entry point: one project in one region.
+
+use std::{fmt, sync::Arc};
+
+use url::Url;
+
+use crate::{
+    Metrics, ProjectId, Result,
+    config::{Config, Service},
+    identity::Identity,
+    transport::{Api, SetupError, Transport},
+};
+
+/// A connection to OpenStack. Clones share the token, the connections and the limits.
+#[derive(Clone)]
+pub struct Cloud(Arc<Shared>);
+
+struct Shared {
+    transport: Transport,
+    identity: Identity,
+    region: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub user_agent: String,
+    pub metrics: Metrics,
+    pub write_gate: WriteGate,
+}
+
+/// Asked just before every attempt of every write, so that a deposed leader changes nothing.
+#[derive(Clone)]
+pub struct WriteGate(Arc<dyn Fn() -> bool + Send + Sync>);
+
+impl Cloud {
+    /// Sends nothing: the first request logs in.
+    pub fn new(config: Config, options: Options) -> Result<Self, SetupError> {
+        let transport = Transport::new(&config, options)?;
+        let region = config.region.clone();
+        Ok(Self(Arc::new(Shared { transport, region, identity: Identity::new(config) })))
+    }
+
+    /// The project that the credential is for.
+    pub async fn project(&self) -> Result<ProjectId> {
+        Ok(self.identity().grant(self.transport()).await?.project().clone())
+    }
+
+    pub fn region(&self) -> Option<&str> {
+        self.0.region.as_deref()
+    }
+
+    /// Where `service` is, or `None` if a recent catalog doesn't list it.
+    pub async fn endpoint(&self, service: Service) -> Result<Option<Url>> {
+        Ok(self.identity().locate(self.transport(), service).await?.1)
+    }
+
+    pub(crate) fn api(&self, service: Service) -> Api {
+        Api::new(self.clone(), service)
+    }
+
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.0.transport
+    }
+
+    pub(crate) fn identity(&self) -> &Identity {
+        &self.0.identity
+    }
+}
+
+impl fmt::Debug for Cloud {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cloud").field("region", &self.0.region).finish_non_exhaustive()
+    }
+}
+
+impl WriteGate {
+    pub fn new(is_open: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self(Arc::new(is_open))
+    }
+
+    pub fn open() -> Self {
+        Self::new(|| true)
+    }
+
+    pub fn closed() -> Self {
+        Self::new(|| false)
+    }
+
+    pub fn is_open(&self) -> bool {
+        (self.0)()
+    }
+}
+
+impl fmt::Debug for WriteGate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WriteGate").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,162 @@
+//! What went wrong, in a form that code can branch on and a person can act on.
+
+use std::{fmt, sync::Arc};
+
+use crate::config::Service;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failed request. Its text says what failed, the cloud's message, the request ID and what to do.
+#[derive(Debug, Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The service itself says that the resource doesn't exist. No other 404 has this kind.
+    NotFound,
+    Conflict,
+    /// The resource changed since the revision that the request named.
+    PreconditionFailed,
+    Forbidden,
+    /// The request is refused, and will be again.
+    Invalid,
+    QuotaExceeded,
+    Unauthorized,
+    /// 429 or 503.
+    Overloaded,
+    Server,
+    Unreachable,
+    Timeout,
+    /// The answer isn't one that the service gives, such as a proxy's error page.
+    Malformed,
+    NotInCatalog,
+    /// The [`WriteGate`](crate::WriteGate) is closed.
+    WritesBlocked,
+}
+
+/// How far a failed request got.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layer {
+    Dns,
+    Tcp,
+    Tls,
+    Http,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Details {
+    pub kind: ErrorKind,
+    pub service: Service,
+    pub layer: Layer,
+    /// The method and the URL without its query.
+    pub request: Option<String>,
+    pub problem: String,
+    pub fault_type: Option<String>,
+    pub cloud_message: Option<String>,
+    pub request_id: Option<String>,
+    pub remedy: Option<String>,
+}
+
+impl Details {
+    pub fn new(kind: ErrorKind, service: Service, problem: impl Into<String>) -> Self {
+        Self {
+            kind,
+            service,
+            layer: Layer::Http,
+            request: None,
+            problem: problem.into(),
+            fault_type: None,
+            cloud_message: None,
+            request_id: None,
+            remedy: None,
+        }
+    }
+
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+}
+
+impl From<Details> for Error {
+    fn from(details: Details) -> Self {
+        Self(Arc::new(details))
+    }
+}
+
+impl Error {
+    /// An answer that can't be used, because of `what`.
+    pub fn malformed(service: Service, what: &str) -> Self {
+        Details::new(ErrorKind::Malformed, service, format!("unexpected answer: {what}")).into()
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The service that failed, which is Keystone when a login did.
+    pub fn service(&self) -> Service {
+        self.0.service
+    }
+
+    pub fn layer(&self) -> Layer {
+        self.0.layer
+    }
+
+    /// The service's name for the fault, such as Neutron's `IpAddressGenerationFailure`.
+    pub fn fault_type(&self) -> Option<&str> {
+        self.0.fault_type.as_deref()
+    }
+
+    pub fn cloud_message(&self) -> Option<&str> {
+        self.0.cloud_message.as_deref()
+    }
+
+    pub fn request_id(&self) -> Option<&str> {
+        self.0.request_id.as_deref()
+    }
+
+    /// What to do about it. The error's text ends with this.
+    pub fn remedy(&self) -> Option<&str> {
+        self.0.remedy.as_deref()
+    }
+
+    /// Whether the same request may succeed later with nothing changed on our side.
+    ///
+    /// Such work can be retried every few seconds however many objects wait for it: while a
+    /// service is down, the client lets only a trickle of requests through.
+    pub fn is_transient(&self) -> bool {
+        use ErrorKind::*;
+        match self.kind() {
+            NotFound | Forbidden | Invalid | QuotaExceeded | NotInCatalog => false,
+            Conflict | PreconditionFailed | Unauthorized | Overloaded | Server | Unreachable
+            | Timeout | Malformed | WritesBlocked => true,
+        }
+    }
+
+    pub(crate) fn details(&self) -> Details {
+        Details::clone(&self.0)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { service, request, problem, cloud_message, request_id, remedy, .. } = &*self.0;
+        write!(f, "{service}: ")?;
+        if let Some(request) = request {
+            write!(f, "{request}: ")?;
+        }
+        f.write_str(problem)?;
+        if let Some(message) = cloud_message {
+            write!(f, ": {}", message.trim_end_matches('.'))?;
+        }
+        if let Some(id) = request_id {
+            write!(f, " (request ID {id})")?;
+        }
+        match remedy {
+            Some(remedy) => write!(f, "; {remedy}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,171 @@
+//! What one login gives: a token, its project and a catalog, behind an `openstack` session.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use openstack::{
+    EndpointFilters, InterfaceType,
+    auth::AuthType,
+    session::{ServiceType, Session},
+};
+use reqwest::{Client, RequestBuilder, header::HeaderValue};
+use serde::Deserialize;
+use tokio::time::Instant;
+use url::Url;
+
+use crate::{
+    Error, ProjectId, Result,
+    config::{Config, Interface, Service},
+};
+
+/// Keeps a token that is about to expire for good from being renewed at every request.
+const SHORTEST_USE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Grant {
+    session: Session,
+    token: HeaderValue,
+    project: ProjectId,
+    obtained: Instant,
+    lifetime: Duration,
+}
+
+/// Our `AuthType`: one token and the catalog that came with it.
+#[derive(Debug)]
+pub(super) struct Issued {
+    /// Marked as sensitive, which hides it from `Debug`.
+    pub token: HeaderValue,
+    pub catalog: Vec<CatalogEntry>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct CatalogEntry {
+    r#type: Option<String>,
+    #[serde(default)]
+    endpoints: Vec<CatalogEndpoint>,
+}
+
+#[derive(Debug, Deserialize)]
+struct CatalogEndpoint {
+    interface: String,
+    region: Option<String>,
+    region_id: Option<String>,
+    /// Text, so that another service's broken URL doesn't fail the login.
+    url: String,
+}
+
+/// Our `ServiceType`.
+struct Listed(Service);
+
+impl Grant {
+    pub(super) async fn new(
+        http: Client,
+        config: &Config,
+        issued: Issued,
+        project: ProjectId,
+        lifetime: Duration,
+    ) -> Result<Self> {
+        let token = issued.token.clone();
+        let mut session = Session::new_with_client(http, issued)
+            .await
+            .map_err(|error| Error::malformed(Service::Identity, &error.to_string()))?;
+        session.set_endpoint_interface(interface(config.interface));
+        session.endpoint_filters_mut().region.clone_from(&config.region);
+        session.set_endpoint_override(Listed(Service::Identity), config.auth_url.clone());
+        for (service, url) in &config.endpoint_overrides {
+            session.set_endpoint_override(Listed(*service), url.clone());
+        }
+        let lifetime = lifetime.max(SHORTEST_USE);
+        Ok(Self { session, token, project, obtained: Instant::now(), lifetime })
+    }
+
+    pub fn token(&self) -> &HeaderValue {
+        &self.token
+    }
+
+    pub fn project(&self) -> &ProjectId {
+        &self.project
+    }
+
+    pub(super) async fn endpoint(&self, service: Service) -> Result<Option<Url>> {
+        match self.session.get_endpoint(Listed(service), [""; 0]).await {
+            Ok(url) => Ok(Some(url)),
+            Err(error) if error.kind() == openstack::ErrorKind::EndpointNotFound => Ok(None),
+            Err(error) => Err(Error::malformed(Service::Identity, &error.to_string())),
+        }
+    }
+
+    pub(super) fn age(&self) -> Duration {
+        self.obtained.elapsed()
+    }
+
+    /// Whether the last quarter of the token's life has begun.
+    pub(super) fn is_due(&self) -> bool {
+        self.age() >= self.lifetime / 4 * 3
+    }
+
+    pub(super) fn has_expired(&self) -> bool {
+        self.age() >= self.lifetime
+    }
+}
+
+pub(super) fn interface(interface: Interface) -> InterfaceType {
+    match interface {
+        Interface::Public => InterfaceType::Public,
+        Interface::Internal => InterfaceType::Internal,
+        Interface::Admin => InterfaceType::Admin,
+    }
+}
+
+impl ServiceType for Listed {
+    fn catalog_type(&self) -> &'static str {
+        match self.0 {
+            Service::Identity => "identity",
+            Service::Compute => "compute",
+            Service::Network => "network",
+            Service::LoadBalancer => "load-balancer",
+            Service::KeyManager => "key-manager",
+        }
+    }
+
+    /// Discovery would replace the catalog's URL with the service's link to itself, which behind
+    /// a proxy is often one that we can't reach.
+    fn version_discovery_supported(&self) -> bool {
+        false
+    }
+}
+
+#[async_trait]
+impl AuthType for Issued {
+    async fn authenticate(
+        &self,
+        _: &Client,
+        request: RequestBuilder,
+    ) -> openstack::Result<RequestBuilder> {
+        Ok(request.header(crate::transport::AUTH_TOKEN, &self.token))
+    }
+
+    async fn get_endpoint(
+        &self,
+        _: &Client,
+        service_type: &str,
+        filters: &EndpointFilters,
+    ) -> openstack::Result<Url> {
+        use openstack::{Error, ErrorKind};
+        let region = &filters.region;
+        let endpoint = (self.catalog.iter())
+            .filter(|entry| entry.r#type.as_deref() == Some(service_type))
+            .flat_map(|entry| &entry.endpoints)
+            .filter(|endpoint| filters.interfaces.iter().any(|one| *one == endpoint.interface))
+            .find(|e| region.is_none() || e.region == *region || e.region_id == *region)
+            .ok_or_else(|| Error::new(ErrorKind::EndpointNotFound, service_type))?;
+        Url::parse(endpoint.url.trim()).map_err(|error| {
+            let problem = format!("the catalog's URL for {service_type} is invalid: {error}");
+            Error::new(ErrorKind::InvalidResponse, problem)
+        })
+    }
+
+    /// A session lasts as long as its token; the next login makes a new one.
+    async fn refresh(&self, _: &Client) -> openstack::Result<()> {
+        Ok(())
+    }
+}

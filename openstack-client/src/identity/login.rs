@@ -1,0 +1,154 @@
+//! The request that turns a credential into a token.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reqwest::{
+    Method,
+    header::{HeaderName, HeaderValue},
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::grant::{CatalogEntry, Grant, Issued};
+use crate::{
+    Error, ErrorKind, ProjectId, Result,
+    config::{ApplicationCredential, Config, Domain, Login, Named, Scope, Service},
+    error::Details,
+    transport::{AUTH_TOKEN, Call, Effect, Transport, versioned_url},
+};
+
+const SUBJECT_TOKEN: HeaderName = HeaderName::from_static("x-subject-token");
+/// Keystone's default, for a token whose times can't be read.
+const USUAL_LIFETIME: Duration = Duration::from_secs(3600);
+
+#[derive(Deserialize)]
+struct Token {
+    issued_at: Option<String>,
+    expires_at: Option<String>,
+    project: Option<Project>,
+    #[serde(default)]
+    catalog: Vec<CatalogEntry>,
+}
+
+#[derive(Deserialize)]
+struct Project {
+    id: ProjectId,
+}
+
+pub(super) async fn log_in(transport: &Transport, config: &Config) -> Result<Grant> {
+    let url = versioned_url(&config.auth_url, Service::Identity, &["auth", "tokens"]);
+    let mut call = Call::new(Service::Identity, "token_create", Method::POST, url);
+    call.effect = Effect::None;
+    call.secret = Some(secret(&config.login).clone());
+    let mut given = None;
+    if let Login::Token { token, scope: Scope::Default } = &config.login {
+        // Exchanging the token would lose its scope, so it is only looked up.
+        let token = given.insert(sensitive(token.expose_secret().as_bytes())?);
+        call.method = Method::GET;
+        call.headers.extend([(AUTH_TOKEN, token.clone()), (SUBJECT_TOKEN, token.clone())]);
+    } else {
+        call.body = Some(request_body(&config.login).to_string().into());
+    }
+
+    let reply = transport.perform(&call).await.map_err(|error| explain(error, &config.login))?;
+    let token = match (given, reply.headers.get(SUBJECT_TOKEN)) {
+        (Some(token), _) => token,
+        (None, Some(token)) => sensitive(token.as_bytes())?,
+        (None, None) => return Err(reply.malformed("it has no token")),
+    };
+    let described: Token = reply.field("token")?;
+    let lifetime = described.lifetime().unwrap_or(USUAL_LIFETIME);
+    let project = described.project.ok_or_else(|| {
+        Details::new(ErrorKind::Unauthorized, Service::Identity, "the login is for no project")
+            .remedy("set [Global] tenant-id or tenant-name")
+    })?;
+    let issued = Issued { token, catalog: described.catalog };
+    Grant::new(transport.http().clone(), config, issued, project.id, lifetime).await
+}
+
+impl Token {
+    /// Both times are Keystone's, so a wrong clock on this machine doesn't matter.
+    fn lifetime(&self) -> Option<Duration> {
+        let time = |text: &Option<String>| text.as_ref()?.parse::<Timestamp>().ok();
+        time(&self.expires_at)?.duration_since(time(&self.issued_at)?).try_into().ok()
+    }
+}
+
+fn sensitive(token: &[u8]) -> Result<HeaderValue> {
+    let mut value = HeaderValue::from_bytes(token).map_err(|_| {
+        Details::new(ErrorKind::Unauthorized, Service::Identity, "the token has control characters")
+            .remedy("check [Global] token")
+    })?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn secret(login: &Login) -> &SecretString {
+    match login {
+        Login::Password { password: secret, .. }
+        | Login::Token { token: secret, .. }
+        | Login::ApplicationCredential { secret, .. } => secret,
+    }
+}
+
+fn request_body(login: &Login) -> Value {
+    let secret = secret(login).expose_secret();
+    let (method, proof, scope) = match login {
+        Login::Password { user, scope, .. } => {
+            let mut user = named(user);
+            user["password"] = secret.into();
+            ("password", json!({ "user": user }), scope)
+        }
+        Login::Token { scope, .. } => ("token", json!({ "id": secret }), scope),
+        Login::ApplicationCredential { credential, .. } => {
+            let proof = match credential {
+                ApplicationCredential::Id(id) => json!({ "id": id, "secret": secret }),
+                ApplicationCredential::Name { name, user } => {
+                    json!({ "name": name, "user": named(user), "secret": secret })
+                }
+            };
+            ("application_credential", proof, &Scope::Default)
+        }
+    };
+    let mut auth = json!({ "identity": { "methods": [method], method: proof } });
+    match scope {
+        Scope::Default => {}
+        Scope::Project(project) => auth["scope"] = json!({ "project": named(project) }),
+        Scope::Trust(id) => auth["scope"] = json!({ "OS-TRUST:trust": { "id": id } }),
+    }
+    json!({ "auth": auth })
+}
+
+fn named(named: &Named) -> Value {
+    match named {
+        Named::Id(id) => json!({ "id": id }),
+        Named::Name { name, domain: Domain::Id(id) } => {
+            json!({ "name": name, "domain": { "id": id } })
+        }
+        Named::Name { name, domain: Domain::Name(domain) } => {
+            json!({ "name": name, "domain": { "name": domain } })
+        }
+    }
+}
+
+/// Gives every refused login one kind, so that no caller can take Keystone's "trust not found"
+/// for the absence of the resource that it asked for.
+fn explain(error: Error, login: &Login) -> Error {
+    use ErrorKind::{Forbidden, Invalid, NotFound, Unauthorized};
+    if !matches!(error.kind(), Unauthorized | NotFound | Forbidden | Invalid) {
+        return error;
+    }
+    let remedy = match login {
+        Login::Password { scope: Scope::Trust(_), .. } => {
+            "check [Global] trust-id, and the trustee's ID and password"
+        }
+        Login::Password { .. } => "check the user, password, project and domains in [Global]",
+        Login::Token { .. } => "check [Global] token, which may have expired",
+        Login::ApplicationCredential { .. } => {
+            "check [Global] application-credential-id and -secret; the credential may have expired"
+        }
+    };
+    Details { kind: Unauthorized, ..error.details() }.remedy(remedy).into()
+}

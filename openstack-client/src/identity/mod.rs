@@ -1,0 +1,120 @@
+//! Keystone: one login shared by every request, and renewed before it expires.
+
+mod grant;
+mod login;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, timeout};
+use url::Url;
+
+pub(crate) use self::grant::Grant;
+use crate::{
+    Error, ErrorKind, Result,
+    config::{Config, Service},
+    error::Details,
+    transport::Transport,
+};
+
+/// A catalog that lacks a service is believed for this long.
+const CATALOG_RECHECK: Duration = Duration::from_secs(15);
+/// How long a request whose token still works waits for an early renewal.
+const RENEWAL_PATIENCE: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
+/// Longer, because Keystone may lock an account after repeated wrong passwords.
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(10);
+
+pub(crate) struct Identity {
+    config: Config,
+    current: parking_lot::Mutex<Option<Arc<Grant>>>,
+    /// Held for the length of a login. Whoever waited for it shares its outcome.
+    last_failure: tokio::sync::Mutex<Option<Failure>>,
+}
+
+struct Failure {
+    error: Error,
+    retry_at: Instant,
+}
+
+impl Identity {
+    pub fn new(config: Config) -> Self {
+        Self { config, current: Default::default(), last_failure: Default::default() }
+    }
+
+    /// A token that is good as far as we know.
+    pub async fn grant(&self, transport: &Transport) -> Result<Arc<Grant>> {
+        let current = self.current.lock().clone();
+        match current {
+            Some(grant) if !grant.is_due() => Ok(grant),
+            Some(grant) if !grant.has_expired() => {
+                if self.last_failure.try_lock().is_err() {
+                    return Ok(grant);
+                }
+                let renewal = timeout(RENEWAL_PATIENCE, self.replace(transport, Some(&grant)));
+                Ok(renewal.await.ok().and_then(Result::ok).unwrap_or(grant))
+            }
+            expired => self.replace(transport, expired.as_ref()).await,
+        }
+    }
+
+    /// Forgets a token that a service has refused, unless it has been replaced already.
+    pub fn discard(&self, refused: &Arc<Grant>) {
+        self.current.lock().take_if(|current| Arc::ptr_eq(current, refused));
+    }
+
+    /// A token, and the endpoint of `service` if it has one.
+    pub async fn locate(
+        &self,
+        transport: &Transport,
+        service: Service,
+    ) -> Result<(Arc<Grant>, Option<Url>)> {
+        let mut grant = self.grant(transport).await?;
+        let mut endpoint = grant.endpoint(service).await?;
+        if endpoint.is_none() && grant.age() >= CATALOG_RECHECK {
+            grant = self.replace(transport, Some(&grant)).await?;
+            endpoint = grant.endpoint(service).await?;
+        }
+        Ok((grant, endpoint))
+    }
+
+    pub fn not_in_catalog(&self, service: Service) -> Error {
+        let interface = grant::interface(self.config.interface);
+        let problem = match &self.config.region {
+            Some(region) => format!("the catalog has no {interface} endpoint in region {region:?}"),
+            None => format!("the catalog has no {interface} endpoint"),
+        };
+        Details::new(ErrorKind::NotInCatalog, service, problem)
+            .remedy("compare [Global] region and os-endpoint-type with `openstack catalog list`")
+            .into()
+    }
+
+    /// Logs in, unless someone else has replaced `stale` meanwhile.
+    async fn replace(
+        &self,
+        transport: &Transport,
+        stale: Option<&Arc<Grant>>,
+    ) -> Result<Arc<Grant>> {
+        let mut last_failure = self.last_failure.lock().await;
+        let current = self.current.lock().clone();
+        if let Some(newer) = current.filter(|now| !stale.is_some_and(|old| Arc::ptr_eq(now, old))) {
+            return Ok(newer);
+        }
+        if let Some(failure) = last_failure.as_ref().filter(|f| Instant::now() < f.retry_at) {
+            return Err(failure.error.clone());
+        }
+        // Boxed, so that the future of every request doesn't carry room for a login.
+        match Box::pin(login::log_in(transport, &self.config)).await {
+            Ok(grant) => {
+                *last_failure = None;
+                Ok(self.current.lock().insert(Arc::new(grant)).clone())
+            }
+            Err(error) => {
+                let refused = error.kind() == ErrorKind::Unauthorized;
+                let pause = if refused { PAUSE_AFTER_REFUSAL } else { PAUSE_AFTER_FAILURE };
+                let retry_at = Instant::now() + pause;
+                *last_failure = Some(Failure { error: error.clone(), retry_at });
+                Err(error)
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Builds a request to one service, and sends it with a token.
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+use reqwest::{
+    Method,
+    header::{HeaderMap, HeaderName, HeaderValue, IF_MATCH},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    AUTH_TOKEN, Call, pages,
+    reply::Reply,
+    urls::{root_url, versioned_url},
+};
+use crate::{Cloud, ErrorKind, Result, config::Service, error::Details};
+
+const NOVA_VERSION: HeaderName = HeaderName::from_static("x-openstack-nova-api-version");
+
+/// One service's API. Paths are relative to its versioned root, and `metric` is the `request`
+/// label of the metrics.
+#[derive(Debug, Clone)]
+pub(crate) struct Api {
+    cloud: Cloud,
+    service: Service,
+    for_nodes: bool,
+}
+
+#[must_use]
+pub(crate) struct Request {
+    api: Api,
+    metric: &'static str,
+    method: Method,
+    /// `None` is the unversioned root.
+    path: Option<Vec<String>>,
+    query: Vec<(String, String)>,
+    headers: HeaderMap,
+    body: Result<Option<Bytes>>,
+}
+
+impl Api {
+    pub fn new(cloud: Cloud, service: Service) -> Self {
+        Self { cloud, service, for_nodes: false }
+    }
+
+    /// Requests for nodes and routes have their own lanes in the limiter.
+    pub fn for_nodes(&self) -> Self {
+        Self { for_nodes: true, ..self.clone() }
+    }
+
+    pub fn get(&self, metric: &'static str, path: &[&str]) -> Request {
+        self.request(Method::GET, metric, path)
+    }
+
+    /// Never repeated once the service may have acted on it.
+    pub fn post(&self, metric: &'static str, path: &[&str]) -> Request {
+        self.request(Method::POST, metric, path)
+    }
+
+    pub fn put(&self, metric: &'static str, path: &[&str]) -> Request {
+        self.request(Method::PUT, metric, path)
+    }
+
+    pub fn delete(&self, metric: &'static str, path: &[&str]) -> Request {
+        self.request(Method::DELETE, metric, path)
+    }
+
+    /// The document that lists the service's API versions.
+    pub fn versions(&self, metric: &'static str) -> Request {
+        Request { path: None, ..self.get(metric, &[]) }
+    }
+
+    fn request(&self, method: Method, metric: &'static str, path: &[&str]) -> Request {
+        // A URL drops such segments, which would turn a resource into its collection.
+        let body = match path.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
+            Some(segment) => Err(self.invalid(format!("{segment:?} is not an ID"))),
+            None => Ok(None),
+        };
+        Request {
+            api: self.clone(),
+            metric,
+            method,
+            path: Some(path.iter().map(|&segment| segment.to_owned()).collect()),
+            query: Vec::new(),
+            headers: HeaderMap::new(),
+            body,
+        }
+    }
+
+    fn invalid(&self, problem: String) -> crate::Error {
+        Details::new(ErrorKind::Invalid, self.service, format!("not sent: {problem}")).into()
+    }
+}
+
+impl Request {
+    /// Adds a parameter, even if it has that key already.
+    pub fn query(mut self, key: &str, value: impl Display) -> Self {
+        self.query.push((key.to_owned(), value.to_string()));
+        self
+    }
+
+    pub fn json(mut self, body: &impl Serialize) -> Self {
+        let encoded = serde_json::to_vec(body).map_err(|error| self.api.invalid(error.to_string()));
+        self.body = self.body.and(encoded).map(|body| Some(body.into()));
+        self
+    }
+
+    /// Makes Neutron refuse the write if the resource has changed since `revision`.
+    pub fn if_revision(mut self, revision: u64) -> Self {
+        let condition = HeaderValue::try_from(format!("revision_number={revision}"));
+        self.headers.extend(condition.map(|condition| (IF_MATCH, condition)));
+        self
+    }
+
+    pub fn nova_microversion(mut self, version: &'static str) -> Self {
+        self.headers.insert(NOVA_VERSION, HeaderValue::from_static(version));
+        self
+    }
+
+    /// The resource in the answer's field `envelope`.
+    pub async fn fetch<T: DeserializeOwned>(self, envelope: &str) -> Result<T> {
+        self.execute(&[]).await?.field(envelope)
+    }
+
+    /// Like [`Self::fetch`], but `None` if the service itself says that there is no such thing.
+    pub async fn find<T: DeserializeOwned>(self, envelope: &str) -> Result<Option<T>> {
+        match self.fetch(envelope).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Every item of every page, each once, or an error.
+    pub async fn list<T: DeserializeOwned>(self, envelope: &str) -> Result<Vec<T>> {
+        pages::read_all(&self, envelope).await
+    }
+
+    /// The whole body.
+    pub async fn read<T: DeserializeOwned>(self) -> Result<T> {
+        self.execute(&[]).await?.parse()
+    }
+
+    pub async fn send(self) -> Result<()> {
+        self.execute(&[]).await.map(drop)
+    }
+
+    /// Like [`Self::send`], but what is gone already counts as removed.
+    pub async fn remove(self) -> Result<()> {
+        match self.send().await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
+    }
+
+    /// Sends the request with `position` added to its query.
+    pub(super) async fn execute(&self, position: &[(String, String)]) -> Result<Reply> {
+        // Boxed, so that callers' futures stay small.
+        Box::pin(async {
+            match self.with_token(position, false).await {
+                // A 401 comes before the service acts, so even a create can be sent again.
+                Err(error)
+                    if error.kind() == ErrorKind::Unauthorized
+                        && error.service() == self.api.service =>
+                {
+                    self.with_token(position, true).await
+                }
+                other => other,
+            }
+        })
+        .await
+    }
+
+    async fn with_token(&self, position: &[(String, String)], fresh_token: bool) -> Result<Reply> {
+        let Api { cloud, service, for_nodes } = &self.api;
+        let body = self.body.clone()?;
+        let (grant, endpoint) = cloud.identity().locate(cloud.transport(), *service).await?;
+        let endpoint = endpoint.ok_or_else(|| cloud.identity().not_in_catalog(*service))?;
+        let mut url = match &self.path {
+            Some(path) => versioned_url(&endpoint, *service, path),
+            None => root_url(&endpoint),
+        };
+        for (key, value) in self.query.iter().chain(position) {
+            url.query_pairs_mut().append_pair(key, value);
+        }
+        let mut headers = self.headers.clone();
+        headers.insert(AUTH_TOKEN, grant.token().clone());
+        let call = Call {
+            headers,
+            body,
+            fresh_token,
+            for_nodes: *for_nodes,
+            ..Call::new(*service, self.metric, self.method.clone(), url)
+        };
+        let outcome = cloud.transport().perform(&call).await;
+        if !fresh_token && outcome.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unauthorized) {
+            cloud.identity().discard(&grant);
+        }
+        outcome
+    }
+}
