@@ -1,0 +1,107 @@
+//! Reads cloud.conf, with clouds.yaml and the `OS_*` variables behind it.
+//!
+//! ```text
+//! cloud.conf ── gcfg ──┐
+//! clouds.yaml ─────────┼─> one Table of text per section ── keys ──> CloudConfig
+//! OS_* variables ──────┘
+//! ```
+//!
+//! Every stage reports what is wrong and carries on, so one run shows all problems. No message
+//! quotes a line or a value, other than a path or a cloud's name: a slip of the hand can put a
+//! password anywhere.
+
+mod client;
+mod clouds_yaml;
+mod document;
+mod files;
+mod gcfg;
+mod keys;
+mod login;
+mod report;
+mod sections;
+mod spelling;
+mod table;
+#[cfg(test)]
+pub(crate) mod tests;
+mod tls;
+mod value;
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use controllers::{service::settings::LoadBalancerSettings, settings::Networking};
+use openstack_client::RouterId;
+
+use self::{
+    document::Document,
+    files::{Files, ThisHost},
+    keys::Section,
+    report::{Origin, Report},
+};
+pub use self::{
+    files::Host,
+    report::{Diagnostic, Problems, Warning},
+};
+
+#[derive(Debug, Clone)]
+pub struct Loaded {
+    pub config: CloudConfig,
+    pub warnings: Vec<Warning>,
+    /// Every file that was read.
+    pub sources: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone)]
+pub struct CloudConfig {
+    pub client: openstack_client::config::Config,
+    pub networking: Networking,
+    pub router: Option<RouterId>,
+    pub delete_missing: bool,
+    pub out_of_service_after: Option<Duration>,
+    pub load_balancers: LoadBalancers,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum LoadBalancers {
+    /// `enabled = false`: something else serves the cluster's Services.
+    Disabled,
+    /// cloud.conf says nothing of load balancers. The settings are the defaults.
+    Unconfigured(LoadBalancerSettings),
+    Enabled(LoadBalancerSettings),
+}
+
+/// Reads the cloud.conf at `path`, and the files that it names.
+pub fn load(path: &Path) -> Result<Loaded, Problems> {
+    load_from(&ThisHost, path)
+}
+
+/// Like [`load`], with the files and variables of `host`.
+pub fn load_from(host: &dyn Host, path: &Path) -> Result<Loaded, Problems> {
+    let report = Report::default();
+    let mut files = Files::new(host, &report);
+    let config = read(&mut files, path, &report);
+    let (config, warnings) = report.finish(config)?;
+    Ok(Loaded { config, warnings, sources: files.into_sources() })
+}
+
+fn read(files: &mut Files, path: &Path, report: &Report) -> Option<CloudConfig> {
+    let text = files.text(path, &Origin::File(path.into()))?;
+    let document = Document::parse(&text, path, report);
+    let client = client::read(&document, files, report);
+    let networking = sections::networking(&document.table(Section::Networking));
+    let router = document.table(Section::Route).get(&keys::ROUTER_ID);
+    let node = document.table(Section::Node);
+    let delete_missing = node.value(&keys::DELETE_MISSING);
+    let out_of_service_after = node.period(&keys::OUT_OF_SERVICE_AFTER);
+    let load_balancers = sections::load_balancers(&document);
+    Some(CloudConfig {
+        client: client?,
+        networking,
+        router,
+        delete_missing,
+        out_of_service_after,
+        load_balancers,
+    })
+}

@@ -1,0 +1,117 @@
+//! Turns sections into the controllers' settings.
+
+use controllers::{
+    service::settings::{ContainerStore, LoadBalancerSettings, Placement, ProviderChoice},
+    settings::Networking,
+};
+use ipnet::IpNet;
+
+use super::{
+    LoadBalancers,
+    document::Document,
+    keys::{self, Section},
+    table::Table,
+};
+
+pub(super) fn networking(table: &Table) -> Networking {
+    Networking {
+        ipv6_disabled: table.value(&keys::IPV6_DISABLED),
+        public_networks: table.list(&keys::PUBLIC_NETWORKS),
+        internal_networks: table.list(&keys::INTERNAL_NETWORKS),
+        sort_order: sort_order(table),
+    }
+}
+
+/// Upstream skips a bad range too, so refusing it would stop a cluster that works.
+fn sort_order(table: &Table) -> Vec<IpNet> {
+    let text = table.value(&keys::SORT_ORDER);
+    let items = text.split(',').map(str::trim).zip(1..).filter(|(item, _)| !item.is_empty());
+    let ranges = items.filter_map(|(item, position): (_, usize)| {
+        let range = item.parse::<IpNet>().ok();
+        if range.is_none() {
+            let cause =
+                format_args!("item {position} is ignored; expected a range like 10.0.0.0/8");
+            table.warn(&keys::SORT_ORDER, cause);
+        }
+        range
+    });
+    ranges.map(|range| range.trunc()).collect()
+}
+
+pub(super) fn load_balancers(document: &Document) -> LoadBalancers {
+    let table = document.table(Section::LoadBalancer);
+    if table.get(&keys::ENABLED) == Some(false) {
+        return LoadBalancers::Disabled;
+    }
+    if table.value(&keys::VERSION) != "v2" {
+        table.error(&keys::VERSION, "expected v2");
+    }
+    let enable_ingress_hostname = table.value(&keys::ENABLE_INGRESS_HOSTNAME);
+    if enable_ingress_hostname && table.is_emptied(&keys::INGRESS_HOSTNAME_SUFFIX) {
+        table.error(&keys::INGRESS_HOSTNAME_SUFFIX, "enable-ingress-hostname needs a suffix");
+    }
+    let classes = document.subsections(Section::LoadBalancerClass);
+    let settings = LoadBalancerSettings {
+        provider: provider(&table),
+        method: table.get(&keys::METHOD),
+        placement: placement(&table),
+        classes: classes.map(|(name, class)| (name.to_owned(), placement(class))).collect(),
+        flavor: table.get(&keys::FLAVOR_ID),
+        availability_zone: table.get(&keys::AVAILABILITY_ZONE),
+        node_selector: table.value(&keys::NODE_SELECTOR),
+        default_tls_container_ref: table.get(&keys::TLS_CONTAINER_REF),
+        container_store: container_store(&table),
+        serial_calls: table.value(&keys::SERIAL_CALLS),
+        create_monitor: table.value(&keys::CREATE_MONITOR),
+        monitor_delay: table.value(&keys::MONITOR_DELAY),
+        monitor_timeout: table.value(&keys::MONITOR_TIMEOUT),
+        monitor_max_retries: table.value(&keys::MONITOR_MAX_RETRIES),
+        monitor_max_retries_down: table.value(&keys::MONITOR_MAX_RETRIES_DOWN),
+        manage_security_groups: table.value(&keys::MANAGE_SECURITY_GROUPS),
+        force_internal: table.value(&keys::INTERNAL),
+        cascade_delete: table.value(&keys::CASCADE_DELETE),
+        max_shared: table.value(&keys::MAX_SHARED),
+        enable_ingress_hostname,
+        ingress_hostname_suffix: table.value(&keys::INGRESS_HOSTNAME_SUFFIX),
+        resync_period: table.period(&keys::RESYNC_PERIOD),
+    };
+    if document.has(Section::LoadBalancer) || document.has(Section::LoadBalancerClass) {
+        LoadBalancers::Enabled(settings)
+    } else {
+        LoadBalancers::Unconfigured(settings)
+    }
+}
+
+fn provider(table: &Table) -> ProviderChoice {
+    match table.get(&keys::PROVIDER) {
+        Some(name) => ProviderChoice::Named(name),
+        None if table.is_emptied(&keys::PROVIDER) => ProviderChoice::CloudDefault,
+        None => ProviderChoice::Unset,
+    }
+}
+
+/// As upstream has it, everything but `barbican` means that certificates aren't looked up.
+fn container_store(table: &Table) -> ContainerStore {
+    let key = &keys::CONTAINER_STORE;
+    match table.value(key).trim().to_ascii_lowercase().as_str() {
+        _ if table.is_emptied(key) => ContainerStore::External,
+        "barbican" => ContainerStore::Barbican,
+        "external" => ContainerStore::External,
+        _ => {
+            table.warn(key, "expected barbican or external; taken as external");
+            ContainerStore::External
+        }
+    }
+}
+
+fn placement(table: &Table) -> Placement {
+    Placement {
+        network: table.get(&keys::NETWORK_ID),
+        subnet: table.get(&keys::SUBNET_ID),
+        member_subnet: table.get(&keys::MEMBER_SUBNET_ID),
+        floating_network: table.get(&keys::FLOATING_NETWORK_ID),
+        floating_subnet: table.get(&keys::FLOATING_SUBNET_ID),
+        floating_subnet_pattern: table.get(&keys::FLOATING_SUBNET),
+        floating_subnet_tags: table.get(&keys::FLOATING_SUBNET_TAGS),
+    }
+}

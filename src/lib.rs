@@ -1,0 +1,4 @@
+//! A Kubernetes cloud-controller-manager for OpenStack.
+
+pub mod config;
+pub mod duration;
