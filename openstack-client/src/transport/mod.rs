@@ -14,7 +14,7 @@ mod pages;
 mod reply;
 mod request;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 mod tls;
 mod urls;
 
