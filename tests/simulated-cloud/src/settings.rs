@@ -1,0 +1,70 @@
+//! What a test can change about the cloud as a whole.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use crate::{Kind, Service};
+
+/// Changed through [`SimulatedCloud::configure`](crate::SimulatedCloud::configure). Apart from the
+/// timings and the route limit, the defaults are the lab's.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The longest page of any list.
+    pub page_size: usize,
+    /// Limits per project. A kind without an entry has none.
+    pub quotas: HashMap<Kind, usize>,
+    pub token_lifetime: Duration,
+    /// Left out of the catalog of tokens issued from now on.
+    pub hidden_services: HashSet<Service>,
+
+    /// Aliases of Neutron extensions to do without, such as `extraroute-atomic`.
+    pub hidden_extensions: HashSet<&'static str>,
+    pub route_limit: Option<RouteLimit>,
+    /// Lists ports last to first.
+    pub reverse_ports: bool,
+    /// Lets any account ask for a particular floating IP address, not just administrators.
+    pub anyone_may_choose_floating_ips: bool,
+
+    /// The N of Octavia's API version 2.N.
+    pub octavia_minor_version: u32,
+    /// The first is the default.
+    pub providers: Vec<&'static str>,
+    /// How long a new load balancer stays PENDING_CREATE.
+    pub provisioning_time: Duration,
+    /// How long any later change, or the deletion, stays pending.
+    pub update_time: Duration,
+    /// While set, nothing that is pending finishes.
+    pub provisioning_paused: bool,
+    /// This many of the next load balancers end in ERROR.
+    pub failing_creates: usize,
+}
+
+/// The most routes that a router takes, in either of the ways that Neutron has enforced it.
+#[derive(Clone, Copy, Debug)]
+pub enum RouteLimit {
+    /// The `router_route` quota: 409 `OverQuota`.
+    Quota(usize),
+    /// The `max_routes` option of older releases: 400 `RoutesExhausted`.
+    MaxRoutes(usize),
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            page_size: 1000,
+            quotas: HashMap::new(),
+            token_lifetime: Duration::from_secs(3600),
+            hidden_services: HashSet::new(),
+            hidden_extensions: HashSet::new(),
+            route_limit: None,
+            reverse_ports: false,
+            anyone_may_choose_floating_ips: false,
+            octavia_minor_version: 30,
+            providers: vec!["amphora", "octavia", "ovn"],
+            provisioning_time: Duration::from_millis(200),
+            update_time: Duration::from_millis(50),
+            provisioning_paused: false,
+            failing_creates: 0,
+        }
+    }
+}
