@@ -29,6 +29,10 @@
 //! | [`Controller`] | The binary, under upstream's RBAC role; killed on drop | Nobody |
 //! | [`eventually`], [`consistently`] | Waiting for a condition | |
 //!
+//! For faults and scale, `Cloud::simulated(&simulator)` takes the place of `Cloud::lab()`, and
+//! `Server::from(simulator.add_server(name))` that of a boot. [`Builder::through`] puts a
+//! `FaultProxy` between a controller and the lab.
+//!
 //! Every helper panics, with the reason, when it fails. A failed test prints its controllers' logs.
 //!
 //! The lab must be up (`tests/lab/lab up`); `LAB_STATE`, `LAB_HOME` and `LAB_PORT` find it as they

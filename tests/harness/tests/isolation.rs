@@ -1,6 +1,7 @@
 //! The harness's own promises, on which every other suite's verdicts rest.
 
-use harness::{Cloud, Cluster, Controller, Permission, Server, ValueExt, eventually, json};
+use harness::{Cloud, Cluster, Controller, Lab, Permission, Server, ValueExt, eventually, json};
+use simulated_cloud::SimulatedCloud;
 
 fn imaginary_server() -> Server {
     Server { id: "id".into(), name: "node".into(), ports: vec![], addresses: vec![] }
@@ -43,13 +44,9 @@ async fn a_controller_has_upstreams_role_and_its_calls_are_recorded() {
     let (cluster, cloud) = (Cluster::lease().await, Cloud::lab().await);
     cluster.join(&imaginary_server()).await;
     cluster.set_ready("node", false).await;
-    let kubectl = ["--cloud-config", "--user-agent", "--bind-address", "--secure-port"]
-        .into_iter()
-        .chain(["--leader-elect", "--cluster-name"])
-        .fold(
-            Controller::builder(harness::Lab::get().program("kubectl"), &cluster, &cloud),
-            |builder, flag| builder.without_flag(flag),
-        );
+    let kubectl = Controller::builder(Lab::get().program("kubectl"), &cluster, &cloud)
+        .without_flags()
+        .env("KUBECONFIG", "kubeconfig");
 
     let allowed = kubectl.run(&["label", "node", "node", "seen=yes"]).await;
     let refused = kubectl.run(&["get", "namespace", "kube-system"]).await;
@@ -60,6 +57,23 @@ async fn a_controller_has_upstreams_role_and_its_calls_are_recorded() {
     let seen: Vec<_> = writes.iter().map(|call| (&*call.verb, &*call.resource)).collect();
     assert_eq!(seen, [("patch", "nodes")]);
     assert_eq!(writes[0].user, kubectl.identity());
+}
+
+#[tokio::test]
+async fn the_simulated_cloud_takes_the_same_calls_as_the_lab() {
+    let simulator = SimulatedCloud::start().await;
+    let cloud = Cloud::simulated(&simulator).new_project().await;
+
+    let server = cloud.boot("only").await;
+    cloud.stop_server(&server).await;
+    cloud.create_floating_ip(json!({"port_id": server.port()})).await;
+
+    assert_eq!(server.addresses.len(), 2);
+    assert_eq!(
+        cloud.admin().nova().get(&format!("servers/{}", server.id)).await["status"],
+        "SHUTOFF"
+    );
+    cloud.delete_server(&server).await;
 }
 
 #[tokio::test]
@@ -76,5 +90,10 @@ async fn a_new_project_has_its_own_network_servers_and_quotas() {
     assert_ne!(cloud.router(), shared.router());
     let request = json!({"floatingip": {"floating_network_id": cloud.network("public")}});
     assert_eq!(cloud.neutron().send("POST", "floatingips", request).await.status, 409);
-    assert_eq!(shared.shared_servers(1).await[0].id, shared.shared_servers(2).await[0].id);
+}
+
+#[tokio::test]
+async fn the_labs_shared_servers_are_booted_once() {
+    let cloud = Cloud::lab().await;
+    assert_eq!(cloud.shared_servers(1).await[0].id, cloud.shared_servers(2).await[0].id);
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use simulated_cloud::SimulatedCloud;
 use tokio::sync::Mutex;
 
 pub use self::api::{Api, Reply};
@@ -45,16 +46,16 @@ impl Cloud {
         Self::new(Lab::get().manifest().clone(), RequestLog::Lab)
     }
 
-    /// The tenant of any cloud that has a manifest, and a way to read all requests made to it.
-    pub fn from_manifest(
-        manifest: Value,
-        requests: impl Fn() -> Vec<Request> + Send + Sync + 'static,
-    ) -> Self {
-        Self::new(manifest, RequestLog::Memory(Arc::new(requests)))
+    /// The tenant of a simulated cloud, which the test must keep alive. Faults spare this handle.
+    pub fn simulated(cloud: &SimulatedCloud) -> Self {
+        Self::new(cloud.manifest(), RequestLog::Simulated(cloud.traffic().clone()))
     }
 
     fn new(manifest: Value, log: RequestLog) -> Self {
-        let http = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(300));
+        let http = reqwest::Client::builder()
+            .user_agent("harness")
+            .no_proxy()
+            .timeout(Duration::from_secs(300));
         Self {
             account: Account::deserialize(&manifest["tenant"]).expect("the manifest's tenant"),
             manifest: Arc::new(manifest),
@@ -88,7 +89,13 @@ impl Cloud {
     }
 
     /// A fresh project and user. It is far cheaper than [`Self::new_project`], but owns no network.
+    ///
+    /// A simulated cloud is one test's alone, so there it is the same account, and the simulator's
+    /// settings hold the quotas.
     pub async fn new_empty_project(&self) -> Self {
+        if let RequestLog::Simulated(_) = self.log {
+            return self.clone();
+        }
         let (name, password) = (unique("project"), unique("password"));
         let keystone = self.admin().keystone();
         let named = json!({"name": name, "domain_id": "default"});

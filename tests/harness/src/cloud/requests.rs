@@ -3,9 +3,9 @@
 use std::fmt;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use serde_json::Value;
+use simulated_cloud::{Exchange, Traffic};
 
 use crate::lab::lines_after;
 use crate::{Lab, ValueExt};
@@ -21,6 +21,7 @@ pub struct Request {
     /// The path and the query.
     pub uri: String,
     pub user_agent: String,
+    /// 0 if a fault kept the request from the service.
     pub status: u16,
 }
 
@@ -35,6 +36,18 @@ impl Request {
     }
 }
 
+impl From<&Exchange> for Request {
+    fn from(exchange: &Exchange) -> Self {
+        Self {
+            service: exchange.service.name().to_owned(),
+            method: exchange.method.to_string(),
+            uri: exchange.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
+            user_agent: exchange.header("user-agent").to_owned(),
+            status: exchange.status.unwrap_or_default(),
+        }
+    }
+}
+
 /// One line each keeps a failed assertion on a list of requests readable.
 impl fmt::Debug for Request {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -45,7 +58,7 @@ impl fmt::Debug for Request {
 #[derive(Clone)]
 pub(crate) enum RequestLog {
     Lab,
-    Memory(Arc<dyn Fn() -> Vec<Request> + Send + Sync>),
+    Simulated(Traffic),
 }
 
 /// A request log from some moment on.
@@ -59,7 +72,7 @@ impl RequestLog {
     pub(crate) fn record(&self) -> Recording {
         let length = |service| match self {
             Self::Lab => fs::metadata(access_log(service)).map_or(0, |file| file.len()),
-            Self::Memory(_) => 0,
+            Self::Simulated(_) => 0,
         };
         Recording { log: self.clone(), offsets: SERVICES.map(length) }
     }
@@ -68,8 +81,10 @@ impl RequestLog {
 impl Recording {
     /// Oldest first.
     pub(crate) fn by(&self, user_agent: &str) -> Vec<Request> {
-        let mut requests = match &self.log {
-            RequestLog::Memory(read) => read(),
+        let mut requests: Vec<_> = match &self.log {
+            RequestLog::Simulated(traffic) => {
+                traffic.requests().iter().map(Request::from).collect()
+            }
             RequestLog::Lab => {
                 let mut timed = Vec::new();
                 for (service, offset) in SERVICES.into_iter().zip(self.offsets) {

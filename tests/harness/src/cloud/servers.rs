@@ -41,6 +41,13 @@ impl Server {
     }
 }
 
+impl From<simulated_cloud::Server> for Server {
+    fn from(server: simulated_cloud::Server) -> Self {
+        let addresses = vec![server.ipv4.into(), server.ipv6.into()];
+        Self { id: server.id, name: server.name, ports: vec![server.port_id], addresses }
+    }
+}
+
 impl Cloud {
     /// Boots a server on `private` in the first zone, and waits until it and its ports are ACTIVE.
     pub async fn boot(&self, name: &str) -> Server {

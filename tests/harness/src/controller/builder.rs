@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::json;
+use simulated_cloud::FaultProxy;
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
@@ -112,6 +113,17 @@ impl Builder {
     pub fn without_flag(mut self, name: &str) -> Self {
         self.flags.retain(|flag| flag.split('=').next() != Some(name));
         self
+    }
+
+    /// Drops every flag set so far, the loopback bind address included.
+    pub fn without_flags(mut self) -> Self {
+        self.flags.clear();
+        self
+    }
+
+    /// Sends its requests to OpenStack through the proxy.
+    pub fn through(self, proxy: &FaultProxy) -> Self {
+        self.env("HTTP_PROXY", proxy.url())
     }
 
     /// Sets a variable. The environment is otherwise empty, but for `HOME`.

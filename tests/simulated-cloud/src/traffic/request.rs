@@ -22,7 +22,7 @@ pub struct Request {
     /// Null when there is none, or it isn't JSON.
     pub body: Value,
     pub arrived: Instant,
-    pub(crate) uri: Uri,
+    pub uri: Uri,
     pub(crate) raw_body: Bytes,
 }
 
