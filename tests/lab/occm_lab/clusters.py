@@ -38,7 +38,7 @@ class Cluster:
 def start(lab: Instance, index: int) -> Path:
     """Starts the cluster unless it runs, and returns its kubeconfig. Its objects outlive `stop`."""
     cluster = Cluster(_as_started(lab), index)
-    if not any(each.alive for each in processes.recorded(lab) if each.name == cluster.process):
+    if not any(each.alive for each in processes.named(lab, cluster.process)):
         _launch(cluster)
     api = kubernetes.client(lab, cluster.url)
     processes.wait_until(lab, cluster.process, lambda: api.answers("/readyz"))
@@ -47,8 +47,7 @@ def start(lab: Instance, index: int) -> Path:
 
 def stop(lab: Instance, index: int) -> None:
     """Kills the API server, as a crash would."""
-    name = Cluster(lab, index).process
-    processes.stop(lab, [each for each in processes.recorded(lab) if each.name == name])
+    processes.stop(lab, processes.named(lab, Cluster(lab, index).process))
 
 
 def _as_started(lab: Instance) -> Instance:

@@ -1,0 +1,35 @@
+CARGO ?= cargo
+CARGO_TARGET_DIR ?= target
+LAB := tests/lab/lab
+
+# End-to-end tests mostly wait, so more run at once than there are cores. The lab has ten clusters.
+TEST_THREADS ?= 6
+# Runs only the tests whose names contain this.
+FILTER ?=
+
+.PHONY: help demo test test-unit lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Watch the controller run a cluster on a real OpenStack, all on this machine
+	$(CARGO) build --locked
+	$(LAB) demo $(CARGO_TARGET_DIR)/debug/openstack-cloud-controller-manager
+
+test: ## Run every test; starts the lab unless one is up
+	$(CARGO) test --locked --workspace --no-run
+	$(LAB) run $(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) $(FILTER)
+
+test-unit: ## Run the tests that need no lab
+	$(CARGO) test --locked --workspace --lib -- $(FILTER)
+
+lint: TOOLS = $(shell $(LAB) tools)
+lint: ## Check formatting, lints, types, alert rules, licences and dependency sources
+	@$(LAB) tools > /dev/null
+	$(CARGO) fmt --all --check
+	$(TOOLS)/ruff format --check tests/lab
+	$(TOOLS)/ruff check tests/lab
+	cd tests/lab && $(TOOLS)/mypy
+	$(TOOLS)/promtool test rules tests/packaging/alerts.test.yaml
+	$(TOOLS)/cargo-deny --locked --workspace check licenses sources
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
