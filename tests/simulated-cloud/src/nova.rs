@@ -93,7 +93,8 @@ fn version(state: &State) -> Value {
 /// Other filters, `uuid` among them, are ignored, as they are for anyone but an administrator.
 fn list(state: &State, call: Call, show: impl Fn(&Value) -> Value) -> Result {
     let name = call.parameter("name").unwrap_or_default();
-    let pattern = Regex::new(name).map_err(|_| {
+    // Nova escapes alternatives before MySQL sees them.
+    let pattern = Regex::new(&name.replace('|', r"\|")).map_err(|_| {
         let reason = format!("Value: {name}. '{name}' is not a 'regex'");
         ApiError::bad_request(format!("Invalid input for query parameters name. {reason}"))
     })?;

@@ -38,7 +38,14 @@ pub fn serve(state: &mut State, call: Call) -> Result {
             Ok(Reply::ok(json!({"statuses": {"loadbalancer": tree}})))
         }
         (_, ["pools", pool, "members", rest @ ..]) => {
-            let pool = fetch(state, call.caller, Kind::Pool, pool)?.clone();
+            let pool = match fetch(state, call.caller, Kind::Pool, pool) {
+                // Raised during routing, so it isn't in Octavia's usual format.
+                Err(ApiError { status: 404, message, .. }) => {
+                    let body = json!({"code": 404, "title": "Bad Request", "description": message});
+                    return Ok(Reply::new(404, body));
+                }
+                found => found?.clone(),
+            };
             match (call.method, rest) {
                 ("PUT", []) => members::replace(state, call, &pool),
                 _ => collection(state, call, Kind::Member, Some(pool.text("id")), rest),
