@@ -1,0 +1,95 @@
+# The names and meanings are those of upstream's chart, so that its values files work here.
+
+image:
+  # Required: where you pushed the image that the Dockerfile builds.
+  repository: ""
+  # Empty is the chart's appVersion.
+  tag: ""
+imagePullSecrets: []
+
+cluster:
+  # Part of every load balancer's name. Keep the one that your cluster already uses.
+  name: kubernetes
+
+# The sections of cloud.conf, with the keys of docs/cloud-conf.md. A list repeats its key.
+cloudConfig:
+  global: {}
+  networking: {}
+  # Always written, so load balancers are on unless this has `enabled: false`.
+  loadBalancer: {}
+  # Class name -> its keys.
+  loadBalancerClasses: {}
+  node: {}
+  route: {}
+  metadata: {}
+  # For Cinder CSI, where it shares the Secret.
+  blockStorage: {}
+# The whole of cloud.conf as text, in place of cloudConfig.
+cloudConfigContents: ""
+
+secret:
+  # False mounts no Secret; put the file at /etc/config/cloud.conf by other means.
+  enabled: true
+  # False uses an existing Secret with the key cloud.conf.
+  create: true
+  name: cloud-config
+
+enabledControllers: [cloud-node, cloud-node-lifecycle, route, service]
+logVerbosityLevel: 0
+# More flags, as a list or as the text of one; templates in them are rendered. The role and the
+# probes follow --leader-elect-resource-name, --leader-elect-resource-namespace,
+# --use-service-account-credentials, --bind-address and --secure-port.
+controllerExtraArgs: []
+
+extraEnv: []
+extraInitContainers: []
+extraVolumes: []
+extraVolumeMounts: []
+
+serviceMonitor:
+  # Serves /metrics on the node's addresses, and has Prometheus Operator scrape it.
+  enabled: false
+  additionalLabels: {}
+prometheusRule:
+  # Installs alerts.yaml for Prometheus Operator.
+  enabled: false
+  additionalLabels: {}
+
+nodeSelector:
+  node-role.kubernetes.io/control-plane: ""
+affinity: {}
+# What a new control plane's nodes carry until this pod has run.
+tolerations:
+  - { key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists }
+  - { key: node.kubernetes.io/not-ready, operator: Exists }
+  - { key: node-role.kubernetes.io/control-plane, operator: Exists }
+  - { key: node-role.kubernetes.io/master, operator: Exists }
+  - { key: CriticalAddonsOnly, operator: Exists }
+priorityClassName: system-cluster-critical
+# The node's resolvers: cluster DNS cannot start before the nodes are initialized.
+dnsPolicy: Default
+hostAliases: []
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+# Empty probes /livez and /readyz. Anything else replaces that probe.
+livenessProbe: {}
+readinessProbe: {}
+
+podSecurityContext:
+  runAsUser: 1001
+  runAsGroup: 1001
+  seccompProfile:
+    type: RuntimeDefault
+# Merged over the container's: non-root, a read-only root, and no capabilities.
+securityContext: {}
+
+podLabels: {}
+podAnnotations: {}
+commonAnnotations: {}
+
+nameOverride: ""
+clusterRoleName: system:cloud-controller-manager
+serviceAccountName: cloud-controller-manager
