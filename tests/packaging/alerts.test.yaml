@@ -2,6 +2,7 @@
 rule_files: [../../manifests/chart/alerts.yaml]
 tests:
   - name: a healthy cluster with a standby and passing trouble raises nothing
+    interval: 1m
     input_series:
       - { series: 'cloudprovider_openstack_build_info{job="ccm",instance="a"}', values: 1x60 }
       - { series: 'cloudprovider_openstack_build_info{job="ccm",instance="b"}', values: 1x60 }
@@ -20,6 +21,7 @@ tests:
         exp_samples: []
 
   - name: each lasting fault raises its alert
+    interval: 1m
     input_series:
       - { series: 'cloudprovider_openstack_build_info{job="ccm",instance="a"}', values: 1x60 }
       - { series: 'leader_election_master_status{job="ccm",instance="a"}', values: 0x60 }

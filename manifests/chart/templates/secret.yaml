@@ -1,4 +1,8 @@
 {{- if and .Values.secret.enabled .Values.secret.create }}
+{{- /* An upgrade that forgot its values would otherwise empty the Secret. */}}
+{{- if not (or .Values.cloudConfigContents (.Values.cloudConfig | default dict).global .Values.extraEnv) }}
+{{- fail "no credentials: set cloudConfig.global or cloudConfigContents, or secret.create=false to use your own Secret" }}
+{{- end }}
 apiVersion: v1
 kind: Secret
 metadata:
