@@ -1,13 +1,15 @@
 //! The entry point: one project in one region.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
+use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::{
     Metrics, ProjectId, Result,
     config::{Config, Service},
     identity::Identity,
+    load_balancer::ApiVersion,
     transport::{Api, SetupError, Transport},
 };
 
@@ -19,6 +21,15 @@ struct Shared {
     transport: Transport,
     identity: Identity,
     region: Option<String>,
+    facts: Facts,
+}
+
+/// What only an upgrade of the cloud changes, and is therefore asked once.
+#[derive(Default)]
+pub(crate) struct Facts {
+    pub neutron_extensions: OnceCell<BTreeSet<String>>,
+    pub octavia_version: OnceCell<ApiVersion>,
+    pub octavia_providers: OnceCell<Vec<String>>,
 }
 
 #[derive(Debug, Clone)]
@@ -37,7 +48,12 @@ impl Cloud {
     pub fn new(config: Config, options: Options) -> Result<Self, SetupError> {
         let transport = Transport::new(&config, options)?;
         let region = config.region.clone();
-        Ok(Self(Arc::new(Shared { transport, region, identity: Identity::new(config) })))
+        Ok(Self(Arc::new(Shared {
+            transport,
+            region,
+            identity: Identity::new(config),
+            facts: Facts::default(),
+        })))
     }
 
     /// The project that the credential is for.
@@ -56,6 +72,10 @@ impl Cloud {
 
     pub(crate) fn api(&self, service: Service) -> Api {
         Api::new(self.clone(), service)
+    }
+
+    pub(crate) fn facts(&self) -> &Facts {
+        &self.0.facts
     }
 
     pub(crate) fn transport(&self) -> &Transport {

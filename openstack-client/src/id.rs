@@ -76,6 +76,8 @@ ids! {
     MonitorId,
     /// An Octavia flavor.
     FlavorId,
+    /// A Barbican secret or container.
+    BarbicanId,
 }
 
 #[cfg(test)]

@@ -10,9 +10,12 @@ pub mod config;
 mod error;
 mod id;
 mod identity;
+pub mod key_manager;
 pub mod load_balancer;
 mod metrics;
+pub mod network;
 mod transport;
+mod wire;
 
 pub use cloud::{Cloud, Options, WriteGate};
 pub use error::{Error, ErrorKind, Layer, Result};

@@ -37,7 +37,10 @@ use self::{
     limiter::{Lane, Limiter, Slot},
     reply::Reply,
 };
-pub(crate) use self::{request::Api, urls::versioned_url};
+pub(crate) use self::{
+    request::{Api, Request},
+    urls::versioned_url,
+};
 use crate::{
     Error, ErrorKind, Metrics, Options, Result, WriteGate,
     config::{Config, Service},

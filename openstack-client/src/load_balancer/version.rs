@@ -1,0 +1,42 @@
+//! What an Octavia can do, by the version of its API.
+
+use std::{fmt, str::FromStr};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ApiVersion(pub u32, pub u32);
+
+impl ApiVersion {
+    pub const TIMEOUTS: Self = Self(2, 1);
+    pub const TAGS: Self = Self(2, 5);
+    pub const FLAVORS: Self = Self(2, 6);
+    pub const ALLOWED_CIDRS: Self = Self(2, 12);
+    pub const ZONES: Self = Self(2, 14);
+    pub const HTTP_MONITORS_ON_UDP: Self = Self(2, 16);
+}
+
+impl FromStr for ApiVersion {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (major, minor) = text.trim_start_matches('v').split_once('.').ok_or(())?;
+        Ok(Self(major.parse().map_err(drop)?, minor.parse().map_err(drop)?))
+    }
+}
+
+impl fmt::Display for ApiVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        assert!("v2.9".parse::<ApiVersion>().unwrap() < ApiVersion::ALLOWED_CIDRS);
+        assert!("v2.30".parse::<ApiVersion>().unwrap() > ApiVersion::TAGS);
+        assert!("v2".parse::<ApiVersion>().is_err());
+    }
+}

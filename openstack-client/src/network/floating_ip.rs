@@ -1,0 +1,125 @@
+//! Floating IPs. Neutron moves one that is in use without complaint, so every change here is
+//! conditional on the revision that the caller saw.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Neutron, list_any};
+use crate::{
+    Error, FloatingIpId, NetworkId, PortId, ProjectId, Result, SubnetId,
+    transport::Request,
+    wire::{if_valid, or_default},
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct FloatingIp {
+    pub id: FloatingIpId,
+    #[serde(rename = "floating_ip_address")]
+    pub address: IpAddr,
+    #[serde(rename = "floating_network_id")]
+    pub network: NetworkId,
+    #[serde(rename = "port_id", default, deserialize_with = "if_valid")]
+    pub port: Option<PortId>,
+    #[serde(rename = "project_id", default, deserialize_with = "if_valid")]
+    pub project: Option<ProjectId>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub description: String,
+    pub revision_number: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct NewFloatingIp {
+    #[serde(rename = "floating_network_id")]
+    pub network: NetworkId,
+    /// Tried in order until one has a free address. With none, Neutron chooses.
+    #[serde(skip)]
+    pub subnets: Vec<SubnetId>,
+    #[serde(rename = "floating_ip_address", skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+    #[serde(rename = "port_id", skip_serializing_if = "Option::is_none")]
+    pub port: Option<PortId>,
+    pub description: String,
+}
+
+impl Neutron {
+    pub async fn floating_ips_on(&self, ports: &[PortId]) -> Result<Vec<FloatingIp>> {
+        list_any(
+            || self.api.get("floating_ip_list", &["floatingips"]),
+            "floatingips",
+            "port_id",
+            ports,
+        )
+        .await
+    }
+
+    pub async fn floating_ips_at(&self, addresses: &[IpAddr]) -> Result<Vec<FloatingIp>> {
+        let request = || self.api.get("floating_ip_list", &["floatingips"]);
+        list_any(request, "floatingips", "floating_ip_address", addresses).await
+    }
+
+    pub async fn allocate_floating_ip(&self, new: &NewFloatingIp) -> Result<FloatingIp> {
+        let mut subnets = new.subnets.iter().peekable();
+        loop {
+            let mut fields = json!(new);
+            if let Some(subnet) = subnets.next() {
+                fields["subnet_id"] = json!(subnet);
+            }
+            let request = self.api.post("floating_ip_create", &["floatingips"]);
+            match request.json(&json!({ "floatingip": fields })).fetch("floatingip").await {
+                Err(error) if is_exhausted(&error) && subnets.peek().is_some() => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// With `disown`, the description is cleared in the same write.
+    pub async fn attach_floating_ip(
+        &self,
+        seen: &FloatingIp,
+        port: &PortId,
+        disown: bool,
+    ) -> Result<()> {
+        self.update_floating_ip(seen, json!({ "port_id": port }), disown).await
+    }
+
+    pub async fn detach_floating_ip(&self, seen: &FloatingIp, disown: bool) -> Result<()> {
+        self.update_floating_ip(seen, json!({ "port_id": null }), disown).await
+    }
+
+    /// Clears the description, and leaves the address where it is.
+    pub async fn disown_floating_ip(&self, seen: &FloatingIp) -> Result<()> {
+        self.update_floating_ip(seen, json!({}), true).await
+    }
+
+    pub async fn release_floating_ip(&self, seen: &FloatingIp) -> Result<()> {
+        unless_changed(
+            self.api.delete("floating_ip_delete", &["floatingips", seen.id.as_str()]),
+            seen,
+        )
+        .remove()
+        .await
+    }
+
+    async fn update_floating_ip(
+        &self,
+        seen: &FloatingIp,
+        mut fields: Value,
+        disown: bool,
+    ) -> Result<()> {
+        if disown {
+            fields["description"] = json!("");
+        }
+        let request = self.api.put("floating_ip_update", &["floatingips", seen.id.as_str()]);
+        unless_changed(request, seen).json(&json!({ "floatingip": fields })).send().await
+    }
+}
+
+fn unless_changed(request: Request, seen: &FloatingIp) -> Request {
+    seen.revision_number.into_iter().fold(request, Request::if_revision)
+}
+
+fn is_exhausted(error: &Error) -> bool {
+    matches!(error.fault_type(), Some("IpAddressGenerationFailure" | "ExternalIpAddressExhausted"))
+}

@@ -1,0 +1,151 @@
+//! Ports. Neutron replaces a port's lists whole, so every update is checked against its revision.
+
+use std::{net::IpAddr, time::Duration};
+
+use backon::{ExponentialBuilder, Retryable};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Neutron, list_any};
+use crate::{
+    Error, ErrorKind, NetworkId, PortId, Result, SecurityGroupId, ServerId, SubnetId,
+    wire::or_default,
+};
+
+const CONTENTION: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_times(6)
+    .with_jitter();
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct Port {
+    pub id: PortId,
+    pub network_id: NetworkId,
+    /// A server's ID, a router's, or any other text that the port's user chose.
+    #[serde(default, deserialize_with = "or_default")]
+    pub device_id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub device_owner: String,
+    #[serde(default)]
+    pub status: PortStatus,
+    #[serde(default, deserialize_with = "or_default")]
+    pub fixed_ips: Vec<FixedIp>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub security_groups: Vec<SecurityGroupId>,
+    /// None where Neutron lacks the port-security extension, and so secures every port.
+    pub port_security_enabled: Option<bool>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub allowed_address_pairs: Vec<AddressPair>,
+    pub revision_number: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum PortStatus {
+    Active,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct FixedIp {
+    pub subnet_id: SubnetId,
+    pub ip_address: IpAddr,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AddressPair {
+    /// An address or a range, kept as text so that others' pairs go back exactly as they came.
+    pub ip_address: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mac_address: Option<String>,
+}
+
+impl Port {
+    pub fn is_secured(&self) -> bool {
+        self.port_security_enabled != Some(false)
+    }
+
+    pub fn belongs_to(&self, server: &ServerId) -> bool {
+        self.device_id == server.as_str()
+    }
+
+    pub fn has_address(&self, address: IpAddr) -> bool {
+        self.fixed_ips.iter().any(|fixed| fixed.ip_address == address)
+    }
+}
+
+impl Neutron {
+    pub async fn port(&self, id: &PortId) -> Result<Option<Port>> {
+        self.api.get("port_get", &["ports", id.as_str()]).find("port").await
+    }
+
+    pub async fn ports_of_servers(&self, servers: &[ServerId]) -> Result<Vec<Port>> {
+        list_any(|| self.api.get("port_list", &["ports"]), "ports", "device_id", servers).await
+    }
+
+    pub async fn ports_with_addresses(&self, addresses: &[IpAddr]) -> Result<Vec<Port>> {
+        let filters: Vec<_> =
+            addresses.iter().map(|address| format!("ip_address={address}")).collect();
+        list_any(|| self.api.get("port_list", &["ports"]), "ports", "fixed_ips", filters).await
+    }
+
+    pub async fn ports_in_groups(&self, groups: &[SecurityGroupId]) -> Result<Vec<Port>> {
+        list_any(|| self.api.get("port_list", &["ports"]), "ports", "security_groups", groups).await
+    }
+
+    /// Adds and removes security groups, and keeps all others. A port that is gone needs neither.
+    pub async fn change_port_groups(
+        &self,
+        port: &Port,
+        add: &[SecurityGroupId],
+        remove: &[SecurityGroupId],
+    ) -> Result<()> {
+        self.update_port(port, |port| {
+            let kept = port.security_groups.iter().filter(|group| !remove.contains(group));
+            let added = add.iter().filter(|group| !port.security_groups.contains(group));
+            let groups: Vec<_> = kept.chain(added).cloned().collect();
+            (groups != port.security_groups).then(|| json!({ "security_groups": groups }))
+        })
+        .await
+    }
+
+    /// Writes the fields that `change` derives from the port, if any. When someone else has
+    /// written since `seen` was read, it reads the port again and repeats.
+    async fn update_port(
+        &self,
+        seen: &Port,
+        change: impl Fn(&Port) -> Option<Value>,
+    ) -> Result<()> {
+        let write = async |port: &Port| {
+            let Some(fields) = change(port) else { return Ok(()) };
+            let request = self
+                .api
+                .put("port_update", &["ports", port.id.as_str()])
+                .json(&json!({ "port": fields }));
+            port.revision_number
+                .into_iter()
+                .fold(request, |request, n| request.if_revision(n))
+                .send()
+                .await
+        };
+        let lost_the_race = |error: &Error| error.kind() == ErrorKind::PreconditionFailed;
+        let reread_and_write = || async {
+            match self.port(&seen.id).await? {
+                Some(port) => write(&port).await,
+                None => Ok(()),
+            }
+        };
+        let result = match write(seen).await {
+            Err(error) if lost_the_race(&error) => {
+                reread_and_write.retry(CONTENTION).when(lost_the_race).await
+            }
+            result => result,
+        };
+        match result {
+            Err(error) if error.fault_type() == Some("PortNotFound") => Ok(()),
+            result => result,
+        }
+    }
+}
