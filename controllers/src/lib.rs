@@ -1,4 +1,64 @@
 //! The node, service and route controllers.
+//!
+//! ```text
+//!  API server ──watch──▶ informers ──▶ work queues ──▶ read ─▶ observe ─▶ plan ─▶ apply
+//!      ▲                (one a kind)  (per controller)           │       (pure)     │
+//!      │                                                         ▼                  ▼
+//!      └───────────────── patches and events ◀─────────────    OpenStack    ◀── writes
+//! ```
+//!
+//! [`run`] runs them and [`preview()`] says what they would do. No controller imports another.
 
+pub mod cluster;
+mod preview;
+pub mod runtime;
 pub mod service;
 pub mod settings;
+mod telemetry;
+
+use std::convert::Infallible;
+
+use openstack_client::Cloud;
+use tokio::task::JoinSet;
+
+pub use self::{
+    preview::{Change, Kind, Preview, PreviewError, preview},
+    telemetry::{Busy, Telemetry},
+};
+use self::{
+    runtime::{Context, Informer},
+    settings::Settings,
+};
+
+/// Who the controllers are to the API server. All may be the same client.
+#[derive(Clone)]
+pub struct Clients {
+    /// Watches, and reads that bypass the cache.
+    pub watch: kube::Client,
+    pub node: kube::Client,
+    /// Writes a Service's status and finalizer.
+    pub service: kube::Client,
+    pub route: kube::Client,
+    /// Writes a Service's annotations.
+    pub annotations: kube::Client,
+}
+
+/// Runs the controllers that have settings, until the future is dropped.
+pub async fn run(
+    clients: Clients,
+    cloud: Cloud,
+    settings: Settings,
+    telemetry: Telemetry,
+) -> Infallible {
+    let context =
+        Context { cloud, nodes: Informer::default(), telemetry, reader: clients.watch.clone() };
+    let mut tasks = JoinSet::new();
+    tasks.spawn(context.nodes.clone().run(clients.watch.clone()));
+    // A task ends only by a bug. Going on without it would be a silent failure.
+    if let Some(Err(error)) = tasks.join_next().await
+        && let Ok(panic) = error.try_into_panic()
+    {
+        std::panic::resume_unwind(panic);
+    }
+    std::future::pending().await
+}

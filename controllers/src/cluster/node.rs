@@ -1,0 +1,133 @@
+//! A Node, without what changes on every heartbeat.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use ipnet::IpNet;
+use k8s_openapi::api::core::v1::Taint;
+use serde::{Deserialize, Serialize};
+
+use super::{ConditionStatus, IpFamily, Meta, Object, Wire};
+
+pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+pub const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Node {
+    /// With [`PROVIDED_NODE_IP`] and the annotations under any `openstack.org/` prefix.
+    pub meta: Meta,
+    pub labels: BTreeMap<String, String>,
+    pub provider_id: Option<String>,
+    pub pod_cidrs: Vec<IpNet>,
+    pub taints: Vec<Taint>,
+    pub addresses: Vec<NodeAddress>,
+    pub ready: ConditionStatus,
+    pub network_unavailable: Option<NodeCondition>,
+    pub system_uuid: Option<String>,
+}
+
+impl Node {
+    pub fn name(&self) -> &str {
+        &self.meta.key.name
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// The node's IP addresses of one type and family, in order.
+    pub fn ips(&self, kind: AddressType, family: IpFamily) -> impl Iterator<Item = IpAddr> {
+        let of_kind = self.addresses.iter().filter(move |entry| entry.kind == kind);
+        of_kind
+            .filter_map(|entry| entry.address.parse().ok())
+            .filter(move |ip| IpFamily::of(*ip) == family)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeAddress {
+    #[serde(rename = "type")]
+    pub kind: AddressType,
+    /// An IP address or a host name, by `kind`. The API server checks neither.
+    #[serde(default)]
+    pub address: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum AddressType {
+    Hostname,
+    #[serde(rename = "InternalIP")]
+    InternalIp,
+    #[serde(rename = "ExternalIP")]
+    ExternalIp,
+    #[serde(rename = "InternalDNS")]
+    InternalDns,
+    #[serde(rename = "ExternalDNS")]
+    ExternalDns,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct NodeCondition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: ConditionStatus,
+    pub reason: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
+    #[serde(rename = "podCIDRs")]
+    pod_cidrs: Vec<String>,
+    taints: Vec<Taint>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeStatus {
+    addresses: Vec<NodeAddress>,
+    conditions: Vec<NodeCondition>,
+    node_info: NodeInfo,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct NodeInfo {
+    #[serde(rename = "systemUUID")]
+    system_uuid: Option<String>,
+}
+
+impl Object for Node {
+    const KIND: &'static str = "Node";
+    const PLURAL: &'static str = "nodes";
+    type Spec = NodeSpec;
+    type Status = NodeStatus;
+
+    fn from_wire(Wire { mut metadata, spec, status }: Wire<Self>) -> Option<Self> {
+        let condition = |kind: &str| status.conditions.iter().find(|entry| entry.kind == kind);
+        Some(Self {
+            meta: Meta::take(&mut metadata, |key| {
+                key == PROVIDED_NODE_IP || key.contains("openstack.org/")
+            }),
+            labels: metadata.labels.unwrap_or_default(),
+            provider_id: spec.provider_id.filter(|id| !id.is_empty()),
+            pod_cidrs: spec.pod_cidrs.iter().filter_map(|cidr| cidr.parse().ok()).collect(),
+            taints: spec.taints,
+            ready: condition("Ready").map(|entry| entry.status).unwrap_or_default(),
+            network_unavailable: condition("NetworkUnavailable").cloned(),
+            addresses: status.addresses,
+            system_uuid: status.node_info.system_uuid.filter(|id| !id.is_empty()),
+        })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.meta
+    }
+}

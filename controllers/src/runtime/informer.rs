@@ -1,0 +1,278 @@
+//! One watch per kind, feeding one cache and every controller that cares.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    convert::Infallible,
+    pin::pin,
+    sync::Arc,
+};
+
+use futures::StreamExt;
+use kube::{
+    Api, Resource,
+    api::ListParams,
+    runtime::watcher::{self, watcher},
+};
+use parking_lot::RwLock;
+use tokio::sync::watch;
+use tracing::{debug, warn};
+
+use super::{Backoff, KubeError};
+use crate::cluster::{Key, Object, Wire};
+
+/// A page is held whole while it is parsed, so this bounds the memory that a relist takes.
+const PAGE_SIZE: u32 = 100;
+
+/// An object that appeared, went, or changed in a field that we keep.
+pub struct Change<'a, T> {
+    pub key: &'a Key,
+    pub old: Option<&'a T>,
+    pub new: Option<&'a T>,
+}
+
+type Subscriber<T> = Box<dyn Fn(&Change<'_, T>) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Informer<T>(Arc<Shared<T>>);
+
+struct Shared<T> {
+    objects: RwLock<BTreeMap<Key, Arc<T>>>,
+    subscribers: RwLock<Vec<Subscriber<T>>>,
+    synced: watch::Sender<bool>,
+}
+
+impl<T> Default for Informer<T> {
+    fn default() -> Self {
+        Self(Arc::new(Shared {
+            objects: RwLock::default(),
+            subscribers: RwLock::default(),
+            synced: watch::Sender::new(false),
+        }))
+    }
+}
+
+impl<T: Object> Informer<T> {
+    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.0.objects.read().get(key).cloned()
+    }
+
+    /// Every object, ordered by key.
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.0.objects.read().values().cloned().collect()
+    }
+
+    /// Calls `subscriber` for each object that is already cached, and then for each change.
+    /// It runs on the watch's task, so it should do no more than queue work. It must not hold
+    /// this informer, which would then never be freed.
+    pub fn subscribe(&self, subscriber: impl Fn(&Change<'_, T>) + Send + Sync + 'static) {
+        let mut subscribers = self.0.subscribers.write();
+        for object in self.all() {
+            subscriber(&Change { key: &object.meta().key, old: None, new: Some(&object) });
+        }
+        subscribers.push(Box::new(subscriber));
+    }
+
+    /// Waits for the first complete list. Before it, an object's absence means nothing.
+    pub async fn synced(&self) {
+        // The sender lives in `self`, so the wait can't fail.
+        let _ = self.0.synced.subscribe().wait_for(|synced| *synced).await;
+    }
+
+    pub async fn run(self, client: kube::Client) -> Infallible {
+        let config = watcher::Config::default().page_size(PAGE_SIZE);
+        let mut events = pin!(watcher(Api::<Wire<T>>::all(client), config));
+        let mut listed = HashSet::new();
+        let mut failures = 0_u32;
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(watcher::Event::Init) => listed.clear(),
+                Ok(event) => {
+                    failures = 0;
+                    self.apply(event, &mut listed);
+                }
+                Err(error) => {
+                    failures = failures.saturating_add(1);
+                    if is_routine(&error) {
+                        debug!(%error, "restarting the watch of {}", T::PLURAL);
+                    } else {
+                        warn!(%error, "cannot watch {}; retrying", T::PLURAL);
+                    }
+                    tokio::time::sleep(Backoff::TRANSIENT.after(failures)).await;
+                }
+            }
+        }
+        // The watcher's stream has no end.
+        std::future::pending().await
+    }
+
+    /// A relist updates the cache in place, so that it needs no second copy.
+    fn apply(&self, event: watcher::Event<Wire<T>>, listed: &mut HashSet<Key>) {
+        match event {
+            watcher::Event::Init => {}
+            watcher::Event::InitApply(wire) => {
+                let key = Key::of(wire.meta());
+                let object = T::from_wire(wire).map(Arc::new);
+                if object.is_some() {
+                    listed.insert(key.clone());
+                }
+                // Taken even if it looks older: a restored etcd counts versions from the past.
+                self.replace(&key, object, |_| true);
+            }
+            watcher::Event::InitDone => {
+                let listed = std::mem::take(listed);
+                for object in
+                    self.all().iter().filter(|object| !listed.contains(&object.meta().key))
+                {
+                    self.replace(&object.meta().key, None, |_| true);
+                }
+                self.0.synced.send_replace(true);
+            }
+            watcher::Event::Apply(wire) => {
+                let (key, version) = (Key::of(wire.meta()), version_of(&wire));
+                let object = T::from_wire(wire).map(Arc::new);
+                self.replace(&key, object, |cached| {
+                    cached.is_none_or(|cached| !is_newer(cached, version))
+                });
+            }
+            watcher::Event::Delete(wire) => self.replace(&Key::of(wire.meta()), None, |_| true),
+        }
+    }
+
+    /// Takes in the reply to a write or a direct read, so that the next pass doesn't act on the
+    /// older object that the watch may still be showing.
+    pub(super) fn record(&self, wire: Wire<T>) -> Option<Arc<T>> {
+        let (key, version) = (Key::of(wire.meta()), version_of(&wire));
+        let object = T::from_wire(wire).map(Arc::new);
+        // An object that isn't cached may have been deleted since; only the watch adds objects.
+        self.replace(&key, object.clone(), |cached| {
+            version.is_some() && cached.is_some_and(|cached| !is_newer(cached, version))
+        });
+        object
+    }
+
+    fn replace(&self, key: &Key, new: Option<Arc<T>>, admit: impl FnOnce(Option<&T>) -> bool) {
+        let old = {
+            let mut objects = self.0.objects.write();
+            if !admit(objects.get(key).map(Arc::as_ref)) {
+                return;
+            }
+            match &new {
+                Some(object) => objects.insert(object.meta().key.clone(), object.clone()),
+                None => objects.remove(key),
+            }
+        };
+        let change = Change { key, old: old.as_deref(), new: new.as_deref() };
+        if differs(&change) {
+            self.0.subscribers.read().iter().for_each(|subscriber| subscriber(&change));
+        }
+    }
+}
+
+fn version_of<T: Object>(wire: &Wire<T>) -> Option<u64> {
+    wire.meta().resource_version.as_ref()?.parse().ok()
+}
+
+fn is_newer<T: Object>(cached: &T, than: Option<u64>) -> bool {
+    cached.meta().resource_version.parse::<u64>().ok().zip(than).is_some_and(|(a, b)| a > b)
+}
+
+/// A heartbeat changes only the resource version of what we keep.
+fn differs<T: Object>(change: &Change<'_, T>) -> bool {
+    match (change.old, change.new) {
+        (Some(old), Some(new)) => {
+            let mut old = old.clone();
+            old.meta_mut().resource_version.clone_from(&new.meta().resource_version);
+            old != *new
+        }
+        (old, new) => old.is_some() || new.is_some(),
+    }
+}
+
+/// Watches expire and connections end on a healthy cluster too.
+fn is_routine(error: &watcher::Error) -> bool {
+    match error {
+        watcher::Error::WatchError(status) => status.code == 410,
+        watcher::Error::WatchFailed(_) => true,
+        _ => false,
+    }
+}
+
+/// Reads every object once, for commands that don't watch.
+pub async fn list<T: Object>(client: &kube::Client) -> Result<Vec<Arc<T>>, KubeError> {
+    let api = Api::<Wire<T>>::all(client.clone());
+    let mut params = ListParams::default().limit(PAGE_SIZE);
+    let mut objects = Vec::new();
+    loop {
+        let page = api
+            .list(&params)
+            .await
+            .map_err(|error| KubeError::new(format!("list {}", T::PLURAL), error))?;
+        objects.extend(page.items.into_iter().filter_map(T::from_wire).map(Arc::new));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(objects);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+    use serde_json::json;
+    use watcher::Event::{Apply, Delete, InitApply, InitDone};
+
+    use super::*;
+    use crate::cluster::Node;
+
+    fn node(name: &str, version: u64, zone: &str) -> Wire<Node> {
+        let metadata =
+            json!({"name": name, "resourceVersion": version.to_string(), "labels": {"zone": zone}});
+        serde_json::from_value(json!({ "metadata": metadata })).unwrap()
+    }
+
+    /// An informer that has listed `a`, and the changes that it has announced since.
+    fn informer() -> (Informer<Node>, Arc<Mutex<Vec<String>>>) {
+        let (informer, seen) = (Informer::<Node>::default(), Arc::new(Mutex::new(Vec::new())));
+        informer.apply(Apply(node("a", 1, "x")), &mut HashSet::new());
+        let log = seen.clone();
+        informer.subscribe(move |change| {
+            let zone = change.new.map_or("gone", |node| &node.labels["zone"]);
+            log.lock().push(format!("{} {zone}", change.key));
+        });
+        assert_eq!(std::mem::take(&mut *seen.lock()), ["a x"]);
+        (informer, seen)
+    }
+
+    #[test]
+    fn a_heartbeat_updates_the_version_and_wakes_nobody() {
+        let (informer, seen) = informer();
+        informer.apply(Apply(node("a", 2, "x")), &mut HashSet::new());
+        assert_eq!(informer.all()[0].meta.resource_version, "2");
+        assert!(seen.lock().is_empty());
+    }
+
+    #[test]
+    fn a_relist_announces_what_was_missed() {
+        let (informer, seen) = informer();
+        let mut listed = HashSet::new();
+        informer.apply(InitApply(node("b", 5, "y")), &mut listed);
+        informer.apply(InitDone, &mut listed);
+        assert_eq!(*seen.lock(), ["b y", "a gone"]);
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_our_write() {
+        let (informer, seen) = informer();
+        informer.record(node("a", 3, "z"));
+        informer.apply(Apply(node("a", 2, "y")), &mut HashSet::new());
+        assert_eq!(*seen.lock(), ["a z"]);
+    }
+
+    #[test]
+    fn a_late_reply_does_not_revive_a_deleted_object() {
+        let (informer, _) = informer();
+        informer.apply(Delete(node("a", 4, "x")), &mut HashSet::new());
+        informer.record(node("a", 3, "z"));
+        assert!(informer.all().is_empty());
+    }
+}

@@ -1,0 +1,30 @@
+//! What every controller is built from.
+
+mod backoff;
+mod batcher;
+mod events;
+mod informer;
+mod queue;
+mod writer;
+
+use openstack_client::Cloud;
+
+pub use self::{
+    backoff::{Backoff, jittered},
+    batcher::Batcher,
+    events::{Event, Recorder},
+    informer::{Change, Informer, list},
+    queue::WorkQueue,
+    writer::{KubeError, Writer},
+};
+use crate::{Telemetry, cluster::Node};
+
+/// What the controllers share.
+#[derive(Clone)]
+pub struct Context {
+    pub cloud: Cloud,
+    pub nodes: Informer<Node>,
+    pub telemetry: Telemetry,
+    /// The pod's own identity, for reads that must not come from a cache.
+    pub reader: kube::Client,
+}

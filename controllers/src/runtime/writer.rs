@@ -1,0 +1,127 @@
+//! Writes to Kubernetes objects, and reads that bypass the cache.
+
+use std::sync::Arc;
+
+use kube::{
+    Api,
+    api::{ListParams, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use super::Informer;
+use crate::cluster::{Key, Object, Wire};
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action}: {}", describe(cause))]
+pub struct KubeError {
+    action: String,
+    cause: Box<kube::Error>,
+}
+
+fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => {
+            format!("the API server answered {}: {}", status.code, status.message)
+        }
+        other => other.to_string(),
+    }
+}
+
+impl KubeError {
+    /// `action` completes "cannot ...".
+    pub fn new(action: impl Into<String>, cause: kube::Error) -> Self {
+        Self { action: action.into(), cause: Box::new(cause) }
+    }
+
+    /// The API server's HTTP status, if it answered.
+    pub fn code(&self) -> Option<u16> {
+        match &*self.cause {
+            kube::Error::Api(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    /// Whether the object changed or went since we read it. That is no fault.
+    pub fn is_outdated(&self) -> bool {
+        match &*self.cause {
+            kube::Error::Api(status) if status.code == 422 => {
+                status.message.contains("metadata.uid")
+            }
+            _ => matches!(self.code(), Some(404 | 409)),
+        }
+    }
+}
+
+/// Patches objects of one kind, and shows the results to the kind's informer.
+#[derive(Clone)]
+pub struct Writer<T> {
+    client: kube::Client,
+    informer: Informer<T>,
+}
+
+impl<T: Object> Writer<T> {
+    pub fn new(client: kube::Client, informer: Informer<T>) -> Self {
+        Self { client, informer }
+    }
+
+    /// Sends a strategic merge patch. It fails if the object has been replaced by another of its
+    /// name; add `metadata.resourceVersion` to make it fail on any change.
+    ///
+    /// The result is None if the object is no longer one that we keep.
+    pub async fn patch(&self, object: &T, patch: Value) -> Result<Option<Arc<T>>, KubeError> {
+        let key = &object.meta().key;
+        let reply =
+            self.api(key).patch(&key.name, &PatchParams::default(), &bound(object, patch)).await;
+        self.record(reply, || format!("patch {} {key}", T::KIND))
+    }
+
+    /// As [`Self::patch`], through the status subresource.
+    pub async fn patch_status(
+        &self,
+        object: &T,
+        patch: Value,
+    ) -> Result<Option<Arc<T>>, KubeError> {
+        let key = &object.meta().key;
+        let reply = self
+            .api(key)
+            .patch_status(&key.name, &PatchParams::default(), &bound(object, patch))
+            .await;
+        self.record(reply, || format!("patch the status of {} {key}", T::KIND))
+    }
+
+    /// Asks the API server itself. This is a list, because upstream's role can't `get` a Service.
+    pub async fn reread(&self, key: &Key) -> Result<Option<Arc<T>>, KubeError> {
+        let params = ListParams::default().fields(&format!("metadata.name={}", key.name));
+        let page = self.api(key).list(&params).await;
+        let page =
+            page.map_err(|error| KubeError::new(format!("read {} {key}", T::KIND), error))?;
+        Ok(page.items.into_iter().next().and_then(|wire| self.informer.record(wire)))
+    }
+
+    fn api(&self, key: &Key) -> Api<Wire<T>> {
+        match &key.namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &()),
+            None => Api::all(self.client.clone()),
+        }
+    }
+
+    fn record(
+        &self,
+        reply: kube::Result<Wire<T>>,
+        action: impl FnOnce() -> String,
+    ) -> Result<Option<Arc<T>>, KubeError> {
+        reply
+            .map(|wire| self.informer.record(wire))
+            .map_err(|error| KubeError::new(action(), error))
+    }
+}
+
+fn bound<T: Object>(object: &T, mut patch: Value) -> Patch<Value> {
+    if let Some(fields) = patch.as_object_mut()
+        && let Some(metadata) =
+            fields.entry("metadata").or_insert_with(|| json!({})).as_object_mut()
+    {
+        metadata.insert("uid".to_owned(), json!(object.meta().uid));
+    }
+    Patch::Strategic(patch)
+}

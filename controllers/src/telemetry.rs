@@ -1,0 +1,170 @@
+//! The controllers' metrics, and what tells liveness that one of them is stuck.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    registry::Registry,
+};
+use tokio::time::Instant;
+
+/// Every request has a deadline and a pass ends at its first failure, so even in an outage no
+/// pass comes near this.
+const STUCK_AFTER: Duration = Duration::from_secs(30 * 60);
+
+type Label = [(&'static str, &'static str); 1];
+type Histograms = Family<Label, Histogram, fn() -> Histogram>;
+
+#[derive(Clone)]
+pub struct Telemetry {
+    reconciles: Family<Label, Counter>,
+    reconcile_errors: Family<Label, Counter>,
+    reconcile_seconds: Histograms,
+    services: Family<Label, Gauge>,
+    nodes: Family<Label, Gauge>,
+    queue_depth: Family<Label, Gauge>,
+    seconds_to_ready: Histograms,
+    drift_repairs: Family<Label, Counter>,
+    passes: Arc<Mutex<Passes>>,
+}
+
+/// The passes under way, oldest first.
+#[derive(Default)]
+struct Passes {
+    started: u64,
+    running: BTreeMap<u64, (Instant, &'static str)>,
+}
+
+impl Default for Telemetry {
+    fn default() -> Self {
+        fn seconds() -> Histogram {
+            Histogram::new([
+                0.01, 0.05, 0.1, 0.5, 1.0, 2.5, 5.0, 7.5, 10.0, 12.5, 15.0, 17.5, 20.0, 22.5, 25.0,
+                27.5, 30.0, 50.0, 75.0, 100.0, 1000.0,
+            ])
+        }
+        Self {
+            reconciles: Family::default(),
+            reconcile_errors: Family::default(),
+            reconcile_seconds: Family::new_with_constructor(seconds),
+            services: Family::default(),
+            nodes: Family::default(),
+            queue_depth: Family::default(),
+            seconds_to_ready: Family::new_with_constructor(seconds),
+            drift_repairs: Family::default(),
+            passes: Arc::default(),
+        }
+    }
+}
+
+impl Telemetry {
+    pub fn register(registry: &mut Registry) -> Self {
+        let this = Self::default();
+        let registry = registry.sub_registry_with_prefix("cloudprovider_openstack");
+        registry.register("reconcile", "Passes over a Service", this.reconciles.clone());
+        registry.register(
+            "reconcile_errors",
+            "Passes over a Service that failed",
+            this.reconcile_errors.clone(),
+        );
+        registry.register(
+            "reconcile_duration_seconds",
+            "Length of a pass over a Service",
+            this.reconcile_seconds.clone(),
+        );
+        registry.register(
+            "services",
+            "Services of type LoadBalancer, by state",
+            this.services.clone(),
+        );
+        registry.register("nodes", "Nodes, by state", this.nodes.clone());
+        registry.register("queue_depth", "Objects waiting for a pass", this.queue_depth.clone());
+        registry.register(
+            "time_to_ready_seconds",
+            "Time from seeing a new Service or Node until it had its address or was initialized",
+            this.seconds_to_ready.clone(),
+        );
+        registry.register(
+            "drift_repairs",
+            "Repairs of changes that others made in the cloud",
+            this.drift_repairs.clone(),
+        );
+        this
+    }
+
+    /// The name of a controller whose pass has run for far too long.
+    pub fn stuck_controller(&self) -> Option<&'static str> {
+        let passes = self.passes.lock();
+        let (began, controller) = passes.running.values().next()?;
+        (began.elapsed() > STUCK_AFTER).then_some(*controller)
+    }
+
+    /// Marks a pass as running until the result is dropped.
+    #[must_use]
+    pub fn busy(&self, controller: &'static str) -> Busy {
+        let mut passes = self.passes.lock();
+        passes.started += 1;
+        let id = passes.started;
+        passes.running.insert(id, (Instant::now(), controller));
+        Busy { id, passes: self.passes.clone() }
+    }
+
+    pub(crate) fn reconciled(&self, operation: &'static str, took: Duration, failed: bool) {
+        let label = [("operation", operation)];
+        self.reconciles.get_or_create(&label).inc();
+        self.reconcile_errors.get_or_create(&label).inc_by(failed.into());
+        self.reconcile_seconds.get_or_create(&label).observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn services(&self, state: &'static str) -> Gauge {
+        self.services.get_or_create(&[("state", state)]).clone()
+    }
+
+    pub fn nodes(&self, state: &'static str) -> Gauge {
+        self.nodes.get_or_create(&[("state", state)]).clone()
+    }
+
+    pub(crate) fn queue_depth(&self, queue: &'static str) -> Gauge {
+        self.queue_depth.get_or_create(&[("queue", queue)]).clone()
+    }
+
+    /// `kind` is `service` or `node`.
+    pub(crate) fn became_ready(&self, kind: &'static str, after: Duration) {
+        self.seconds_to_ready.get_or_create(&[("kind", kind)]).observe(after.as_secs_f64());
+    }
+
+    /// `kind` is `service` or `route`.
+    pub(crate) fn repaired_drift(&self, kind: &'static str) {
+        self.drift_repairs.get_or_create(&[("kind", kind)]).inc();
+    }
+}
+
+/// A pass that is running.
+pub struct Busy {
+    id: u64,
+    passes: Arc<Mutex<Passes>>,
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.passes.lock().running.remove(&self.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_pass_that_never_ends_is_stuck() {
+        let telemetry = Telemetry::default();
+        let busy = telemetry.busy("route");
+        tokio::time::sleep(STUCK_AFTER / 2).await;
+        assert_eq!(telemetry.stuck_controller(), None);
+        tokio::time::sleep(STUCK_AFTER).await;
+        assert_eq!(telemetry.stuck_controller(), Some("route"));
+        drop(busy);
+        assert_eq!(telemetry.stuck_controller(), None);
+    }
+}
