@@ -1,4 +1,69 @@
-//! A Kubernetes cloud-controller-manager for OpenStack.
+//! The `openstack-cloud-controller-manager` program: everything around the controllers.
+//!
+//! [`flags`] and [`config`] say what to do. `manager` runs the controllers under `election`, with
+//! clients from [`kubernetes`] and [`session`], and serves `endpoint`. `check` and `plan` only read.
 
 pub mod config;
 pub mod duration;
+mod election;
+mod endpoint;
+pub mod flags;
+mod health;
+pub mod kubernetes;
+mod logging;
+mod manager;
+mod plan;
+mod process_metrics;
+pub mod session;
+mod settings;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+use flags::{Command, Invocation};
+
+const NAME: &str = env!("CARGO_PKG_NAME");
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+
+/// Runs the program with this process's arguments.
+pub fn main() -> ExitCode {
+    let invocation = match flags::parse(std::env::args_os().skip(1)) {
+        Ok(invocation) => invocation,
+        Err(message) => {
+            // Not clap's 2 for a mistake: that is how `plan` says that it found changes.
+            let failed = message.print().is_err() || message.use_stderr();
+            return ExitCode::from(u8::from(failed));
+        }
+    };
+    logging::init(&invocation.flags.logging);
+    execute(&invocation).unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn execute(Invocation { command, flags, ignored }: &Invocation) -> anyhow::Result<ExitCode> {
+    // The work is waiting on networks. A thread per core of a large host would only cost memory.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .max_blocking_threads(16)
+        .enable_all()
+        .build()
+        .context("can't start the runtime")?;
+    let outcome = match *command {
+        Command::Run => {
+            tracing::info!(version = VERSION, "starting");
+            if !ignored.is_empty() {
+                tracing::info!("these flags have no effect: --{}", ignored.join(", --"));
+            }
+            runtime.block_on(manager::run(flags)).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Check(_) => Err(anyhow::anyhow!("check is not available in this build")),
+        Command::Plan(output) => runtime.block_on(plan::run(flags, output)),
+    };
+    // A DNS lookup can't be cancelled, and must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,1 +1,3 @@
-fn main() {}
+fn main() -> std::process::ExitCode {
+    openstack_cloud_controller_manager::main()
+}

@@ -1,0 +1,175 @@
+//! The path of every Kubernetes request: rate limit, token, write gate, deadline, metrics.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow};
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode, header::AUTHORIZATION};
+use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use kube::{Client, Config, client::Body};
+use openstack_client::WriteGate;
+use prometheus_client::{
+    encoding::EncodeLabelSet,
+    metrics::{counter::Counter, family::Family},
+    registry::Registry,
+};
+use tokio::time::{Instant, timeout_at};
+use tower::BoxError;
+
+use super::{
+    credentials::Credentials,
+    denials::Denials,
+    rate_limit::{Rate, RateLimit},
+};
+
+/// For a whole exchange, or for the start of a watch.
+const DEADLINE: Duration = Duration::from_secs(30);
+
+type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("this process is not the leader, so it writes nothing")]
+    WritesBlocked,
+    #[error("the Kubernetes API at {0} did not answer within {DEADLINE:?}")]
+    Timeout(String),
+    #[error("can't reach the Kubernetes API at {host}: {cause}")]
+    Unreachable { host: String, cause: String },
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Metrics {
+    requests: Family<RequestLabels, Counter>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct RequestLabels {
+    code: String,
+    host: String,
+    method: String,
+}
+
+impl Metrics {
+    pub fn register(registry: &mut Registry) -> Self {
+        let metrics = Self::default();
+        let help = "Kubernetes API requests, by status code, host and method";
+        registry.register("rest_client_requests", help, metrics.requests.clone());
+        metrics
+    }
+}
+
+/// One client's share of a [`Transport`].
+pub struct Channel {
+    transport: Arc<Transport>,
+    /// With none, the transport has its own.
+    credentials: Option<Arc<Credentials>>,
+    rate_limit: RateLimit,
+    gate: WriteGate,
+}
+
+impl Channel {
+    pub fn client(
+        transport: Arc<Transport>,
+        credentials: Option<Arc<Credentials>>,
+        rate: Rate,
+        gate: WriteGate,
+    ) -> Client {
+        let channel =
+            Arc::new(Self { transport, credentials, rate_limit: RateLimit::new(rate), gate });
+        Client::new(tower::service_fn(move |request| channel.clone().send(request)), "default")
+    }
+
+    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Reply, BoxError> {
+        let (head, body) = request.into_parts();
+        let request = Request::from_parts(head, body.collect_bytes().await?);
+        self.rate_limit.wait().await;
+        let reply = self.attempt(request.clone()).await?;
+        if reply.status() == StatusCode::UNAUTHORIZED && self.credentials.is_some() {
+            // Nothing was done, and the next token may be good.
+            return self.attempt(request).await;
+        }
+        Ok(reply)
+    }
+
+    async fn attempt(&self, mut request: Request<Bytes>) -> Result<Reply, BoxError> {
+        let mut token = None;
+        if let Some(credentials) = &self.credentials {
+            let header = credentials.header().await?;
+            request.headers_mut().insert(AUTHORIZATION, header.clone());
+            token = Some((credentials, header));
+        }
+        // Asked last, because the Lease may have run out during any wait above.
+        if request.method() != Method::GET && !self.gate.is_open() {
+            return Err(Failure::WritesBlocked.into());
+        }
+        let reply = self.transport.exchange(request).await?;
+        if let (StatusCode::UNAUTHORIZED, Some((credentials, header))) = (reply.status(), token) {
+            credentials.rejected(&header).await;
+        }
+        Ok(reply)
+    }
+}
+
+/// A pool of connections to one API server.
+pub struct Transport {
+    connections: Client,
+    host: String,
+    metrics: Metrics,
+    denials: Denials,
+}
+
+impl Transport {
+    pub fn new(config: Config, metrics: Metrics) -> anyhow::Result<Self> {
+        let url = &config.cluster_url;
+        let host = url.host().unwrap_or_default();
+        let host = url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
+        let connections = Client::try_from(config)
+            .map_err(|error| anyhow!("{error}"))
+            .with_context(|| format!("can't set up a client for the Kubernetes API at {host}"))?;
+        Ok(Self { connections, host, metrics, denials: Denials::default() })
+    }
+
+    async fn exchange(&self, request: Request<Bytes>) -> Result<Reply, BoxError> {
+        let deadline = Instant::now() + DEADLINE;
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let outcome = timeout_at(deadline, self.connections.send(request.map(Body::from))).await;
+        let code = match &outcome {
+            Ok(Ok(response)) => response.status().as_str().to_owned(),
+            _ => "<error>".to_owned(),
+        };
+        tracing::trace!(%method, path = uri.path(), code, "Kubernetes request");
+        let labels = RequestLabels { code, host: self.host.clone(), method: method.to_string() };
+        self.metrics.requests.get_or_create(&labels).inc();
+
+        let response = outcome.map_err(|_| Failure::Timeout(self.host.clone()))?;
+        let (head, body) = response.map_err(|error| self.unreachable(error))?.into_parts();
+        let watching = uri.query().is_some_and(|q| q.split('&').any(|pair| pair == "watch=true"));
+        let mut body = if watching && head.status.is_success() {
+            body.map_err(BoxError::from).boxed_unsync()
+        } else {
+            with_deadline(body, deadline, self.host.clone())
+        };
+        if head.status == StatusCode::FORBIDDEN {
+            let status = body.collect().await?.to_bytes();
+            self.denials.report(&status);
+            body = Full::new(status).map_err(BoxError::from).boxed_unsync();
+        }
+        Ok(Response::from_parts(head, body))
+    }
+
+    /// The reason, such as a refused connection or an unknown CA, is at the end of the chain.
+    fn unreachable(&self, error: kube::Error) -> Failure {
+        let cause = anyhow::Error::from(error).root_cause().to_string();
+        Failure::Unreachable { host: self.host.clone(), cause }
+    }
+}
+
+fn with_deadline(body: Body, deadline: Instant, host: String) -> UnsyncBoxBody<Bytes, BoxError> {
+    let frames = futures::stream::try_unfold((body, host), move |(mut body, host)| async move {
+        match timeout_at(deadline, body.frame()).await {
+            Ok(frame) => Ok(frame.transpose()?.map(|frame| (frame, (body, host)))),
+            Err(_) => Err(BoxError::from(Failure::Timeout(host))),
+        }
+    });
+    StreamBody::new(frames).boxed_unsync()
+}

@@ -1,0 +1,142 @@
+//! Clients for the Kubernetes API. They share connections, and differ in who they are, how fast
+//! they may go and whether they may write.
+
+mod channel;
+mod credentials;
+mod denials;
+mod rate_limit;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow};
+use controllers::Clients;
+use http::{HeaderValue, Uri, header::USER_AGENT};
+use kube::{
+    Client, Config,
+    config::{AuthInfo, Kubeconfig, KubeconfigError},
+};
+use openstack_client::WriteGate;
+
+pub use channel::Metrics;
+use channel::{Channel, Transport};
+use credentials::Credentials;
+pub use rate_limit::Rate;
+
+use crate::flags::KubernetesFlags;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A way to one cluster. Making it sends no request.
+#[derive(Clone)]
+pub struct Cluster {
+    config: Config,
+    transport: Arc<Transport>,
+    credentials: Option<Arc<Credentials>>,
+    metrics: Metrics,
+}
+
+impl Cluster {
+    /// The cluster that the flags name, or else the one that this pod runs in.
+    pub fn new(flags: &KubernetesFlags, metrics: Metrics) -> anyhow::Result<Self> {
+        let mut config = match (&flags.kubeconfig, &flags.master) {
+            (Some(path), _) => read_kubeconfig(path)?,
+            (None, master) => match (Config::incluster(), master) {
+                (Ok(config), _) => config,
+                (Err(_), Some(master)) => Config::new(master.clone()),
+                (Err(error), None) => {
+                    return Err(anyhow!("not in a pod ({error}); pass --kubeconfig"));
+                }
+            },
+        };
+        if let Some(master) = &flags.master {
+            config.cluster_url = master.clone();
+        }
+        Self::from_config(config, metrics)
+    }
+
+    /// The cluster of another kubeconfig, or with none, this one.
+    pub fn or_from(&self, kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
+        match kubeconfig {
+            Some(path) => Self::from_config(read_kubeconfig(path)?, self.metrics.clone()),
+            None => Ok(self.clone()),
+        }
+    }
+
+    fn from_config(mut config: Config, metrics: Metrics) -> anyhow::Result<Self> {
+        // Callers retry on their own terms. kube's retries would also slip past the write gate.
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // The API server names a field's manager after this, up to the slash.
+        config.headers.push((USER_AGENT, HeaderValue::from_static(crate::USER_AGENT)));
+        // kube neither trims a token file nor rereads it after a 401.
+        let credentials = config.auth_info.token_file.take().map(|path| {
+            config.auth_info.token = None;
+            Arc::new(Credentials::from_file(path.into()))
+        });
+        let transport = Arc::new(Transport::new(config.clone(), metrics.clone())?);
+        Ok(Self { config, transport, credentials, metrics })
+    }
+
+    pub fn url(&self) -> &Uri {
+        &self.config.cluster_url
+    }
+
+    /// A client with the pod's own identity.
+    pub fn client(&self, rate: Rate, gate: WriteGate) -> Client {
+        Channel::client(self.transport.clone(), self.credentials.clone(), rate, gate)
+    }
+
+    /// The controllers' clients, each with a rate limit of its own.
+    pub fn controller_clients(
+        &self,
+        flags: &KubernetesFlags,
+        gate: &WriteGate,
+    ) -> anyhow::Result<Clients> {
+        let rate = Rate::from(flags);
+        let anonymous = flags.use_service_account_credentials.then(|| self.anonymous());
+        let anonymous = anonymous.transpose()?;
+        let acting_as = |account| {
+            let own = self.client(rate, gate.clone());
+            let Some(transport) = anonymous.clone() else { return own };
+            let credentials = Arc::new(Credentials::of_service_account(own, account));
+            Channel::client(transport, Some(credentials), rate, gate.clone())
+        };
+        Ok(Clients {
+            watch: self.client(rate, gate.clone()),
+            node: acting_as("node-controller"),
+            service: acting_as("service-controller"),
+            route: acting_as("route-controller"),
+            annotations: acting_as("cloud-controller-manager"),
+        })
+    }
+
+    /// Connections without the pod's client certificate, which would outrank any token.
+    fn anonymous(&self) -> anyhow::Result<Arc<Transport>> {
+        let mut config = self.config.clone();
+        config.auth_info = AuthInfo::default();
+        Ok(Arc::new(Transport::new(config, self.metrics.clone())?))
+    }
+}
+
+fn read_kubeconfig(path: &Path) -> anyhow::Result<Config> {
+    Kubeconfig::read_from(path)
+        .and_then(Config::try_from)
+        .map_err(|error| match error {
+            // The parser's message quotes the file, which holds credentials.
+            KubeconfigError::Parse(error) => match error.location() {
+                Some(location) => anyhow!("line {} is not valid", location.line()),
+                None => anyhow!("it is not a valid kubeconfig"),
+            },
+            other => anyhow!("{other}"),
+        })
+        .with_context(|| format!("can't use the kubeconfig {}", path.display()))
+}
+
+/// What went wrong, without the debug dump that kube's own message adds.
+pub fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => format!("{} (HTTP {})", status.message, status.code),
+        kube::Error::Service(cause) => cause.to_string(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,177 @@
+//! Logs in at start, and again whenever the configuration's files change.
+
+use std::{convert::Infallible, time::Duration};
+
+use anyhow::bail;
+use openstack_client::{ErrorKind, Options, ProjectId};
+use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use super::{Session, files::Snapshot};
+use crate::{config::Loaded, flags::Flags};
+
+const POLL: Duration = Duration::from_secs(2);
+/// Half of a file can be valid and mean something else, so a change must stand this long.
+const SETTLE: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY_IN_OUTAGE: Duration = Duration::from_secs(15);
+/// Longer, because Keystone may lock an account that keeps sending a wrong password.
+const LONGEST_RETRY: Duration = Duration::from_secs(120);
+
+pub struct Reloader {
+    flags: Flags,
+    options: Options,
+    /// The files as they were when last read.
+    files: Snapshot,
+    /// The files as they were when the warnings about them were logged.
+    warned_of: Option<Snapshot>,
+    in_use: Option<InUse>,
+    sessions: watch::Sender<Option<Session>>,
+    is_current: Gauge,
+}
+
+struct InUse {
+    files: Snapshot,
+    project: ProjectId,
+    region: Option<String>,
+}
+
+impl Reloader {
+    /// Fails if the configuration is invalid as it stands. Whether it works is learned in `run`.
+    pub fn new(flags: &Flags, options: Options, registry: &mut Registry) -> anyhow::Result<Self> {
+        let mut reloader = Self {
+            flags: flags.clone(),
+            options,
+            files: Snapshot::of([&flags.cloud.cloud_config]),
+            warned_of: None,
+            in_use: None,
+            sessions: watch::Sender::new(None),
+            is_current: Gauge::default(),
+        };
+        reloader.read()?;
+        registry.register(
+            "cloudprovider_openstack_config_current",
+            "1 while the configuration on disk is the one in use, else 0",
+            reloader.is_current.clone(),
+        );
+        Ok(reloader)
+    }
+
+    /// Empty until the first login.
+    pub fn sessions(&self) -> watch::Receiver<Option<Session>> {
+        self.sessions.subscribe()
+    }
+
+    pub async fn run(mut self) -> Infallible {
+        let mut retry = FIRST_RETRY;
+        loop {
+            let outcome = self.adopt().await;
+            self.is_current.set(outcome.is_ok().into());
+            let patience =
+                outcome.map_or_else(|error| self.report(&error, retry), |()| Duration::MAX);
+            // What was refused is tried again even if unchanged: the cloud may have been down, or
+            // the Secret may have got the new password before Keystone did.
+            if timeout(patience, self.change()).await.is_ok() {
+                retry = FIRST_RETRY;
+            } else {
+                retry = patience.saturating_mul(2);
+            }
+            self.settle().await;
+        }
+    }
+
+    /// Puts the files on disk to use, if they are valid, log in, and lead to the same place.
+    async fn adopt(&mut self) -> anyhow::Result<()> {
+        let session = self.read()?;
+        if self.in_use.as_ref().is_some_and(|in_use| in_use.files == self.files) {
+            tracing::info!("the configuration on disk is again the one in use");
+            return Ok(());
+        }
+        let project = session.cloud.project().await?;
+        let region = session.cloud.region().map(str::to_owned);
+        match &self.in_use {
+            Some(in_use) => {
+                in_use.ensure_same_place(&project, region.as_deref())?;
+                tracing::info!("reloaded the configuration");
+            }
+            None => tracing::info!(%project, region, "logged in to OpenStack"),
+        }
+        self.in_use = Some(InUse { files: self.files.clone(), project, region });
+        self.sessions.send_replace(Some(session));
+        Ok(())
+    }
+
+    fn read(&mut self) -> anyhow::Result<Session> {
+        let loaded = self.load()?;
+        if self.warned_of.replace(self.files.clone()).as_ref() != Some(&self.files) {
+            for warning in &loaded.warnings {
+                tracing::warn!("{warning}");
+            }
+        }
+        Session::new(&self.flags, loaded, self.options.clone())
+    }
+
+    /// Takes each file's digest before the reading that counts, so that no change is missed.
+    fn load(&mut self) -> anyhow::Result<Loaded> {
+        loop {
+            self.files = self.files.retake();
+            let loaded = super::load(&self.flags.cloud)?;
+            if !self.files.extend(&loaded.sources) {
+                return Ok(loaded);
+            }
+        }
+    }
+
+    /// Logs a failure, and returns how long to wait before trying again.
+    fn report(&self, error: &anyhow::Error, retry: Duration) -> Duration {
+        let from_cloud = error.downcast_ref::<openstack_client::Error>();
+        let outage =
+            from_cloud.is_some_and(|e| e.is_transient() && e.kind() != ErrorKind::Unauthorized);
+        let wait = retry.min(if outage { LONGEST_RETRY_IN_OUTAGE } else { LONGEST_RETRY });
+        let error = from_cloud.map_or_else(|| format!("{error:#}"), ToString::to_string);
+        match self.in_use {
+            Some(_) => tracing::error!(
+                retry_in = ?wait,
+                "can't use the new configuration, so the old one stays: {error}"
+            ),
+            None => tracing::error!(retry_in = ?wait, "can't log in to OpenStack: {error}"),
+        }
+        wait
+    }
+
+    async fn change(&self) {
+        while self.files.retake() == self.files {
+            sleep(POLL).await;
+        }
+    }
+
+    async fn settle(&self) {
+        let mut before = self.files.clone();
+        loop {
+            let now = before.retake();
+            if now == before {
+                return;
+            }
+            before = now;
+            sleep(SETTLE).await;
+        }
+    }
+}
+
+impl InUse {
+    /// Seen from another project or region, every server is gone and every load balancer missing.
+    fn ensure_same_place(&self, project: &ProjectId, region: Option<&str>) -> anyhow::Result<()> {
+        const REMEDY: &str = "restart the controller if that is meant";
+        if *project != self.project {
+            bail!("it changes the project from {} to {project}; {REMEDY}", self.project);
+        }
+        if region != self.region.as_deref() {
+            let [old, new] = [self.region.as_deref(), region].map(|name| name.unwrap_or("none"));
+            bail!("it changes the region from {old} to {new}; {REMEDY}");
+        }
+        Ok(())
+    }
+}
