@@ -56,3 +56,45 @@ fn service(flags: &Flags, config: &CloudConfig) -> Option<ServiceSettings> {
         load_balancer: load_balancer.clone(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsString;
+
+    use super::*;
+
+    fn settings(flags: &str, sections: &str) -> Settings {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let global =
+            "[Global]\nauth-url = http://127.0.0.1\nuser-id = u\npassword = p\ntenant-id = t";
+        std::fs::write(&file, format!("{global}\n{sections}")).unwrap();
+        let arguments = ["--cloud-config=c"].into_iter().chain(flags.split(' '));
+        let flags = crate::flags::parse(arguments.map(OsString::from)).unwrap().flags;
+        combine(&flags, &crate::config::load(file.path()).unwrap().config).unwrap()
+    }
+
+    #[test]
+    fn each_flag_reaches_its_controller() {
+        let Settings { node, lifecycle, route, service } = settings(
+            "--concurrent-service-syncs=1 --concurrent-node-syncs=2 \
+             --concurrent-node-status-updates=3 --node-monitor-period=4s \
+             --node-status-update-frequency=5s --route-reconciliation-period=6s \
+             --cluster-cidr=10.1.2.3/16",
+            "[Route]\nrouter-id = 0e0e0e0e-0000-4000-8000-000000000000",
+        );
+        let (node, route) = (node.unwrap(), route.unwrap());
+        let limits = [service.unwrap().concurrency, node.concurrency, node.refresh_concurrency];
+        assert_eq!(limits.map(usize::from), [1, 2, 3]);
+        let periods = [lifecycle.unwrap().monitor_period, node.refresh_period, route.resync_period];
+        assert_eq!(periods.map(|period| period.as_secs()), [4, 5, 6]);
+        assert_eq!(route.cluster_cidrs, ["10.1.0.0/16".parse().unwrap()]);
+    }
+
+    #[test]
+    fn new_services_are_served_only_once_cloud_conf_mentions_load_balancers() {
+        let accepts_new = |sections| settings("", sections).service.map(|s| s.accept_new);
+        assert_eq!(accepts_new(""), Some(false));
+        assert_eq!(accepts_new("[LoadBalancer]"), Some(true));
+        assert_eq!(accepts_new("[LoadBalancer]\nenabled = false"), None);
+    }
+}

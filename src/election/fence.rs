@@ -46,3 +46,22 @@ pub fn clock() -> Duration {
     const CLOCK: ClockId = ClockId::Monotonic;
     Duration::try_from(clock_gettime(CLOCK)).unwrap_or(Duration::MAX)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gate_is_open_only_before_the_deadline() {
+        let fence = Fence::default();
+        let gate = fence.gate();
+        assert!(!gate.is_open());
+
+        fence.open_until(clock() + Duration::from_secs(3600));
+        assert!(gate.is_open());
+
+        fence.open_until(clock() + Duration::from_millis(10));
+        std::thread::sleep(Duration::from_millis(10));
+        assert!(!gate.is_open(), "it closes with no task running");
+    }
+}

@@ -135,21 +135,24 @@ impl Election {
 
     /// Renews the Lease for as long as that works, and says why it ended.
     async fn hold(&mut self) -> String {
-        let mut problem = "this process was paused, or the API server was slow".to_owned();
+        let mut problem = None;
         loop {
             sleep(self.flags.retry_period.min(self.fence.remaining())).await;
             let remaining = self.fence.remaining();
             if remaining.is_zero() {
                 let deadline = self.flags.renew_deadline;
+                let problem =
+                    problem.as_deref().unwrap_or("this process or the API server stalled");
                 return format!("the Lease was not renewed for {deadline:?}: {problem}");
             }
             match timeout(remaining, self.claim()).await {
-                Ok(Ok(Claim::Ours)) | Err(_) => {}
+                Ok(Ok(Claim::Ours)) => problem = None,
                 Ok(Ok(Claim::Theirs { holder, .. })) => return format!("{holder} holds the Lease"),
                 Ok(Err(failure)) => {
                     tracing::warn!("can't renew the Lease, and will retry: {failure}");
-                    problem = failure;
+                    problem = Some(failure);
                 }
+                Err(_) => {}
             }
         }
     }

@@ -13,7 +13,7 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family},
     registry::Registry,
 };
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tower::BoxError;
 
 use super::{
@@ -94,7 +94,9 @@ impl Channel {
     async fn attempt(&self, mut request: Request<Bytes>) -> Result<Reply, BoxError> {
         let mut token = None;
         if let Some(credentials) = &self.credentials {
-            let header = credentials.header().await?;
+            // Requests queue for a token, and in an outage each would wait for all before it.
+            let header = timeout(DEADLINE, credentials.header()).await;
+            let header = header.map_err(|_| Failure::Timeout(self.transport.host.clone()))??;
             request.headers_mut().insert(AUTHORIZATION, header.clone());
             token = Some((credentials, header));
         }
@@ -172,4 +174,86 @@ fn with_deadline(body: Body, deadline: Instant, host: String) -> UnsyncBoxBody<B
         }
     });
     StreamBody::new(frames).boxed_unsync()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        convert::Infallible,
+        sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    };
+
+    use futures::{future, stream};
+    use hyper::body::Frame;
+
+    use super::*;
+
+    /// A server that counts requests, never answers `/silent`, and never ends any other answer.
+    fn stalling_server() -> (Arc<Transport>, Arc<AtomicUsize>) {
+        let received = Arc::new(AtomicUsize::new(0));
+        let count = received.clone();
+        let server = tower::service_fn(move |request: Request<Body>| {
+            count.fetch_add(1, SeqCst);
+            async move {
+                if request.uri().path() == "/silent" {
+                    future::pending::<()>().await;
+                }
+                let body = StreamBody::new(stream::pending::<Result<Frame<Bytes>, Infallible>>());
+                Ok::<_, Infallible>(Response::new(body))
+            }
+        });
+        let transport = Transport {
+            connections: Client::new(server, "default"),
+            host: "api".to_owned(),
+            metrics: Metrics::default(),
+            denials: Denials::default(),
+        };
+        (Arc::new(transport), received)
+    }
+
+    fn request<B: From<Vec<u8>>>(method: Method, uri: &str) -> Request<B> {
+        Request::builder().method(method).uri(uri).body(Vec::new().into()).unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn every_call_but_a_watch_has_a_deadline() {
+        let client = Channel::client(stalling_server().0, None, Rate::UNLIMITED, WriteGate::open());
+        let get = |uri| timeout(2 * DEADLINE, client.request_text(request(Method::GET, uri)));
+        for uri in ["/silent", "/silent?watch=true", "/nodes", "/nodes?labelSelector=watch=true"] {
+            let error = get(uri).await.expect(uri).unwrap_err().to_string();
+            assert!(error.contains("api did not answer within 30s"), "{uri}: {error}");
+        }
+        assert!(get("/nodes?&watch=true").await.is_err(), "a watch goes on");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_that_queue_for_a_token_time_out_together() {
+        let (transport, _) = stalling_server();
+        let issuer = Channel::client(transport.clone(), None, Rate::UNLIMITED, WriteGate::open());
+        let credentials = Some(Arc::new(Credentials::of_service_account(issuer, "account")));
+        let client = Channel::client(transport, credentials, Rate::UNLIMITED, WriteGate::open());
+
+        let calls = future::join_all((0..64).map(|_| client.send(request(Method::GET, "/nodes"))));
+
+        assert!(timeout(2 * DEADLINE, calls).await.unwrap().iter().all(Result::is_err));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_that_waited_its_turn_is_dropped_if_the_gate_has_closed() {
+        let (transport, received) = stalling_server();
+        let leading = Arc::new(AtomicBool::new(true));
+        let flag = leading.clone();
+        let gate = WriteGate::new(move || flag.load(SeqCst));
+        let client = Channel::client(transport, None, Rate { per_second: 0.1, burst: 1 }, gate);
+        client.send(request(Method::PATCH, "/nodes/a")).await.unwrap();
+
+        let (waiting, ()) = tokio::join!(client.send(request(Method::PATCH, "/nodes/b")), async {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            leading.store(false, SeqCst);
+        });
+
+        assert!(waiting.unwrap_err().to_string().contains("not the leader"));
+        assert_eq!(received.load(SeqCst), 1);
+        client.send(request(Method::GET, "/nodes/b")).await.expect("reading is still allowed");
+    }
 }

@@ -25,6 +25,9 @@ pub use rate_limit::Rate;
 use crate::flags::KubernetesFlags;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A live watch gets a bookmark each minute. Without this, one whose server has vanished would
+/// hide new nodes for five.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// A way to one cluster. Making it sends no request.
 #[derive(Clone)]
@@ -66,6 +69,8 @@ impl Cluster {
         // Callers retry on their own terms. kube's retries would also slip past the write gate.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
+        config.read_timeout = Some(SILENCE_TIMEOUT);
+        config.reset_reader_on_write = true;
         // The API server names a field's manager after this, up to the slash.
         config.headers.push((USER_AGENT, HeaderValue::from_static(crate::USER_AGENT)));
         // kube neither trims a token file nor rereads it after a 401.
