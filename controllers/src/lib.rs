@@ -10,7 +10,11 @@
 //! [`run`] runs them and [`preview()`] says what they would do. No controller imports another.
 
 pub mod cluster;
+#[cfg(test)]
+mod fixtures;
+pub mod node;
 mod preview;
+mod route;
 pub mod runtime;
 pub mod service;
 pub mod settings;
@@ -54,6 +58,16 @@ pub async fn run(
         Context { cloud, nodes: Informer::default(), telemetry, reader: clients.watch.clone() };
     let mut tasks = JoinSet::new();
     tasks.spawn(context.nodes.clone().run(clients.watch.clone()));
+    node::count_states(&context);
+    if let Some(settings) = settings.node {
+        tasks.spawn(node::sync::run(context.clone(), clients.node.clone(), settings));
+    }
+    if let Some(settings) = settings.lifecycle {
+        tasks.spawn(node::lifecycle::run(context.clone(), clients.node.clone(), settings));
+    }
+    if let Some(settings) = settings.route {
+        tasks.spawn(route::run(context.clone(), clients.route.clone(), settings));
+    }
     // A task ends only by a bug. Going on without it would be a silent failure.
     if let Some(Err(error)) = tasks.join_next().await
         && let Ok(panic) = error.try_into_panic()

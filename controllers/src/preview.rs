@@ -47,6 +47,9 @@ pub async fn preview(
     settings: Settings,
 ) -> Result<Vec<Preview>, PreviewError> {
     let nodes = runtime::list::<Node>(&client).await?;
-    let mut previews = Vec::new();
+    let mut previews = crate::node::preview(&cloud, &settings, &nodes).await;
+    if let Some(settings) = &settings.route {
+        previews.extend(crate::route::preview(&cloud, settings, &nodes).await);
+    }
     Ok(previews)
 }

@@ -1,11 +1,17 @@
 //! Nova: servers, and what their statuses mean.
 
-use std::{collections::BTreeMap, fmt, net::IpAddr};
+use std::{fmt, iter, net::IpAddr};
 
-use serde::{Deserialize, Deserializer};
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
 
 use crate::{
-    Cloud, Error, ErrorKind, ProjectId, Result, ServerId, config::Service, transport::Api,
+    Cloud, Error, ErrorKind, ProjectId, Result, ServerId,
+    config::Service,
+    transport::Api,
+    wire::{if_valid, or_default},
 };
 
 /// The first microversion at which a server carries its flavor's name.
@@ -33,16 +39,19 @@ pub struct Server {
     pub zone: String,
     #[serde(default, deserialize_with = "or_default")]
     pub flavor: FlavorRef,
-    #[serde(rename = "accessIPv4", default, deserialize_with = "address_or_blank")]
+    #[serde(rename = "accessIPv4", default, deserialize_with = "if_valid")]
     pub access_ipv4: Option<IpAddr>,
-    #[serde(rename = "accessIPv6", default, deserialize_with = "address_or_blank")]
+    #[serde(rename = "accessIPv6", default, deserialize_with = "if_valid")]
     pub access_ipv6: Option<IpAddr>,
     #[serde(default, deserialize_with = "or_default")]
     pub metadata: ServerMetadata,
-    /// By network name. This is Nova's cache of Neutron, and lags it by seconds.
-    #[serde(default, deserialize_with = "or_default")]
-    pub addresses: BTreeMap<String, Vec<ServerAddress>>,
+    /// This is Nova's cache of Neutron, and lags it by seconds.
+    #[serde(rename = "addresses", default, deserialize_with = "in_order")]
+    pub networks: Networks,
 }
+
+/// Addresses by network name, in the order of the server's NICs.
+pub type Networks = Vec<(String, Vec<ServerAddress>)>;
 
 /// Nova's word for a server's state. Clouds add their own, so it is not an enum.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -59,7 +68,7 @@ pub enum Power {
     Unknown,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 pub struct FlavorRef {
     /// Any text that an administrator chose.
     pub id: Option<String>,
@@ -116,10 +125,10 @@ impl Nova {
         self.0.get("server_list", &["servers", "detail"]).list("servers").await
     }
 
-    /// The servers whose name starts with `prefix`, perhaps ignoring case.
-    pub async fn servers_with_prefix(&self, prefix: &str) -> Result<Vec<Server>> {
+    /// The servers named `host`, with or without a domain after it, and perhaps in another case.
+    pub async fn servers_with_host_name(&self, host: &str) -> Result<Vec<Server>> {
         let request = self.0.get("server_list", &["servers", "detail"]);
-        request.query("name", format_args!("^{}", regex::escape(prefix))).list("servers").await
+        request.query("name", format!(r"^{}(\..*)?$", regex::escape(host))).list("servers").await
     }
 
     /// The name of the flavor that `server` was made with, even if that is now deleted or private.
@@ -150,6 +159,11 @@ impl Nova {
 }
 
 impl Server {
+    /// In the order of the server's NICs.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.networks.iter().flat_map(|(_, addresses)| addresses).map(|entry| entry.address)
+    }
+
     pub fn power(&self) -> Power {
         match self.status.0.as_str() {
             "ACTIVE" => Power::Running,
@@ -165,16 +179,25 @@ impl fmt::Display for ServerStatus {
     }
 }
 
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
+/// A JSON object as a list, since a map would lose the order of its fields.
+fn in_order<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Networks, D::Error> {
+    struct InOrder;
+    impl<'de> Visitor<'de> for InOrder {
+        type Value = Networks;
 
-fn address_or_blank<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<IpAddr>, D::Error> {
-    Ok(or_default::<D, String>(deserializer)?.parse().ok())
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("addresses by network")
+        }
+
+        fn visit_unit<E>(self) -> Result<Networks, E> {
+            Ok(Vec::new())
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Networks, A::Error> {
+            iter::from_fn(|| map.next_entry().transpose()).collect()
+        }
+    }
+    deserializer.deserialize_any(InOrder)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Kubernetes objects, reduced to the fields that the controllers read.
 
 mod node;
+mod provider_id;
 mod service;
 mod wire;
 
@@ -10,7 +11,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-pub use self::{node::*, service::*, wire::Wire};
+pub use self::{node::*, provider_id::*, service::*, wire::Wire};
 
 /// A kind of object that an informer keeps.
 pub trait Object: Clone + PartialEq + Send + Sync + 'static {

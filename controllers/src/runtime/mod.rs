@@ -5,6 +5,7 @@ mod batcher;
 mod events;
 mod informer;
 mod queue;
+mod reminders;
 mod writer;
 
 use openstack_client::Cloud;
@@ -15,6 +16,7 @@ pub use self::{
     events::{Event, Recorder},
     informer::{Change, Informer, list},
     queue::WorkQueue,
+    reminders::Reminders,
     writer::{KubeError, Writer},
 };
 use crate::{Telemetry, cluster::Node};

@@ -3,16 +3,17 @@
 use std::{net::IpAddr, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Neutron, list_any};
 use crate::{
-    Error, ErrorKind, NetworkId, PortId, Result, SecurityGroupId, ServerId, SubnetId,
+    Error, ErrorKind, NetworkId, PortId, Result, RouterId, SecurityGroupId, ServerId, SubnetId,
     wire::or_default,
 };
 
-const CONTENTION: ExponentialBuilder = ExponentialBuilder::new()
+pub(super) const CONTENTION: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(50))
     .with_max_times(6)
     .with_jitter();
@@ -34,9 +35,25 @@ pub struct Port {
     pub security_groups: Vec<SecurityGroupId>,
     /// None where Neutron lacks the port-security extension, and so secures every port.
     pub port_security_enabled: Option<bool>,
-    #[serde(default, deserialize_with = "or_default")]
-    pub allowed_address_pairs: Vec<AddressPair>,
+    pub mac_address: Option<String>,
+    /// None where Neutron lacks the allowed-address-pairs extension.
+    pub allowed_address_pairs: Option<Vec<AddressPair>>,
+    /// Set on the parent port of a trunk.
+    pub trunk_details: Option<Trunk>,
+    /// In a format that sorts by time.
+    pub created_at: Option<String>,
     pub revision_number: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct Trunk {
+    #[serde(default, deserialize_with = "or_default")]
+    sub_ports: Vec<Subport>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+struct Subport {
+    port_id: PortId,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -74,11 +91,43 @@ impl Port {
     pub fn has_address(&self, address: IpAddr) -> bool {
         self.fixed_ips.iter().any(|fixed| fixed.ip_address == address)
     }
+
+    pub fn subports(&self) -> impl Iterator<Item = &PortId> {
+        self.trunk_details.iter().flat_map(|trunk| &trunk.sub_ports).map(|subport| &subport.port_id)
+    }
+
+    pub fn is_subport(&self) -> bool {
+        self.device_owner == "trunk:subport"
+    }
+
+    pub fn takes_address_pairs(&self) -> bool {
+        self.is_secured() && self.allowed_address_pairs.is_some()
+    }
+
+    /// Whether the port has an address pair for exactly `range`.
+    pub fn allows(&self, range: IpNet) -> bool {
+        self.allowed_address_pairs.iter().flatten().any(|pair| self.own_range(pair) == Some(range))
+    }
+
+    /// A pair with another MAC address does nothing for the port's own traffic.
+    fn own_range(&self, pair: &AddressPair) -> Option<IpNet> {
+        let macs = pair.mac_address.as_ref().zip(self.mac_address.as_ref());
+        let is_own = macs.is_none_or(|(pair, port)| pair.eq_ignore_ascii_case(port));
+        pair.ip_address.parse().ok().filter(|_| is_own)
+    }
 }
 
 impl Neutron {
     pub async fn port(&self, id: &PortId) -> Result<Option<Port>> {
         self.api.get("port_get", &["ports", id.as_str()]).find("port").await
+    }
+
+    pub async fn ports(&self, ids: &[PortId]) -> Result<Vec<Port>> {
+        list_any(|| self.api.get("port_list", &["ports"]), "ports", "id", ids).await
+    }
+
+    pub async fn ports_of_router(&self, router: &RouterId) -> Result<Vec<Port>> {
+        self.api.get("port_list", &["ports"]).query("device_id", router).list("ports").await
     }
 
     pub async fn ports_of_servers(&self, servers: &[ServerId]) -> Result<Vec<Port>> {
@@ -107,6 +156,26 @@ impl Neutron {
             let added = add.iter().filter(|group| !port.security_groups.contains(group));
             let groups: Vec<_> = kept.chain(added).cloned().collect();
             (groups != port.security_groups).then(|| json!({ "security_groups": groups }))
+        })
+        .await
+    }
+
+    /// Adds and removes address pairs, and keeps all others. A port that is gone needs neither.
+    pub async fn change_address_pairs(
+        &self,
+        port: &Port,
+        add: &[IpNet],
+        remove: &[IpNet],
+    ) -> Result<()> {
+        self.update_port(port, |port| {
+            let present = port.allowed_address_pairs.as_deref().unwrap_or_default();
+            let stays = |pair: &&AddressPair| {
+                port.own_range(pair).is_none_or(|range| !remove.contains(&range))
+            };
+            let added = (add.iter().filter(|range| !port.allows(**range)))
+                .map(|range| AddressPair { ip_address: range.to_string(), mac_address: None });
+            let pairs: Vec<_> = present.iter().filter(stays).cloned().chain(added).collect();
+            (pairs != present).then(|| json!({ "allowed_address_pairs": pairs }))
         })
         .await
     }

@@ -1,14 +1,35 @@
-//! Routers.
+//! Routers and their routes.
 
-use serde::Deserialize;
+use std::{collections::BTreeSet, fmt, net::IpAddr};
 
-use super::{Neutron, Port};
-use crate::{NetworkId, Result, RouterId, SubnetId};
+use backon::Retryable;
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Neutron, Port, port::CONTENTION};
+use crate::{ErrorKind, NetworkId, Result, RouterId, SubnetId, wire::or_default};
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct Router {
     pub id: RouterId,
     pub external_gateway_info: Option<Gateway>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub routes: Vec<Route>,
+    pub revision_number: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Route {
+    pub destination: IpNet,
+    #[serde(rename = "nexthop")]
+    pub next_hop: IpAddr,
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} via {}", self.destination, self.next_hop)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -19,6 +40,45 @@ pub struct Gateway {
 impl Neutron {
     pub async fn router(&self, id: &RouterId) -> Result<Option<Router>> {
         self.api.get("router_get", &["routers", id.as_str()]).find("router").await
+    }
+
+    /// Adds all of `routes` or none, and returns the router as it then is.
+    pub async fn add_routes(&self, router: &Router, routes: &[Route]) -> Result<Router> {
+        self.change_routes(router, "add_extraroutes", routes, |all| all.extend(routes)).await
+    }
+
+    pub async fn remove_routes(&self, router: &Router, routes: &[Route]) -> Result<Router> {
+        let remove =
+            |all: &mut BTreeSet<Route>| routes.iter().for_each(|route| _ = all.remove(route));
+        self.change_routes(router, "remove_extraroutes", routes, remove).await
+    }
+
+    /// Has Neutron do `action` where it can. Elsewhere `edit` does the same to the whole list,
+    /// which is written back only if nobody else has changed it meanwhile.
+    async fn change_routes(
+        &self,
+        seen: &Router,
+        action: &str,
+        routes: &[Route],
+        edit: impl Fn(&mut BTreeSet<Route>),
+    ) -> Result<Router> {
+        let id = seen.id.as_str();
+        if self.has_extension("extraroute-atomic").await? {
+            let request = self.api.put("router_update", &["routers", id, action]);
+            return request.json(&json!({"router": {"routes": routes}})).fetch("router").await;
+        }
+        let rewrite = || async {
+            let router: Router =
+                self.api.get("router_get", &["routers", id]).fetch("router").await?;
+            let mut all = router.routes.into_iter().collect();
+            edit(&mut all);
+            let mut request = self.api.put("router_update", &["routers", id]);
+            if let Some(revision) = router.revision_number {
+                request = request.if_revision(revision);
+            }
+            request.json(&json!({"router": {"routes": all}})).fetch("router").await
+        };
+        rewrite.retry(CONTENTION).when(|error| error.kind() == ErrorKind::PreconditionFailed).await
     }
 
     /// The external network that a router joins `subnet` to.

@@ -1,0 +1,79 @@
+//! A Node's `spec.providerID`.
+
+use std::fmt;
+
+use openstack_client::ServerId;
+
+/// `openstack:///<server>`, or `openstack://<region>/<server>`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ProviderId {
+    pub region: Option<String>,
+    pub server: ServerId,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NotAServer {
+    /// Another provider's scheme, such as `rke2://`.
+    Foreign,
+    Malformed,
+}
+
+impl std::str::FromStr for ProviderId {
+    type Err = NotAServer;
+
+    fn from_str(text: &str) -> Result<Self, NotAServer> {
+        let rest = match text.split_once("://") {
+            Some(("openstack", rest)) => rest,
+            Some(_) => return Err(NotAServer::Foreign),
+            // Old kubelets wrote no scheme.
+            None => text,
+        };
+        let (region, server) = rest.split_once('/').ok_or(NotAServer::Malformed)?;
+        Ok(Self {
+            region: (!region.is_empty()).then(|| region.to_owned()),
+            server: server.parse().map_err(|_| NotAServer::Malformed)?,
+        })
+    }
+}
+
+impl fmt::Display for ProviderId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "openstack://{}/{}", self.region.as_deref().unwrap_or_default(), self.server)
+    }
+}
+
+impl super::Node {
+    /// The server that its provider ID names, in whichever region.
+    pub fn server_id(&self) -> Option<ServerId> {
+        Some(self.provider_id.as_ref()?.parse::<ProviderId>().ok()?.server)
+    }
+
+    /// Whether its provider ID has another provider's scheme.
+    pub fn is_foreign(&self) -> bool {
+        let foreign = |id: &String| id.parse::<ProviderId>() == Err(NotAServer::Foreign);
+        self.provider_id.as_ref().is_some_and(foreign)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_is_read() {
+        for (text, expected) in [
+            ("openstack:///a-1", Ok("openstack:///a-1")),
+            ("openstack://RegionOne/a-1", Ok("openstack://RegionOne/a-1")),
+            ("/a-1", Ok("openstack:///a-1")),
+            ("rke2://a-1", Err(NotAServer::Foreign)),
+            ("aws:///zone/a-1", Err(NotAServer::Foreign)),
+            ("openstack://a-1", Err(NotAServer::Malformed)),
+            ("openstack:///", Err(NotAServer::Malformed)),
+            ("openstack:///a/../b", Err(NotAServer::Malformed)),
+            ("a-1", Err(NotAServer::Malformed)),
+        ] {
+            let read = text.parse::<ProviderId>().map(|id| id.to_string());
+            assert_eq!(read, expected.map(str::to_owned), "{text}");
+        }
+    }
+}

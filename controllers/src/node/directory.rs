@@ -1,0 +1,197 @@
+//! Finds nodes' servers: one by one when few are wanted, and in the project's list when many are.
+//!
+//! Nova ignores a filter by ID from anyone but an administrator, so there is nothing in between.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use futures::{StreamExt, stream};
+use openstack_client::{
+    Cloud, Error, ServerId,
+    compute::{Nova, Server},
+};
+use parking_lot::Mutex;
+
+use super::identity::{Clues, Identity, short};
+use crate::cluster::Node;
+
+/// Nova's default page size.
+const PAGE: usize = 1000;
+/// A page costs Nova about as much as this many single reads.
+const READS_PER_PAGE: usize = 5;
+const READS_AT_ONCE: usize = 8;
+/// After this many failed reads, the rest of a batch isn't tried. A cell that is down would
+/// otherwise cost a request for each of its servers in every pass.
+const MAX_FAILURES: usize = 4;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Unmatched {
+    /// Nova's own answer to a request for this one server.
+    #[error("Nova has no server {0} in this project; check the provider ID and the credential")]
+    Missing(ServerId),
+    #[error(
+        "no server in this project has the name {0:?} or the node's system UUID; \
+         name the node after its server, or give the kubelet --provider-id"
+    )]
+    NoSuchName(String),
+    #[error(
+        "{count} servers match the name {name:?}, and none has the node's system UUID; \
+         rename all but one, or give the kubelet --provider-id"
+    )]
+    Ambiguous { name: String, count: usize },
+    #[error(transparent)]
+    Cloud(#[from] Error),
+}
+
+pub(super) struct Directory {
+    nova: Nova,
+    /// As of the last listing.
+    project_size: AtomicUsize,
+}
+
+/// What one call of [`Directory::find`] knows.
+struct Search<'a> {
+    nova: &'a Nova,
+    listing: Option<Listing<'a>>,
+    /// The servers and the names that nodes of the cluster have.
+    linked: HashSet<ServerId>,
+    node_names: HashSet<&'a str>,
+    failures: Mutex<Vec<Error>>,
+}
+
+struct Listing<'a> {
+    by_id: HashMap<&'a ServerId, &'a Server>,
+    by_short_name: HashMap<String, Vec<&'a Server>>,
+}
+
+impl Directory {
+    pub fn new(cloud: &Cloud) -> Self {
+        Self { nova: cloud.compute(), project_size: AtomicUsize::new(0) }
+    }
+
+    /// A result for each of `wanted`, in order. `cluster` is every node.
+    pub async fn find(
+        &self,
+        wanted: &[Identity],
+        cluster: &[Arc<Node>],
+    ) -> Vec<Result<Server, Unmatched>> {
+        let pages = self.project_size.load(Relaxed) / PAGE + 1;
+        let mut servers = None;
+        if wanted.len() >= pages * READS_PER_PAGE {
+            match self.list().await {
+                Ok(listed) => servers = Some(listed),
+                Err(error) => return vec![Err(error.into()); wanted.len()],
+            }
+        }
+        let guesses = wanted.iter().any(|identity| matches!(identity, Identity::Clues(_)));
+        let cluster = if guesses { cluster } else { &[] };
+        let search = Search {
+            nova: &self.nova,
+            listing: servers.as_deref().map(Listing::new),
+            linked: cluster.iter().filter_map(|node| node.server_id()).collect(),
+            node_names: cluster.iter().map(|node| node.name()).collect(),
+            failures: Mutex::default(),
+        };
+
+        // In a random order, so that servers which always fail can't always crowd others out.
+        let mut order: Vec<_> = (0..wanted.len()).collect();
+        fastrand::shuffle(&mut order);
+        let search = &search;
+        let lookups =
+            stream::iter(order).map(|at| async move { (at, search.find(&wanted[at]).await) });
+        let mut found: Vec<_> = lookups.buffer_unordered(READS_AT_ONCE).collect().await;
+        found.sort_unstable_by_key(|(at, _)| *at);
+        found.into_iter().map(|(_, server)| server).collect()
+    }
+
+    /// Whether Nova shows any of `servers`. The likeliest should come first.
+    pub async fn shows_any(&self, servers: &[ServerId]) -> Result<bool, Error> {
+        let (first, rest) = servers.split_at(servers.len().min(READS_PER_PAGE));
+        let mut outcome = Ok(false);
+        for id in first {
+            match self.nova.server(id).await {
+                Ok(Some(_)) => return Ok(true),
+                Ok(None) => {}
+                Err(error) => outcome = Err(error),
+            }
+        }
+        let rest: HashSet<_> = rest.iter().collect();
+        if !rest.is_empty() && self.list().await?.iter().any(|server| rest.contains(&server.id)) {
+            return Ok(true);
+        }
+        outcome
+    }
+
+    async fn list(&self) -> Result<Vec<Server>, Error> {
+        let servers = self.nova.servers().await?;
+        self.project_size.store(servers.len(), Relaxed);
+        Ok(servers)
+    }
+}
+
+impl<'a> Listing<'a> {
+    fn new(servers: &'a [Server]) -> Self {
+        let mut by_short_name = HashMap::<_, Vec<_>>::new();
+        for server in servers {
+            by_short_name.entry(short(&server.name).to_lowercase()).or_default().push(server);
+        }
+        Self { by_id: servers.iter().map(|server| (&server.id, server)).collect(), by_short_name }
+    }
+
+    fn named_like(&self, name: &str) -> &[&'a Server] {
+        self.by_short_name.get(&short(name).to_lowercase()).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Search<'_> {
+    async fn find(&self, identity: &Identity) -> Result<Server, Unmatched> {
+        match identity {
+            Identity::Server(id) => self.by_id(id).await?.ok_or(Unmatched::Missing(id.clone())),
+            Identity::Clues(clues) => self.by_clues(clues).await,
+        }
+    }
+
+    fn listed(&self, id: &ServerId) -> Option<&Server> {
+        self.listing.as_ref()?.by_id.get(id).copied()
+    }
+
+    /// A list leaves out unreachable cells, so only Nova's answer about one server means "none".
+    async fn by_id(&self, id: &ServerId) -> Result<Option<Server>, Error> {
+        if let Some(server) = self.listed(id) {
+            return Ok(Some(server.clone()));
+        }
+        if let Some(error) = self.failures.lock().get(MAX_FAILURES - 1) {
+            return Err(error.clone());
+        }
+        self.nova.server(id).await.inspect_err(|error| self.failures.lock().push(error.clone()))
+    }
+
+    async fn by_clues(&self, clues: &Clues) -> Result<Server, Unmatched> {
+        let listed = self.listing.as_ref().map(|listing| listing.named_like(&clues.name));
+        if let Some(uuid) = &clues.system_uuid {
+            // Bare metal has UUIDs of its own, and a request for each would undo the listing.
+            let namesake = listed.and_then(|servers| clues.namesake(servers).ok());
+            if let Some(server) = self.listed(uuid).or(namesake) {
+                return Ok(server.clone());
+            }
+            if let Some(server) = self.by_id(uuid).await? {
+                return Ok(server);
+            }
+        }
+        let is_anothers = |server: &Server| {
+            self.linked.contains(&server.id) || self.node_names.contains(server.name.as_str())
+        };
+        match listed {
+            Some(servers) => clues.choose(servers, is_anothers).cloned(),
+            None => {
+                let servers = self.nova.servers_with_host_name(short(&clues.name)).await?;
+                clues.choose(&Vec::from_iter(&servers), is_anothers).cloned()
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What a Node says about which server it is, and the choice among servers that could be it.
+
+use openstack_client::{ServerId, compute::Server};
+
+use super::Unmatched;
+use crate::cluster::{Node, NotAServer, ProviderId, UNINITIALIZED_TAINT};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Identity {
+    /// From the provider ID.
+    Server(ServerId),
+    Clues(Clues),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Clues {
+    pub name: String,
+    /// Nova gives a virtual machine its server's ID as its SMBIOS UUID.
+    pub system_uuid: Option<ServerId>,
+    /// Only a node that awaits initialization has declared itself to be in this cloud. Any other
+    /// may be a machine elsewhere, whose name happens to be close to a server's.
+    pub short_name_will_do: bool,
+}
+
+/// A node whose provider ID is not for this controller to look up.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Unserved {
+    #[error("the node belongs to another provider")]
+    Foreign,
+    #[error("the provider ID is in region {0:?}, which is not [Global] region")]
+    OtherRegion(String),
+    #[error(
+        "the provider ID {0:?} is not openstack:///<server ID>; \
+         correct the kubelet's --provider-id and register the node again"
+    )]
+    Malformed(String),
+}
+
+impl Identity {
+    pub fn of(node: &Node, our_region: Option<&str>) -> Result<Self, Unserved> {
+        let Some(text) = &node.provider_id else {
+            return Ok(Self::Clues(Clues {
+                name: node.name().to_owned(),
+                system_uuid: node
+                    .system_uuid
+                    .as_ref()
+                    .and_then(|id| id.to_lowercase().parse().ok()),
+                short_name_will_do: node.has_taint(UNINITIALIZED_TAINT),
+            }));
+        };
+        match text.parse() {
+            Ok(ProviderId { region: Some(region), .. }) if Some(&*region) != our_region => {
+                Err(Unserved::OtherRegion(region))
+            }
+            Ok(ProviderId { server, .. }) => Ok(Self::Server(server)),
+            Err(NotAServer::Foreign) => Err(Unserved::Foreign),
+            Err(NotAServer::Malformed) => Err(Unserved::Malformed(text.clone())),
+        }
+    }
+
+    /// Whether a server that was found for this identity is still the server of `node`.
+    pub fn still_fits(&self, node: &Node, server: &ServerId) -> bool {
+        match (self, node.server_id()) {
+            (Self::Server(id), linked) => linked.as_ref() == Some(id),
+            (Self::Clues(_), Some(linked)) => linked == *server,
+            (Self::Clues(_), None) => node.provider_id.is_none(),
+        }
+    }
+}
+
+/// A name up to its first dot.
+pub(super) fn short(name: &str) -> &str {
+    name.split('.').next().unwrap_or(name)
+}
+
+impl Clues {
+    /// The one server that has exactly the node's name.
+    pub fn namesake<'a>(&self, servers: &[&'a Server]) -> Result<&'a Server, Unmatched> {
+        self.only(servers.iter().copied().filter(|server| server.name == self.name))
+    }
+
+    /// The namesake, or else the one server whose name differs only by case or by a domain that
+    /// one of the two lacks. Such a guess never takes a server that `is_anothers`.
+    pub fn choose<'a>(
+        &self,
+        servers: &[&'a Server],
+        is_anothers: impl Fn(&Server) -> bool,
+    ) -> Result<&'a Server, Unmatched> {
+        match self.namesake(servers) {
+            Err(Unmatched::NoSuchName(_)) if self.short_name_will_do => {
+                let close = |server: &&Server| {
+                    let (ours, theirs) = (self.name.as_str(), server.name.as_str());
+                    [(ours, theirs), (short(ours), theirs), (ours, short(theirs))]
+                        .iter()
+                        .any(|(a, b)| a.eq_ignore_ascii_case(b))
+                };
+                self.only(servers.iter().copied().filter(close).filter(|s| !is_anothers(s)))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn only<'a>(&self, servers: impl Iterator<Item = &'a Server>) -> Result<&'a Server, Unmatched> {
+        match servers.collect::<Vec<_>>()[..] {
+            [] => Err(Unmatched::NoSuchName(self.name.clone())),
+            [server] => Ok(server),
+            ref several => {
+                Err(Unmatched::Ambiguous { name: self.name.clone(), count: several.len() })
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{node, parse};
+
+    fn choose(node: &str, names: &[&str], short_name_will_do: bool) -> Option<String> {
+        let servers: Vec<Server> =
+            names.iter().map(|name| parse(json!({"id": "a", "name": name}))).collect();
+        let clues = Clues { name: node.into(), system_uuid: None, short_name_will_do };
+        let chosen = clues.choose(&Vec::from_iter(&servers), |server| server.name == "taken");
+        chosen.ok().map(|server| server.name.clone())
+    }
+
+    #[test]
+    fn a_name_matches_exactly_or_by_an_unambiguous_short_name() {
+        for (node, servers, expected) in [
+            ("node-1", &["node-10", "node-1"][..], Some("node-1")),
+            ("a.b", &["axb", "a", "a.b"], Some("a.b")),
+            ("worker.novalocal", &["worker", "worker-2"], Some("worker")),
+            ("worker", &["worker.example.org"], Some("worker.example.org")),
+            ("worker", &["Worker"], Some("Worker")),
+            ("worker", &["worker", "worker"], None),
+            ("worker", &["worker.a", "worker.b"], None),
+            ("worker.a", &["worker.b"], None),
+            ("taken.novalocal", &["taken"], None),
+            ("taken", &["taken"], Some("taken")),
+        ] {
+            assert_eq!(choose(node, servers, true).as_deref(), expected, "{node} in {servers:?}");
+        }
+    }
+
+    #[test]
+    fn a_node_that_never_asked_for_initialization_needs_the_exact_name() {
+        assert_eq!(choose("worker.example.org", &["worker"], false), None);
+    }
+
+    #[test]
+    fn another_regions_server_is_not_looked_up() {
+        let node = Node { provider_id: Some("openstack://two/a".into()), ..node("n") };
+        assert_eq!(Identity::of(&node, Some("two")), Ok(Identity::Server("a".parse().unwrap())));
+        for region in [Some("one"), None] {
+            assert_eq!(Identity::of(&node, region), Err(Unserved::OtherRegion("two".into())));
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! From a node and the state of its server to taints, or to the node's deletion.
+
+use std::{fmt, time::Duration};
+
+use k8s_openapi::api::core::v1::Taint;
+use openstack_client::{ProjectId, ServerId};
+
+use crate::{
+    cluster::{ConditionStatus, Node},
+    node::{PROJECT_ANNOTATION, REGION_LABEL, SHUTDOWN_TAINT, sync::label_value},
+    settings::LifecycleSettings,
+};
+
+pub(super) const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
+/// Kubernetes acts on the key alone, so the value can tell our taint from an operator's.
+const OUR_VALUE: &str = "openstack-server-shut-down";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum ServerState {
+    /// Running, in between states, or unknown to us for any reason.
+    MayBeUp,
+    /// `settled_for` is `None` while Nova is doing something to it, such as starting it.
+    ShutDown {
+        settled_for: Option<Duration>,
+    },
+    Missing(Missing),
+}
+
+/// Nova's own "not found", to a request for the server of the node's provider ID.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Missing {
+    pub server: ServerId,
+    /// Whether the check before this one got the same answer.
+    pub twice: bool,
+    /// Where we asked.
+    pub project: ProjectId,
+    pub region: Option<String>,
+    /// Whether Nova shows the server of another node.
+    pub others_in_view: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Plan {
+    Nothing,
+    Retaint(Vec<TaintChange>),
+    Delete(ServerId),
+    /// The server seems to be gone, and the node stays all the same.
+    Withhold(ServerId, Doubt),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum TaintChange {
+    Add(OurTaint),
+    Remove(OurTaint),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum OurTaint {
+    Shutdown,
+    OutOfService,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Doubt {
+    #[error("[Node] delete-missing is false")]
+    TurnedOff,
+    #[error("the server was in project {seen}, and the credential is for {asked}")]
+    OtherProject { seen: String, asked: ProjectId },
+    #[error("the node is labelled with region {0:?}, which is not [Global] region")]
+    OtherRegion(String),
+    #[error(
+        "Nova shows no other node's server either, so the credential may be for another project"
+    )]
+    NoEvidence,
+}
+
+pub(super) fn plan(node: &Node, server: &ServerState, settings: &LifecycleSettings) -> Plan {
+    if node.ready == ConditionStatus::True {
+        return recovery(node);
+    }
+    match server {
+        ServerState::MayBeUp => Plan::Nothing,
+        ServerState::ShutDown { settled_for } => {
+            // This taint releases volumes by force, so it never rests on a match by name.
+            let out_of_service = node.provider_id.is_some()
+                && settled_for
+                    .zip(settings.out_of_service_after)
+                    .is_some_and(|(is, due)| is >= due);
+            let wanted = [OurTaint::Shutdown]
+                .into_iter()
+                .chain(out_of_service.then_some(OurTaint::OutOfService));
+            retaint(wanted.filter(|taint| !node.has_taint(taint.key())).map(TaintChange::Add))
+        }
+        ServerState::Missing(missing) if !missing.twice || node.meta.deleting => Plan::Nothing,
+        ServerState::Missing(missing) => match doubt(node, missing, settings) {
+            Some(doubt) => Plan::Withhold(missing.server.clone(), doubt),
+            None => Plan::Delete(missing.server.clone()),
+        },
+    }
+}
+
+/// What a Ready node needs, whatever the cloud says.
+pub(super) fn recovery(node: &Node) -> Plan {
+    let present = |ours: &OurTaint| node.taints.iter().any(|taint| ours.is(taint));
+    let ours = [OurTaint::Shutdown, OurTaint::OutOfService].into_iter().filter(present);
+    retaint(ours.filter(|_| node.ready == ConditionStatus::True).map(TaintChange::Remove))
+}
+
+/// Nova answers "not found" for another project's or another region's server too.
+fn doubt(node: &Node, missing: &Missing, settings: &LifecycleSettings) -> Option<Doubt> {
+    if !settings.delete_missing {
+        return Some(Doubt::TurnedOff);
+    }
+    if let (Some(label), Some(region)) = (node.labels.get(REGION_LABEL), &missing.region)
+        && *label != label_value(region)
+    {
+        return Some(Doubt::OtherRegion(label.clone()));
+    }
+    match node.meta.annotation(PROJECT_ANNOTATION) {
+        Some(seen) if seen == missing.project.as_str() => None,
+        Some(seen) => {
+            Some(Doubt::OtherProject { seen: seen.into(), asked: missing.project.clone() })
+        }
+        None => (!missing.others_in_view).then_some(Doubt::NoEvidence),
+    }
+}
+
+fn retaint(changes: impl Iterator<Item = TaintChange>) -> Plan {
+    let changes: Vec<_> = changes.collect();
+    if changes.is_empty() { Plan::Nothing } else { Plan::Retaint(changes) }
+}
+
+impl OurTaint {
+    fn key(self) -> &'static str {
+        match self {
+            Self::Shutdown => SHUTDOWN_TAINT,
+            Self::OutOfService => OUT_OF_SERVICE_TAINT,
+        }
+    }
+
+    fn is(self, taint: &Taint) -> bool {
+        taint.key == self.key()
+            && (self == Self::Shutdown || taint.value.as_deref() == Some(OUR_VALUE))
+    }
+
+    fn build(self) -> Taint {
+        let (value, effect) = match self {
+            Self::Shutdown => (None, "NoSchedule"),
+            Self::OutOfService => (Some(OUR_VALUE.to_owned()), "NoExecute"),
+        };
+        Taint { key: self.key().to_owned(), value, effect: effect.to_owned(), time_added: None }
+    }
+}
+
+/// The node's taints after `changes`.
+pub(super) fn taints_after(node: &Node, changes: &[TaintChange]) -> Vec<Taint> {
+    let mut taints = node.taints.clone();
+    for change in changes {
+        match change {
+            TaintChange::Add(ours) => taints.push(ours.build()),
+            TaintChange::Remove(ours) => taints.retain(|taint| !ours.is(taint)),
+        }
+    }
+    taints
+}
+
+impl fmt::Display for TaintChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Add(taint) => write!(f, "add taint {}, as the server is shut down", taint.key()),
+            Self::Remove(taint) => write!(f, "remove taint {}, as the node is Ready", taint.key()),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Taint;
+
+use super::plan::{
+    Doubt, Missing, OUT_OF_SERVICE_TAINT, OurTaint, Plan, ServerState, TaintChange, plan,
+    taints_after,
+};
+use crate::{
+    cluster::{ConditionStatus, Node},
+    fixtures::{node, taint},
+    node::{PROJECT_ANNOTATION, REGION_LABEL, SHUTDOWN_TAINT},
+    settings::LifecycleSettings,
+};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const SETTINGS: LifecycleSettings = LifecycleSettings {
+    monitor_period: Duration::from_secs(5),
+    delete_missing: true,
+    out_of_service_after: Some(MINUTE),
+};
+
+fn silent_node() -> Node {
+    Node { provider_id: Some("openstack:///server".into()), ..node("n") }
+}
+
+fn missing() -> Missing {
+    Missing {
+        server: "server".parse().unwrap(),
+        twice: true,
+        project: "ours".parse().unwrap(),
+        region: Some("one".into()),
+        others_in_view: true,
+    }
+}
+
+fn shut_down(settled_for: Option<Duration>) -> ServerState {
+    ServerState::ShutDown { settled_for }
+}
+
+fn retainted(node: Node, server: &ServerState, settings: &LifecycleSettings) -> Node {
+    match plan(&node, server, settings) {
+        Plan::Retaint(changes) => Node { taints: taints_after(&node, &changes), ..node },
+        Plan::Nothing => node,
+        other => panic!("{other:?}"),
+    }
+}
+
+fn keys(node: &Node) -> Vec<&str> {
+    node.taints.iter().map(|taint| taint.key.as_str()).collect()
+}
+
+/// Every combination of what the guard looks at.
+#[test]
+fn a_node_is_deleted_exactly_when_nothing_is_in_doubt() {
+    let mut deletions = 0;
+    for flags in 0..16 {
+        let [ready, twice, others_in_view, delete_missing] =
+            [1, 2, 4, 8].map(|bit| flags & bit != 0);
+        for project in [None, Some("ours"), Some("theirs")] {
+            for region in [None, Some("one"), Some("two")] {
+                let mut node = silent_node();
+                node.ready = if ready { ConditionStatus::True } else { ConditionStatus::Unknown };
+                node.meta
+                    .annotations
+                    .extend(project.map(|id| (PROJECT_ANNOTATION.into(), id.into())));
+                node.labels.extend(region.map(|name| (REGION_LABEL.into(), name.into())));
+                let server = ServerState::Missing(Missing { twice, others_in_view, ..missing() });
+                let plan = plan(&node, &server, &LifecycleSettings { delete_missing, ..SETTINGS });
+
+                let right_project = project.map_or(others_in_view, |id| id == "ours");
+                let proven =
+                    !ready && twice && delete_missing && right_project && region != Some("two");
+                assert_eq!(matches!(plan, Plan::Delete(_)), proven, "{node:?} {server:?}");
+                deletions += usize::from(proven);
+            }
+        }
+    }
+    assert_eq!(deletions, 6);
+}
+
+#[test]
+fn a_kept_node_has_a_reason() {
+    let server = ServerState::Missing(Missing { others_in_view: false, ..missing() });
+    let expected = Plan::Withhold(missing().server, Doubt::NoEvidence);
+    assert_eq!(plan(&silent_node(), &server, &SETTINGS), expected);
+}
+
+#[test]
+fn out_of_service_needs_the_setting_the_time_an_idle_server_and_a_provider_id() {
+    let off = LifecycleSettings { out_of_service_after: None, ..SETTINGS };
+    for (node, settled_for, settings) in [
+        (silent_node(), Some(MINUTE / 2), &SETTINGS),
+        (silent_node(), None, &SETTINGS),
+        (silent_node(), Some(Duration::MAX), &off),
+        (node("matched-by-name"), Some(MINUTE), &SETTINGS),
+    ] {
+        let only_shutdown = Plan::Retaint(vec![TaintChange::Add(OurTaint::Shutdown)]);
+        assert_eq!(plan(&node, &shut_down(settled_for), settings), only_shutdown);
+    }
+}
+
+#[test]
+fn both_taints_stay_until_the_node_is_ready() {
+    let node = Node { taints: vec![taint("theirs")], ..silent_node() };
+    let node = retainted(node, &shut_down(Some(MINUTE)), &SETTINGS);
+    assert_eq!(keys(&node), ["theirs", SHUTDOWN_TAINT, OUT_OF_SERVICE_TAINT]);
+    for server in [shut_down(Some(MINUTE)), ServerState::MayBeUp] {
+        assert_eq!(plan(&node, &server, &SETTINGS), Plan::Nothing);
+    }
+    let ready = Node { ready: ConditionStatus::True, ..node };
+    assert_eq!(keys(&retainted(ready, &shut_down(Some(MINUTE)), &SETTINGS)), ["theirs"]);
+}
+
+#[test]
+fn an_operators_out_of_service_taint_is_neither_doubled_nor_removed() {
+    let theirs = Taint { value: Some("nodeshutdown".into()), ..taint(OUT_OF_SERVICE_TAINT) };
+    let node = Node { taints: vec![theirs.clone()], ..silent_node() };
+    let node = retainted(node, &shut_down(Some(MINUTE)), &SETTINGS);
+    assert_eq!(keys(&node), [OUT_OF_SERVICE_TAINT, SHUTDOWN_TAINT]);
+    let ready = Node { ready: ConditionStatus::True, ..node };
+    assert_eq!(retainted(ready, &ServerState::MayBeUp, &SETTINGS).taints, [theirs]);
+}

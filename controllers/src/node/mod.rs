@@ -1,0 +1,102 @@
+//! The two node controllers.
+//!
+//! ```text
+//!  new Node ─────┐
+//!  every 5 min ──┴─▶ sync ───────┬─▶ directory ─▶ Nova      provider ID, labels, addresses
+//!  not Ready ──────▶ lifecycle ──┘   (one read, or a list)  taints, deletion
+//! ```
+//!
+//! Both work on batches: all the nodes that want attention share one round of requests.
+
+mod census;
+mod directory;
+mod identity;
+pub(crate) mod lifecycle;
+pub(crate) mod sync;
+
+use std::sync::Arc;
+
+use openstack_client::{Cloud, compute::Server};
+
+pub(crate) use self::census::count_states;
+use self::{directory::Directory, identity::Identity};
+pub use self::{directory::Unmatched, identity::Unserved};
+use crate::{
+    Kind, Preview,
+    cluster::Node,
+    runtime::{KubeError, Writer},
+    settings::Settings,
+};
+
+const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
+const REGION_LABEL: &str = "topology.kubernetes.io/region";
+/// The project in which the node's server was last seen.
+const PROJECT_ANNOTATION: &str = "node.openstack.org/project-id";
+const WRITE_ATTEMPTS: usize = 5;
+
+/// Why a node has no server.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum NoServer {
+    #[error(transparent)]
+    Unserved(#[from] Unserved),
+    #[error(transparent)]
+    Unmatched(#[from] Unmatched),
+}
+
+/// The server of each node, in order, found exactly as the controllers find it.
+pub async fn match_servers(cloud: &Cloud, nodes: &[Arc<Node>]) -> Vec<Result<Server, NoServer>> {
+    let identities: Vec<_> = nodes.iter().map(|node| Identity::of(node, cloud.region())).collect();
+    let served: Vec<_> = identities.iter().flatten().cloned().collect();
+    let mut found = Directory::new(cloud).find(&served, nodes).await.into_iter();
+    let next = |identity: Result<_, Unserved>| match identity {
+        Ok(_) => Some(found.next()?.map_err(NoServer::from)),
+        Err(unserved) => Some(Err(unserved.into())),
+    };
+    identities.into_iter().filter_map(next).collect()
+}
+
+/// Runs `write`, which must name the node's resource version, again on the latest node for as long
+/// as others get in first. `None` means that the node has gone.
+async fn on_latest<T, F: Future<Output = Result<T, KubeError>>>(
+    writer: &Writer<Node>,
+    mut node: Arc<Node>,
+    write: impl Fn(Arc<Node>) -> F,
+) -> Result<Option<T>, KubeError> {
+    let mut attempts = 1;
+    loop {
+        match write(node.clone()).await {
+            Err(error) if error.is_outdated() && attempts < WRITE_ATTEMPTS => attempts += 1,
+            outcome => return outcome.map(Some),
+        }
+        match writer.reread(&node.meta.key).await? {
+            Some(latest) if latest.meta.uid == node.meta.uid => node = latest,
+            _ => return Ok(None),
+        }
+    }
+}
+
+/// What the two controllers would do to each node.
+pub(crate) async fn preview(
+    cloud: &Cloud,
+    settings: &Settings,
+    nodes: &[Arc<Node>],
+) -> Vec<Preview> {
+    if settings.node.is_none() && settings.lifecycle.is_none() {
+        return Vec::new();
+    }
+    let blank = |node: &Arc<Node>| Preview {
+        kind: Kind::Node,
+        name: node.name().to_owned(),
+        changes: Vec::new(),
+        notes: Vec::new(),
+        error: None,
+    };
+    let mut previews: Vec<_> = nodes.iter().map(blank).collect();
+    if let Some(settings) = &settings.node {
+        sync::preview(cloud, settings, nodes, &mut previews).await;
+    }
+    if let Some(settings) = &settings.lifecycle {
+        lifecycle::preview(cloud, settings, nodes, &mut previews).await;
+    }
+    previews
+}

@@ -1,0 +1,171 @@
+//! Which addresses a node gets, of which types, and in which order.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use openstack_client::{compute::AddressKind, network::PortStatus};
+
+use super::{
+    observe::{Interface, Machine},
+    plan::Blocked,
+};
+use crate::{
+    cluster::{
+        AddressType::{self, ExternalIp, Hostname, InternalIp},
+        Node, NodeAddress, PROVIDED_NODE_IP, UNINITIALIZED_TAINT,
+    },
+    settings::Networking,
+};
+
+pub(super) fn wanted(
+    node: &Node,
+    machine: &Machine,
+    networking: &Networking,
+) -> Result<Vec<NodeAddress>, Blocked> {
+    let mut addresses = reported(machine, networking);
+    let has_ip = |addresses: &[NodeAddress]| addresses.iter().any(|entry| ip(entry).is_some());
+    let provided = provided_ips(node)?;
+    if !has_ip(&addresses) && provided.is_empty() {
+        // Addresses that the kubelet found are better than none.
+        return if has_ip(&node.addresses) {
+            Ok(node.addresses.clone())
+        } else {
+            Err(Blocked::NoAddress)
+        };
+    }
+    if !addresses.iter().any(|entry| entry.kind == Hostname) {
+        addresses.extend(node.addresses.iter().filter(|entry| entry.kind == Hostname).cloned());
+    }
+    if !node.has_taint(UNINITIALIZED_TAINT) {
+        // Routes and load balancers use the first address, so one in use never loses its place.
+        let place = |entry: &NodeAddress| node.addresses.iter().position(|other| other == entry);
+        addresses.sort_by_key(|entry| place(entry).unwrap_or(usize::MAX));
+    }
+    addresses.sort_by_key(|entry| {
+        let range = |ip| networking.sort_order.iter().position(|range| range.contains(&ip));
+        ip(entry).and_then(|ip| Some((range(ip)?, Some(ip)))).unwrap_or((usize::MAX, None))
+    });
+    restrict(without_repeats(addresses), &provided)
+}
+
+fn reported(machine: &Machine, networking: &Networking) -> Vec<NodeAddress> {
+    let server = &machine.server;
+    let interfaces = in_boot_order(machine);
+    let by_network = by_network(machine, &interfaces, networking);
+    // An address on a public or an ignored network is not also listed as the port's own.
+    let unclaimed = |ip: &IpAddr| {
+        let mut types = by_network.iter().filter(|(other, _)| other == ip).peekable();
+        types.peek().is_none() || types.any(|(_, kind)| *kind == Some(InternalIp))
+    };
+    let not_ignored = |ip: &IpAddr| !by_network.contains(&(*ip, None));
+
+    let own = interfaces.iter().filter(|nic| is_up(nic)).flat_map(|nic| fixed(nic));
+    let own = own.filter(unclaimed).map(|ip| entry(InternalIp, ip));
+    let access = [server.access_ipv4, server.access_ipv6].into_iter().flatten();
+    let access = access.filter(not_ignored).map(|ip| entry(ExternalIp, ip));
+    let hostname = server.metadata.hostname.iter().filter(|name| !name.is_empty());
+    let hostname = hostname.map(|name| entry(Hostname, name));
+    let rest = by_network.iter().filter_map(|(ip, kind)| Some(entry((*kind)?, ip)));
+    (own.chain(access).chain(hostname).chain(rest))
+        .filter(|entry| !(networking.ipv6_disabled && ip(entry).is_some_and(|ip| ip.is_ipv6())))
+        .collect()
+}
+
+/// Nova lists addresses in the order of the server's NICs; Neutron lists ports in any order.
+fn in_boot_order(machine: &Machine) -> Vec<&Interface> {
+    let mut interfaces: Vec<_> = machine.interfaces.iter().collect();
+    interfaces.sort_by_key(|Interface { port, .. }| {
+        let place = machine.server.addresses().position(|ip| port.has_address(ip));
+        (place.unwrap_or(usize::MAX), &port.created_at, &port.id)
+    });
+    interfaces
+}
+
+/// Nova's addresses and those that only Neutron has, by network name, each with its type or `None`
+/// if it is to be ignored.
+fn by_network(
+    machine: &Machine,
+    interfaces: &[&Interface],
+    networking: &Networking,
+) -> Vec<(IpAddr, Option<AddressType>)> {
+    let mut networks = BTreeMap::<&str, Vec<_>>::new();
+    for (name, addresses) in &machine.server.networks {
+        networks.entry(name).or_default().extend(addresses.iter().map(|a| (a.address, a.kind)));
+    }
+    let is_news = |ip: &IpAddr| !machine.server.addresses().any(|known| known == *ip);
+    for nic in interfaces {
+        let network = networks.entry(nic.network_name.as_deref().unwrap_or_default()).or_default();
+        if nic.is_subport || is_up(nic) {
+            network.extend(fixed(nic).filter(is_news).map(|ip| (ip, AddressKind::Fixed)));
+        }
+        let floating = nic.floating.iter().copied().filter(is_news);
+        network.extend(floating.map(|ip| (ip, AddressKind::Floating)));
+    }
+
+    let Networking { public_networks: public, internal_networks: internal, .. } = networking;
+    let type_of = |network: &str, kind| {
+        if kind == AddressKind::Floating || public.iter().any(|name| name == network) {
+            Some(ExternalIp)
+        } else {
+            (internal.is_empty() || internal.iter().any(|name| name == network))
+                .then_some(InternalIp)
+        }
+    };
+    (networks.into_iter())
+        .flat_map(|(name, all)| all.into_iter().map(move |(ip, kind)| (ip, type_of(name, kind))))
+        .collect()
+}
+
+/// The kubelet's `--node-ip`: one address, or one of each family.
+fn provided_ips(node: &Node) -> Result<Vec<IpAddr>, Blocked> {
+    let text = node.meta.annotation(PROVIDED_NODE_IP).unwrap_or_default().trim();
+    if text.is_empty() {
+        return Ok(Vec::new());
+    }
+    match text.split(',').map(|ip| ip.trim().parse()).collect::<Result<Vec<IpAddr>, _>>() {
+        Ok(ips) if ips.len() == 1 || matches!(ips[..], [a, b] if a.is_ipv4() != b.is_ipv4()) => {
+            Ok(ips)
+        }
+        _ => Err(Blocked::MalformedNodeIp(text.chars().take(100).collect())),
+    }
+}
+
+/// Puts the provided addresses first, as the only ones of their types.
+fn restrict(addresses: Vec<NodeAddress>, provided: &[IpAddr]) -> Result<Vec<NodeAddress>, Blocked> {
+    let mut first = Vec::new();
+    for &wanted in provided {
+        let before = first.len();
+        first.extend(addresses.iter().filter(|entry| ip(entry) == Some(wanted)).cloned());
+        if first.len() == before {
+            let reported = addresses.iter().filter_map(ip).collect();
+            return Err(Blocked::UnknownNodeIp { wanted, reported });
+        }
+    }
+    let taken: Vec<_> = first.iter().map(|entry| entry.kind).collect();
+    first.extend(addresses.into_iter().filter(|entry| !taken.contains(&entry.kind)));
+    Ok(first)
+}
+
+fn without_repeats(addresses: Vec<NodeAddress>) -> Vec<NodeAddress> {
+    addresses.into_iter().fold(Vec::new(), |mut unique, entry| {
+        if !unique.contains(&entry) {
+            unique.push(entry);
+        }
+        unique
+    })
+}
+
+fn is_up(nic: &Interface) -> bool {
+    !nic.is_subport && nic.port.status == PortStatus::Active
+}
+
+fn fixed(nic: &Interface) -> impl Iterator<Item = IpAddr> {
+    nic.port.fixed_ips.iter().map(|fixed| fixed.ip_address)
+}
+
+fn entry(kind: AddressType, address: impl ToString) -> NodeAddress {
+    NodeAddress { kind, address: address.to_string() }
+}
+
+fn ip(entry: &NodeAddress) -> Option<IpAddr> {
+    entry.address.parse().ok().filter(|_| matches!(entry.kind, InternalIp | ExternalIp))
+}

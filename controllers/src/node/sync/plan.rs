@@ -1,0 +1,116 @@
+//! From a node and its machine to the changes that the node needs.
+
+use std::{fmt, net::IpAddr};
+
+use openstack_client::ProjectId;
+
+use super::{addresses, labels, observe::Machine};
+use crate::{
+    cluster::{AddressType, IpFamily, Node, NodeAddress, ProviderId, UNINITIALIZED_TAINT},
+    node::PROJECT_ANNOTATION,
+    settings::NodeSettings,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Step {
+    SetAddresses(Vec<NodeAddress>),
+    SetProviderId(ProviderId),
+    SetLabel(&'static str, String),
+    RecordProject(ProjectId),
+    /// Always last: pods are scheduled as soon as it is done.
+    RemoveTaint,
+}
+
+/// Why a node's addresses can't be set.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Blocked {
+    #[error("the server has no address for the node; check its ports and [Networking]")]
+    NoAddress,
+    #[error("the kubelet's --node-ip {0:?} is neither an address nor one of each family")]
+    MalformedNodeIp(String),
+    #[error(
+        "the kubelet's --node-ip {wanted} is not among the server's addresses {reported:?}; \
+         check that flag and [Networking]"
+    )]
+    UnknownNodeIp { wanted: IpAddr, reported: Vec<IpAddr> },
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Plan {
+    pub steps: Vec<Step>,
+    pub blocked: Option<Blocked>,
+}
+
+pub(super) fn plan(
+    node: &Node,
+    machine: &Machine,
+    settings: &NodeSettings,
+    region: Option<&str>,
+) -> Plan {
+    let server = &machine.server;
+    let initializing = node.has_taint(UNINITIALIZED_TAINT);
+    let Plan { mut steps, mut blocked } = Plan::default();
+    match addresses::wanted(node, machine, &settings.networking) {
+        Ok(addresses) if addresses == node.addresses => {}
+        Ok(addresses) => steps.push(Step::SetAddresses(addresses)),
+        Err(reason) if initializing => return Plan { steps, blocked: Some(reason) },
+        Err(reason) => blocked = Some(reason),
+    }
+
+    if initializing && node.provider_id.is_none() {
+        let region = region.filter(|_| settings.regional).map(str::to_owned);
+        steps.push(Step::SetProviderId(ProviderId { region, server: server.id.clone() }));
+    }
+    let labels = labels::initial(machine, region)
+        .into_iter()
+        .filter(|_| initializing)
+        .chain(labels::host(machine));
+    let labels = labels.filter(|(key, value)| node.labels.get(*key) != Some(value));
+    steps.extend(labels.map(|(key, value)| Step::SetLabel(key, value)));
+    if let Some(project) = &server.project
+        && (initializing || node.provider_id.is_some())
+        && node.meta.annotation(PROJECT_ANNOTATION) != Some(project.as_str())
+    {
+        steps.push(Step::RecordProject(project.clone()));
+    }
+    steps.extend(initializing.then_some(Step::RemoveTaint));
+    Plan { steps, blocked }
+}
+
+impl Step {
+    /// Whether it replaces an address that routes and load balancers use.
+    pub fn interrupts_traffic(&self, node: &Node) -> bool {
+        let Self::SetAddresses(addresses) = self else { return false };
+        let after = Node { addresses: addresses.clone(), ..node.clone() };
+        let first = |node: &Node, family| {
+            let [internal, external] = [AddressType::InternalIp, AddressType::ExternalIp];
+            node.ips(internal, family).chain(node.ips(external, family)).next()
+        };
+        [IpFamily::V4, IpFamily::V6]
+            .into_iter()
+            .any(|family| first(node, family).is_some_and(|ip| first(&after, family) != Some(ip)))
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SetAddresses(addresses) => {
+                let each = |NodeAddress { kind, address }: &NodeAddress| match kind {
+                    AddressType::InternalIp => format!("internal {address}"),
+                    AddressType::ExternalIp => format!("external {address}"),
+                    _ => format!("name {address}"),
+                };
+                write!(
+                    f,
+                    "set addresses: {}",
+                    Vec::from_iter(addresses.iter().map(each)).join(", ")
+                )
+            }
+            Self::SetProviderId(id) => write!(f, "set provider ID {id}"),
+            Self::SetLabel(key, value) => write!(f, "set label {key}={value}"),
+            Self::RecordProject(id) => write!(f, "set annotation {PROJECT_ANNOTATION}={id}"),
+            Self::RemoveTaint => write!(f, "remove taint {UNINITIALIZED_TAINT}"),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Writes routes in batches and address pairs port by port, and remembers what Neutron refuses.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use openstack_client::{
+    Error, ErrorKind,
+    network::{Neutron, Port, Route, Router},
+};
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use super::plan::{Plan, Removal};
+
+/// Neutron takes seconds over a few hundred routes.
+const BATCH: usize = 250;
+/// Enough to single out a few bad routes from a batch. The next pass goes on from there.
+const MAX_REFUSED_WRITES: usize = 24;
+const PORTS_AT_ONCE: usize = 8;
+
+/// Why a route, or its address pair, is not in place.
+#[derive(Debug, Clone)]
+pub(super) struct Failure {
+    pub message: Arc<str>,
+    pub is_transient: bool,
+}
+
+pub(super) type Failures = HashMap<Route, Failure>;
+
+pub(super) struct Applier {
+    neutron: Neutron,
+    /// How long a refusal is believed before the write is tried again.
+    patience: Duration,
+    refused: HashMap<Route, (Failure, Instant)>,
+    /// As of the end of the last pass.
+    route_count: usize,
+}
+
+impl Applier {
+    pub fn new(neutron: Neutron, patience: Duration) -> Self {
+        Self { neutron, patience, refused: HashMap::new(), route_count: 0 }
+    }
+
+    pub async fn apply(&mut self, mut router: Router, plan: &Plan<'_>) -> Failures {
+        let unremoved = self.remove(&mut router, &plan.removals).await;
+        let has_new_room = router.routes.len() < self.route_count;
+        self.refused.retain(|_, (_, at)| !has_new_room && at.elapsed() < self.patience);
+
+        let mut failures: Failures =
+            self.refused.iter().map(|(route, (failure, _))| (*route, failure.clone())).collect();
+        let blocking: HashMap<_, _> =
+            unremoved.iter().map(|(old, why)| (old.destination, why)).collect();
+        let mut additions = Vec::new();
+        for route in plan.nodes.iter().flat_map(|node| &node.routes) {
+            match blocking.get(&route.destination) {
+                Some(&failure) => drop(failures.insert(*route, failure.clone())),
+                None if failures.contains_key(route) => {}
+                None => additions.push(*route),
+            }
+        }
+        failures.extend(self.add(&mut router, &additions).await);
+        self.route_count = router.routes.len();
+
+        let pairs = plan.nodes.iter().flat_map(|node| &node.pairs);
+        let pairs = pairs.filter(|(route, _)| !failures.contains_key(route)).copied().collect();
+        failures.extend(self.change_pairs(pairs, true).await);
+
+        for (route, failure) in failures.iter().filter(|(_, failure)| !failure.is_transient) {
+            self.refused.entry(*route).or_insert_with(|| (failure.clone(), Instant::now()));
+        }
+        failures.extend(unremoved);
+        failures
+    }
+
+    async fn remove(&self, router: &mut Router, removals: &[Removal<'_>]) -> Failures {
+        let pairs = removals.iter().filter_map(|removal| Some((removal.route, removal.pair?)));
+        let mut failures = self.change_pairs(pairs.collect(), false).await;
+        for (route, failure) in &failures {
+            warn!(error = %failure.message, "cannot remove the address pair of route {route}");
+        }
+        // A pair that can never be removed mustn't keep its range from the next node.
+        failures.retain(|_, failure| failure.is_transient);
+
+        let routes = removals.iter().map(|removal| removal.route);
+        let routes: Vec<_> = routes.filter(|route| !failures.contains_key(route)).collect();
+        if !routes.is_empty() {
+            match self.neutron.remove_routes(router, &routes).await {
+                Ok(updated) => {
+                    routes.iter().for_each(|route| info!("removed route {route}"));
+                    *router = updated;
+                }
+                Err(error) => {
+                    warn!(%error, routes = routes.len(), "cannot remove stale routes");
+                    let failure = Failure::new("an older route is still there", &error);
+                    failures.extend(failure.of(&routes));
+                }
+            }
+        }
+        failures
+    }
+
+    /// Neutron refuses a batch as a whole, so a refused one is halved until the culprit, or the
+    /// router's limit, is found.
+    async fn add(&self, router: &mut Router, routes: &[Route]) -> Failures {
+        let mut failures = Failures::new();
+        let mut batches: Vec<_> = routes.chunks(BATCH).rev().collect();
+        let mut refusals = 0;
+        while let Some(batch) = batches.pop() {
+            let error = match self.neutron.add_routes(router, batch).await {
+                Ok(updated) => {
+                    batch.iter().for_each(|route| info!("added route {route}"));
+                    *router = updated;
+                    continue;
+                }
+                Err(error) => error,
+            };
+            refusals += 1;
+            let failure = Failure::new("Neutron didn't add the route", &error);
+            let for_the_rest = match (error.kind(), batch) {
+                (ErrorKind::Invalid, _) if refusals >= MAX_REFUSED_WRITES => {
+                    Failure { is_transient: true, ..failure }
+                }
+                (ErrorKind::Invalid | ErrorKind::QuotaExceeded, [_, _, ..]) => {
+                    let (first, second) = batch.split_at(batch.len() / 2);
+                    batches.extend([second, first]);
+                    continue;
+                }
+                (ErrorKind::Invalid, _) => {
+                    failures.extend(failure.of(batch));
+                    continue;
+                }
+                (ErrorKind::QuotaExceeded, _) => Failure::new(&full(router), &error),
+                _ => failure,
+            };
+            failures.extend(for_the_rest.of(batch));
+            failures.extend(for_the_rest.of(&batches.concat()));
+            break;
+        }
+        failures
+    }
+
+    /// One write per port, however many of its pairs change.
+    async fn change_pairs(&self, pairs: Vec<(Route, &Port)>, allow: bool) -> Failures {
+        let mut by_port = BTreeMap::new();
+        for (route, port) in pairs {
+            by_port.entry(&port.id).or_insert_with(|| (port, Vec::new())).1.push(route);
+        }
+        let changes: Vec<_> = by_port
+            .into_values()
+            .map(|(port, routes)| self.change_port(port, routes, allow))
+            .collect();
+        stream::iter(changes).buffer_unordered(PORTS_AT_ONCE).concat().await
+    }
+
+    async fn change_port(&self, port: &Port, routes: Vec<Route>, allow: bool) -> Failures {
+        let ranges: Vec<_> = routes.iter().map(|route| route.destination).collect();
+        let (add, remove) = if allow { (&ranges[..], &[][..]) } else { (&[][..], &ranges[..]) };
+        match self.neutron.change_address_pairs(port, add, remove).await {
+            Ok(()) => Failures::new(),
+            Err(error) => {
+                Failure::new("Neutron didn't change the port's address pairs", &error).of(&routes)
+            }
+        }
+    }
+}
+
+fn full(router: &Router) -> String {
+    format!(
+        "the router is at its limit of {} routes (Neutron's router_route quota, or max_routes)",
+        router.routes.len()
+    )
+}
+
+impl Failure {
+    fn new(what: &str, error: &Error) -> Self {
+        Self { message: format!("{what}: {error}").into(), is_transient: error.is_transient() }
+    }
+
+    fn of(&self, routes: &[Route]) -> Failures {
+        routes.iter().map(|route| (*route, self.clone())).collect()
+    }
+}

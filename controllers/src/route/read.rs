@@ -1,0 +1,89 @@
+//! The routes that the cluster's nodes call for.
+
+use std::{cmp::Reverse, collections::HashMap, net::IpAddr, sync::Arc};
+
+use ipnet::IpNet;
+use openstack_client::network::Route;
+
+use crate::cluster::{AddressType, ConditionStatus, IpFamily, Node};
+
+/// A node that has pod ranges.
+#[derive(Debug, Clone)]
+pub(super) struct Wish {
+    pub node: Arc<Node>,
+    pub routes: Vec<Route>,
+    /// The ranges that can't have a route.
+    pub unroutable: Vec<(IpNet, Problem)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("the node has no {0} InternalIP to route to")]
+    NoAddress(IpFamily),
+    #[error("node {0} has the same range")]
+    SharedRange(String),
+    #[error(
+        "the node has no port with the address {0} on a subnet of the router; \
+         check [Route] router-id and the order of the node's addresses"
+    )]
+    NotOnRouter(IpAddr),
+}
+
+pub(super) fn wishes(nodes: &[Arc<Node>], existing: &[Route]) -> Vec<Wish> {
+    let mut hops = HashMap::<IpNet, Vec<IpAddr>>::new();
+    for route in existing {
+        hops.entry(route.destination).or_default().push(route.next_hop);
+    }
+    // A route to any of the node's addresses carries traffic, so it isn't moved to the first.
+    let hop_in_use = |node: &Node, range: IpNet| {
+        let hops = hops.get(&range)?;
+        addresses(node, range).find(|address| hops.contains(address))
+    };
+
+    // A range is briefly on two nodes when it is handed on before the old one has gone.
+    let mut owners = HashMap::<IpNet, &Node>::new();
+    for node in nodes {
+        for range in ranges(node) {
+            let claim = |node: &Node| {
+                let ready = node.ready == ConditionStatus::True;
+                (
+                    !node.meta.deleting,
+                    ready,
+                    hop_in_use(node, range).is_some(),
+                    Reverse(node.meta.key.clone()),
+                )
+            };
+            let owner = owners.entry(range).or_insert(node);
+            if owner.name() != node.name() && claim(node) > claim(owner) {
+                *owner = node;
+            }
+        }
+    }
+
+    let wish = |node: &Arc<Node>| {
+        let mut wish = Wish { node: node.clone(), routes: Vec::new(), unroutable: Vec::new() };
+        for range in ranges(node) {
+            let rival = owners.get(&range).filter(|owner| owner.name() != node.name());
+            let hop = hop_in_use(node, range).or_else(|| addresses(node, range).next());
+            match (rival, hop) {
+                (Some(rival), _) => {
+                    wish.unroutable.push((range, Problem::SharedRange(rival.name().into())))
+                }
+                (None, None) => {
+                    wish.unroutable.push((range, Problem::NoAddress(IpFamily::of(range.addr()))))
+                }
+                (None, Some(next_hop)) => wish.routes.push(Route { destination: range, next_hop }),
+            }
+        }
+        wish
+    };
+    nodes.iter().filter(|node| !node.pod_cidrs.is_empty()).map(wish).collect()
+}
+
+fn ranges(node: &Node) -> impl Iterator<Item = IpNet> {
+    node.pod_cidrs.iter().map(IpNet::trunc)
+}
+
+fn addresses(node: &Node, range: IpNet) -> impl Iterator<Item = IpAddr> {
+    node.ips(AddressType::InternalIp, IpFamily::of(range.addr()))
+}
