@@ -68,6 +68,9 @@ pub async fn run(
     if let Some(settings) = settings.route {
         tasks.spawn(route::run(context.clone(), clients.route.clone(), settings));
     }
+    if let Some(settings) = settings.service {
+        tasks.spawn(service::run(context, clients, settings));
+    }
     // A task ends only by a bug. Going on without it would be a silent failure.
     if let Some(Err(error)) = tasks.join_next().await
         && let Ok(panic) = error.try_into_panic()

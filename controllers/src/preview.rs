@@ -51,5 +51,8 @@ pub async fn preview(
     if let Some(settings) = &settings.route {
         previews.extend(crate::route::preview(&cloud, settings, &nodes).await);
     }
+    if let Some(settings) = settings.service {
+        previews.extend(crate::service::preview(&client, &cloud, settings, &nodes).await?);
+    }
     Ok(previews)
 }

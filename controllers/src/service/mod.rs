@@ -1,4 +1,46 @@
-//! Gives each Service of type LoadBalancer an Octavia load balancer.
+//! Gives each Service of type LoadBalancer an Octavia load balancer and an address.
+//!
+//! ```text
+//!  controller    when a Service gets a pass (memory, pending, adoption and locks pace it)
+//!   └ pass
+//!      ├ read      Service + settings ─▶ Desired    (annotations, values, selectors, names)
+//!      ├ observe   the cloud          ─▶ Observed   (inventory, placement)
+//!      ├ plan      Desired + Observed ─▶ Steps      (pure; ownership decides what is ours)
+//!      ├ apply     Steps              ─▶ Progress   (status, port_groups)
+//!      └ report    events, the condition, and the time of the next pass
+//! ```
 
+mod adoption;
+mod annotations;
+mod apply;
+mod cluster_id;
+mod controller;
+mod desired;
+mod finding;
+mod inventory;
+mod locks;
+mod memory;
+mod names;
+mod observe;
+mod observed;
+mod ownership;
+mod pass;
+mod pending;
+mod placement;
+mod plan;
+mod port_groups;
+mod preview;
+mod read;
+mod record;
+mod report;
 mod selectors;
 pub mod settings;
+mod status;
+mod step;
+mod values;
+
+pub use self::{
+    annotations::{REFERENCE as ANNOTATIONS, Reference as AnnotationReference},
+    read::validate,
+};
+pub(crate) use self::{controller::run, preview::preview};

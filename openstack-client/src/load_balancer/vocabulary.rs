@@ -77,6 +77,10 @@ vocabulary! {
 }
 
 impl ProvisioningStatus {
+    pub fn is_going(self) -> bool {
+        matches!(self, Self::PendingDelete | Self::Deleted)
+    }
+
     /// Whether Octavia is at work on the resource. A status that we don't know counts as that.
     pub fn is_busy(self) -> bool {
         !matches!(self, Self::Active | Self::Deleted | Self::Error)

@@ -1,0 +1,229 @@
+//! Decides when each Service gets a pass.
+
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
+
+use openstack_client::Cloud;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+use tracing::{Instrument, info_span};
+
+use super::{
+    adoption::Turns,
+    annotations::ID,
+    apply::Failure,
+    cluster_id::ClusterId,
+    desired::Desired,
+    inventory::Inventory,
+    locks::Locks,
+    memory::{Cause, Memory},
+    pass::Outcome,
+    pending::Pending,
+    port_groups::PortGroups,
+    read::{may_be_member, read},
+    settings::ServiceSettings,
+    status::{Subject, Writers, is_ready},
+};
+use crate::{
+    Clients, Telemetry,
+    cluster::{Key, Node, Service},
+    runtime::{Change, Context, Event, Informer, Recorder, WorkQueue, Writer},
+};
+
+/// Members follow the nodes once those have been quiet for a moment, and at the latest after the
+/// cap. Each change of members makes the load balancer busy, so a burst should be few changes.
+const NODES_QUIET: Duration = Duration::from_secs(1);
+const NODES_DELAY_CAP: Duration = Duration::from_secs(5);
+
+pub const NOT_CONFIGURED: &str = "load balancers are off, because cloud.conf has no [LoadBalancer] section; add one, even empty, to turn them on";
+
+pub struct Controller {
+    pub(super) cloud: Cloud,
+    pub(super) settings: ServiceSettings,
+    pub(super) telemetry: Telemetry,
+    pub(super) events: Recorder,
+    pub(super) cluster_id: ClusterId,
+    pub(super) inventory: Inventory,
+    pub(super) port_groups: PortGroups,
+    pub(super) pending: Pending,
+    pub(super) turns: Turns,
+    pub(super) locks: Locks,
+    writers: Writers,
+    services: Informer<Service>,
+    nodes: Informer<Node>,
+    queue: WorkQueue<Key>,
+    /// Services that need a pass although nothing about them has changed in the cluster.
+    woken: Mutex<HashSet<Key>>,
+    memories: Mutex<HashMap<Key, Memory>>,
+}
+
+pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) -> Infallible {
+    let Context { cloud, nodes, telemetry, reader } = context;
+    let services = Informer::<Service>::default();
+    let (events, publish_events) = Recorder::new(clients.service.clone(), "service-controller");
+    let controller = Controller {
+        inventory: Inventory::new(cloud.network()),
+        cluster_id: ClusterId::new(reader.clone()),
+        port_groups: PortGroups::default(),
+        pending: Pending::default(),
+        turns: Turns::default(),
+        locks: Locks::default(),
+        writers: Writers {
+            status: Writer::new(clients.service, services.clone()),
+            annotations: Writer::new(clients.annotations, services.clone()),
+        },
+        queue: WorkQueue::new("service", &telemetry),
+        woken: Mutex::default(),
+        memories: Mutex::default(),
+        services: services.clone(),
+        cloud,
+        settings,
+        telemetry,
+        events,
+        nodes,
+    };
+    tokio::select! {
+        never = services.run(reader) => never,
+        never = publish_events => never,
+        never = controller.pending.run(&controller.cloud, |key| controller.wake(key)) => never,
+        never = controller.work() => never,
+    }
+}
+
+impl Controller {
+    async fn work(&self) -> Infallible {
+        tokio::join!(self.nodes.synced(), self.services.synced());
+        let queue = self.queue.clone();
+        self.services.subscribe(move |change| queue.add(change.key.clone()));
+        tokio::select! {
+            never = self.follow_nodes() => never,
+            never = self.queue.run(self.settings.concurrency.get(), |key| {
+                let span = info_span!("service", object = %key);
+                self.attend(key).instrument(span)
+            }) => never,
+        }
+    }
+
+    async fn follow_nodes(&self) -> Infallible {
+        let changed = Arc::new(Notify::new());
+        let signal = changed.clone();
+        self.nodes.subscribe(move |change| {
+            if may_change_members(change) {
+                signal.notify_one();
+            }
+        });
+        loop {
+            changed.notified().await;
+            let quiet = async {
+                while tokio::time::timeout(NODES_QUIET, changed.notified()).await.is_ok() {}
+            };
+            let _ = tokio::time::timeout(NODES_DELAY_CAP, quiet).await;
+            // Each Service then sees for itself, without a request, whether its members are affected.
+            self.services.all().iter().for_each(|service| self.queue.add(service.meta.key.clone()));
+        }
+    }
+
+    pub(super) fn wake(&self, key: Key) {
+        self.woken.lock().insert(key.clone());
+        self.queue.add(key);
+    }
+
+    /// Guests publish their owner's address, and may be waiting for it to have one.
+    pub(super) fn wake_sharers(&self, desired: &Desired) {
+        let Some(id) = desired.claimed_id() else { return };
+        let shares = |service: &Service| {
+            service.meta.annotation(ID.key) == Some(id.as_str())
+                && service.meta.key != desired.service.meta.key
+        };
+        self.wake_where(shares);
+    }
+
+    fn wake_where(&self, wanted: impl Fn(&Service) -> bool) {
+        self.services
+            .all()
+            .iter()
+            .filter(|service| wanted(service))
+            .for_each(|service| self.wake(service.meta.key.clone()));
+    }
+
+    async fn attend(&self, key: Key) {
+        let is_woken = self.woken.lock().remove(&key);
+        let remembered = self.memories.lock().remove(&key);
+        let service = self
+            .services
+            .get(&key)
+            .filter(|service| service.has_finalizer || service.wants_load_balancer());
+        let Some(service) = service else { return self.forget(&key, remembered.is_some()) };
+        let remembered = remembered.filter(|memory| memory.service.meta.uid == service.meta.uid);
+
+        if !self.settings.accept_new && !service.has_finalizer {
+            if remembered.is_none() {
+                self.events
+                    .record(&*service, Event::warning("LoadBalancerNotConfigured", NOT_CONFIGURED));
+            }
+            self.memories.lock().insert(key, Memory::new(&service));
+            return;
+        }
+
+        let mut memory = remembered.unwrap_or_else(|| Memory::new(&service));
+        let desired = read(&service, &self.settings, self.nodes.all());
+        if memory.needs_pass(&desired) || is_woken {
+            let delay = self.reconcile(&desired, &mut memory).await;
+            memory.due = delay.and_then(|delay| Instant::now().checked_add(delay));
+        }
+        if let Some(due) = memory.due {
+            self.queue.add_after(key.clone(), due.saturating_duration_since(Instant::now()));
+        }
+        self.memories.lock().insert(key, memory);
+    }
+
+    async fn reconcile(&self, desired: &Desired, memory: &mut Memory) -> Option<Duration> {
+        let began = Instant::now();
+        let operation = match memory.cause {
+            _ if !desired.service.wants_load_balancer() => "loadbalancer_delete",
+            Cause::Nodes => "loadbalancer_update",
+            Cause::Service | Cause::Drift => "loadbalancer_ensure",
+        };
+        let mut subject = Subject::new(&self.writers, desired.service.clone());
+        let outcome =
+            self.pass(desired, &mut subject, memory).await.unwrap_or_else(Outcome::failed);
+        let has_failed = match &outcome.failure {
+            Some(Failure::Kubernetes(error)) => !error.is_outdated(),
+            Some(Failure::Cloud { .. }) => true,
+            None => outcome
+                .findings
+                .iter()
+                .any(|finding| finding.reason.is_problem() && !desired.paused),
+        };
+        self.telemetry.reconciled(operation, began.elapsed(), has_failed);
+        let delay = self.report(outcome, &mut subject, memory).await;
+        memory.service = subject.service;
+        delay
+    }
+
+    fn forget(&self, key: &Key, was_known: bool) {
+        self.pending.cancel(key);
+        self.turns.leave(key).into_iter().for_each(|next| self.wake(next));
+        if was_known {
+            // It may have held an address, a port or a place that another Service is waiting for.
+            let is_waiting = |reason: &str| {
+                matches!(reason, "AddressUnavailable" | "SharingRefused" | "QuotaExceeded")
+            };
+            self.wake_where(|service| {
+                !is_ready(service)
+                    && service.ready.as_ref().is_some_and(|shown| is_waiting(&shown.reason))
+            });
+        }
+    }
+}
+
+fn may_change_members(change: &Change<'_, Node>) -> bool {
+    fn relevant(node: &Node) -> impl PartialEq {
+        (may_be_member(node), &node.labels, &node.addresses, &node.provider_id)
+    }
+    change.old.map(relevant) != change.new.map(relevant)
+}

@@ -1,0 +1,142 @@
+//! What a Service asks for, with cloud.conf's defaults filled in. See `read` for how it is made.
+
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+
+use ipnet::IpNet;
+use openstack_client::{
+    FlavorId, LoadBalancerId, NetworkId, PortId, SubnetId,
+    load_balancer::{Algorithm, MonitorTiming, Protocol, Timeouts},
+};
+
+use super::{
+    annotations::Setting,
+    finding::Finding,
+    names::Names,
+    record::{Aspect, Record},
+    selectors::{SubnetPattern, SubnetTags},
+    values::Hostname,
+};
+use crate::cluster::{IpFamily, Node, Service};
+
+#[derive(Debug, Clone)]
+pub struct Desired {
+    pub service: Arc<Service>,
+    pub names: Names,
+    pub family: IpFamily,
+    pub claim: Claim,
+    pub paused: bool,
+    pub recreate_on_error: bool,
+
+    pub internal: Setting<bool>,
+    /// `spec.loadBalancerIP`.
+    pub address: Setting<Option<IpAddr>>,
+    pub keep_floating_ip: bool,
+    pub hostname: Setting<Option<Hostname>>,
+    pub vip: Setting<VipRequest>,
+    pub floating: Setting<FloatingRequest>,
+    pub flavor: Option<FlavorId>,
+    pub zone: Option<String>,
+    pub annotated: Annotated,
+    pub tags: Vec<String>,
+
+    /// Of both families. Empty means everyone.
+    pub source_ranges: Setting<Vec<IpNet>>,
+    pub ignore_source_ranges: bool,
+    pub protocols: Setting<Protocols>,
+    pub connection_limit: Setting<i32>,
+    /// An unreadable one is `None`.
+    pub timeouts: Timeouts,
+    pub listener_tags: Vec<String>,
+
+    pub method: Setting<Option<Algorithm>>,
+    pub monitor: Setting<Option<MonitorRequest>>,
+    pub pool_tags: Vec<String>,
+    pub member_subnet: Setting<Option<SubnetId>>,
+    /// Every node of the cluster, as evidence of whose a load balancer is.
+    pub cluster_nodes: Vec<Arc<Node>>,
+    /// The nodes that may be members.
+    pub nodes: Vec<Arc<Node>>,
+    /// With an unreadable selector no node joins, but those that go still leave.
+    pub selector: Setting<()>,
+
+    /// How the Service spells each aspect now, to tell when one that is held has been edited.
+    pub spellings: BTreeMap<Aspect, String>,
+    pub findings: Vec<Finding>,
+}
+
+/// What the Service says it has already. Anyone can write these, so they prove nothing.
+#[derive(Debug, Clone)]
+pub struct Claim {
+    pub id: Setting<Option<LoadBalancerId>>,
+    pub address: Option<IpAddr>,
+    pub record: Option<Record>,
+    pub adopt: bool,
+}
+
+/// Where a new load balancer's VIP goes. A port beats a subnet.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct VipRequest {
+    pub port: Option<PortId>,
+    pub subnet: Option<SubnetId>,
+    /// If `subnet` is on another network, that was the more general setting, and gives way.
+    pub network: Option<NetworkId>,
+}
+
+/// Where a new floating IP comes from.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct FloatingRequest {
+    pub network: Option<NetworkId>,
+    pub subnets: Option<SubnetChoice>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum SubnetChoice {
+    Exactly(SubnetId),
+    Matching { name: Option<SubnetPattern>, tags: Option<SubnetTags> },
+}
+
+/// Settings for creation that the Service itself gives. When one of these differs from the load
+/// balancer its owner should hear of it; a new default in cloud.conf concerns only new Services.
+#[derive(Debug, Clone, Default)]
+pub struct Annotated {
+    pub flavor: Option<FlavorId>,
+    pub zone: Option<String>,
+    pub subnet: Option<SubnetId>,
+    pub network: Option<NetworkId>,
+    pub port: Option<PortId>,
+    pub floating_network: Option<NetworkId>,
+}
+
+/// These apply to TCP ports only.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Protocols {
+    pub proxy: Option<Protocol>,
+    pub forwarded_for: bool,
+    pub certificate: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct MonitorRequest {
+    pub timing: MonitorTiming,
+    /// Where kube-proxy says whether a node has a pod of the Service.
+    pub health_port: Option<u16>,
+}
+
+impl Desired {
+    pub fn claimed_id(&self) -> Option<&LoadBalancerId> {
+        self.claim.id.as_ref().ok()?.as_ref()
+    }
+
+    /// Whether the status shows `address`, as itself or behind a host name. Only we write there.
+    pub fn publishes(&self, address: IpAddr) -> bool {
+        self.service.ingress.iter().any(|ingress| match &ingress.ip {
+            Some(ip) => ip.parse() == Ok(address),
+            None => self.claim.address == Some(address),
+        })
+    }
+
+    /// Whether the load balancer needs a floating IP, if it is one that can have it.
+    pub fn is_public(&self) -> bool {
+        self.internal == Ok(false)
+    }
+}

@@ -1,0 +1,149 @@
+//! What the controller remembers of a Service between passes. It only paces retries and words
+//! events: after a restart the same steps are taken without it.
+
+use std::{
+    collections::BTreeSet,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
+
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::time::Instant;
+
+use super::{desired::Desired, finding::Finding, plan::addresses};
+use crate::{
+    cluster::{Node, Service},
+    runtime::Backoff,
+};
+
+/// A create is the dearest thing that we can ask of a cloud, so failed ones are repeated slowly.
+const CREATE_BACKOFF: Backoff =
+    Backoff { first: Duration::from_secs(5), most: Duration::from_secs(300) };
+
+/// Why the cloud is being changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Service,
+    Nodes,
+    /// Nothing has changed on our side since all was in order.
+    Drift,
+}
+
+pub struct Memory {
+    /// The Service as the last pass left it.
+    pub service: Arc<Service>,
+    nodes: Option<u64>,
+    /// When the next pass is needed even if nothing changes. None is never.
+    pub due: Option<Instant>,
+    pub cause: Cause,
+    /// Whether an event has said that work has begun.
+    pub announced: bool,
+    /// What has been done since then.
+    pub done: Vec<String>,
+    pub reported: BTreeSet<Finding>,
+    /// Passes in a row that failed or found a problem.
+    pub setbacks: u32,
+    /// Passes in a row that made no progress for another reason.
+    pub idle_passes: u32,
+    pub waiting_since: Option<Instant>,
+    /// When we first saw it, if it has had no address since.
+    pub unserved_since: Option<Instant>,
+    /// Whether a create may be in flight whose reply we never got.
+    pub create_in_doubt: bool,
+    pub create_was_refused: bool,
+    failed_creates: u32,
+    pub create_not_before: Option<Instant>,
+    counted: Option<Gauge>,
+}
+
+impl Memory {
+    pub fn new(service: &Arc<Service>) -> Self {
+        Self {
+            service: service.clone(),
+            nodes: None,
+            due: None,
+            cause: Cause::Service,
+            announced: false,
+            done: Vec::new(),
+            reported: BTreeSet::new(),
+            setbacks: 0,
+            idle_passes: 0,
+            waiting_since: None,
+            unserved_since: service.ingress.is_empty().then(Instant::now),
+            create_in_doubt: service.has_finalizer && service.ingress.is_empty(),
+            create_was_refused: false,
+            failed_creates: 0,
+            create_not_before: None,
+            counted: None,
+        }
+    }
+
+    /// Takes note of what has changed since the last pass, and says whether another is needed.
+    pub fn needs_pass(&mut self, desired: &Desired) -> bool {
+        let (old, new) = (&self.service, &desired.service);
+        let is_edited = old.spec != new.spec
+            || old.meta.annotations != new.meta.annotations
+            || old.meta.deleting != new.meta.deleting;
+        let is_tampered_with = old.has_finalizer != new.has_finalizer
+            || old.ingress != new.ingress
+            || old.ready != new.ready;
+        let nodes = Some(fingerprint(desired));
+        let nodes_changed = std::mem::replace(&mut self.nodes, nodes) != nodes;
+        if is_edited {
+            self.announced &= old.wants_load_balancer() == new.wants_load_balancer();
+            (self.cause, self.setbacks, self.create_not_before) = (Cause::Service, 0, None);
+        } else if nodes_changed && self.cause == Cause::Drift {
+            self.cause = Cause::Nodes;
+        }
+        self.service = desired.service.clone();
+        is_edited
+            || is_tampered_with
+            || nodes_changed
+            || self.due.is_some_and(|due| due <= Instant::now())
+    }
+
+    pub fn may_create(&self) -> bool {
+        self.create_not_before.is_none_or(|time| time <= Instant::now())
+    }
+
+    pub fn create_failed(&mut self) {
+        self.failed_creates = self.failed_creates.saturating_add(1);
+        self.create_not_before = Some(Instant::now() + CREATE_BACKOFF.after(self.failed_creates));
+    }
+
+    pub fn all_is_well(&mut self) {
+        (self.cause, self.announced, self.setbacks) = (Cause::Drift, false, 0);
+        (self.create_was_refused, self.failed_creates, self.create_not_before) = (false, 0, None);
+        self.done.clear();
+    }
+
+    /// Counts the Service in this gauge, and no longer in the one before.
+    pub fn count_in(&mut self, gauge: Gauge) {
+        gauge.inc();
+        if let Some(old) = self.counted.replace(gauge) {
+            old.dec();
+        }
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Some(gauge) = &self.counted {
+            gauge.dec();
+        }
+    }
+}
+
+/// Changes when the members might, and when the first or last node of the cluster gets or loses
+/// its addresses.
+fn fingerprint(desired: &Desired) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let has_address = |node: &&Arc<Node>| addresses(node, desired.family).next().is_some();
+    for node in desired.nodes.iter().filter(has_address) {
+        (node.name(), &node.provider_id).hash(&mut hasher);
+        node.addresses.iter().for_each(|entry| (entry.kind, &entry.address).hash(&mut hasher));
+    }
+    desired.cluster_nodes.iter().any(|node| has_address(&node)).hash(&mut hasher);
+    hasher.finish()
+}

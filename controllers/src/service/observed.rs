@@ -1,0 +1,186 @@
+//! What the cloud holds that concerns one Service. It may hold other people's resources too:
+//! being here proves nothing.
+
+use std::{collections::HashMap, fmt, net::IpAddr};
+
+use openstack_client::{
+    NetworkId, ProjectId, SubnetId,
+    load_balancer::{
+        ApiVersion, Listener, LoadBalancer, Member, Monitor, Pool, Protocol, ProvisioningStatus,
+    },
+    network::{FloatingIp, Port, SecurityGroup, Subnet},
+};
+
+use super::finding::Finding;
+use crate::cluster::{Node, ServicePort, Transport, Uid};
+
+#[derive(Debug, Clone)]
+pub struct Observed {
+    pub version: ApiVersion,
+    pub project: ProjectId,
+    /// The UID of the kube-system namespace, if we may read it.
+    pub cluster: Option<Uid>,
+    /// Those with our marks, our names, or the ID that the Service names.
+    pub load_balancers: Vec<Tree>,
+    /// Those on the load balancers' VIPs, and at the addresses that the Service names.
+    pub floating_ips: Vec<FloatingIp>,
+    /// Those with the name of this Service's group.
+    pub groups: Vec<SecurityGroup>,
+    /// Of nodes, of members, and in `groups`, as far as the plan depends on them.
+    pub ports: Vec<Port>,
+    /// Those that may be the member subnet.
+    pub subnets: Vec<Subnet>,
+    /// Looked for only when a load balancer may have to be made.
+    pub site: Option<Result<Site, Finding>>,
+    /// Looked for only when a floating IP may have to be allocated.
+    pub floating_source: Option<Result<FloatingSource, Finding>>,
+    /// Why the certificate can't be used.
+    pub certificate_problem: Option<Finding>,
+    /// Whether Octavia refused our last attempt to create this Service's load balancer.
+    pub create_was_refused: bool,
+}
+
+/// Where and by whom a new load balancer would be made.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Site {
+    pub subnet: Subnet,
+    pub providers: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum FloatingSource {
+    /// With no subnets, any of the network's will do.
+    Network { network: NetworkId, subnets: Vec<SubnetId> },
+    /// The cloud has no external network for IPv4.
+    Nowhere,
+}
+
+/// A load balancer and its parts. The parts of one that is busy are not read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tree {
+    pub root: LoadBalancer,
+    pub listeners: Vec<Listener>,
+    pub pools: Vec<PoolTree>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PoolTree {
+    pub pool: Pool,
+    pub members: Vec<Member>,
+    pub monitor: Option<Monitor>,
+}
+
+/// What only one listener of a load balancer can have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub port: u16,
+    pub transport: Transport,
+}
+
+impl Slot {
+    pub fn of_port(port: &ServicePort) -> Self {
+        Self { port: port.port, transport: port.protocol }
+    }
+
+    pub fn of_listener(listener: &Listener) -> Self {
+        Self::new(listener.protocol_port, listener.protocol)
+    }
+
+    pub fn new(port: u16, protocol: Protocol) -> Self {
+        let transport = match protocol {
+            Protocol::Udp => Transport::Udp,
+            Protocol::Sctp => Transport::Sctp,
+            _ => Transport::Tcp,
+        };
+        Self { port, transport }
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.port, self.transport)
+    }
+}
+
+impl Tree {
+    pub fn pool_of(&self, listener: &Listener) -> Option<&PoolTree> {
+        self.pools.iter().find(|tree| Some(&tree.pool.id) == listener.default_pool_id.as_ref())
+    }
+
+    /// Whether the parts can be planned against. OVN reports a load balancer ACTIVE while parts
+    /// are still pending, and the parts are read one list after another, so they may not fit.
+    pub fn is_settled(&self) -> bool {
+        let listeners_fit = self
+            .root
+            .listeners
+            .iter()
+            .all(|id| self.listeners.iter().any(|listener| listener.id == *id));
+        let pools_fit = self
+            .listeners
+            .iter()
+            .all(|listener| listener.default_pool_id.is_none() || self.pool_of(listener).is_some());
+        let monitors_fit = self
+            .pools
+            .iter()
+            .all(|tree| tree.pool.healthmonitor_id.is_some() == tree.monitor.is_some());
+        listeners_fit
+            && pools_fit
+            && monitors_fit
+            && !self.statuses().any(ProvisioningStatus::is_busy)
+    }
+
+    fn statuses(&self) -> impl Iterator<Item = ProvisioningStatus> {
+        let listeners = self.listeners.iter().map(|listener| listener.provisioning_status);
+        listeners.chain(self.pools.iter().flat_map(PoolTree::statuses))
+    }
+}
+
+impl PoolTree {
+    pub fn statuses(&self) -> impl Iterator<Item = ProvisioningStatus> {
+        let members = self.members.iter().map(|member| member.provisioning_status);
+        members
+            .chain([self.pool.provisioning_status])
+            .chain(self.monitor.iter().map(|monitor| monitor.provisioning_status))
+    }
+}
+
+impl Observed {
+    pub fn floating_ip_on(&self, load_balancer: &LoadBalancer) -> Option<&FloatingIp> {
+        self.floating_ips
+            .iter()
+            .find(|ip| ip.port.is_some() && ip.port == load_balancer.vip_port_id)
+    }
+
+    /// An address can exist once per external network; ours is preferred.
+    pub fn floating_ip_at(&self, address: IpAddr) -> Option<&FloatingIp> {
+        self.floating_ips
+            .iter()
+            .filter(|ip| ip.address == address)
+            .max_by_key(|ip| self.is_in_project(ip))
+    }
+
+    pub fn is_in_project(&self, ip: &FloatingIp) -> bool {
+        ip.project.as_ref().is_none_or(|project| *project == self.project)
+    }
+
+    pub fn subnet(&self, id: &SubnetId) -> Option<&Subnet> {
+        self.subnets.iter().find(|subnet| subnet.id == *id)
+    }
+
+    /// The ports of each server, for looking up those of many nodes.
+    pub fn node_ports(&self) -> NodePorts<'_> {
+        let mut by_server = HashMap::<_, Vec<_>>::new();
+        for port in &self.ports {
+            by_server.entry(port.device_id.as_str()).or_default().push(port);
+        }
+        NodePorts(by_server)
+    }
+}
+
+pub struct NodePorts<'a>(HashMap<&'a str, Vec<&'a Port>>);
+
+impl<'a> NodePorts<'a> {
+    pub fn of(&self, node: &Node) -> &[&'a Port] {
+        node.server_id().and_then(|server| self.0.get(server.as_str())).map_or(&[], Vec::as_slice)
+    }
+}

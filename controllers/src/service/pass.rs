@@ -1,0 +1,174 @@
+//! One pass over one Service: read, observe, plan, apply.
+
+use openstack_client::ErrorKind;
+
+use super::{
+    apply::{Applied, Applier, Failure, Progress},
+    controller::Controller,
+    desired::Desired,
+    finding::{Finding, Reason},
+    memory::{Cause, Memory},
+    observe::Observer,
+    plan::{Plan, plan},
+    status::{Readiness, Subject},
+    step::{Change, Step, Why},
+};
+use crate::runtime::Event;
+
+/// An event lists the steps that led to it, up to this many.
+const MAX_STEPS_REMEMBERED: usize = 20;
+
+pub struct Outcome {
+    pub progress: Progress,
+    pub findings: Vec<Finding>,
+    pub failure: Option<Failure>,
+}
+
+impl Outcome {
+    fn blocked_by(findings: Vec<Finding>) -> Self {
+        Self { progress: Progress::Settled, findings, failure: None }
+    }
+
+    pub fn failed(failure: Failure) -> Self {
+        Self { progress: Progress::Settled, findings: Vec::new(), failure: Some(failure) }
+    }
+}
+
+/// Why a Service is not to be looked at in the cloud at all.
+pub fn paused(desired: &Desired) -> Option<Vec<Finding>> {
+    let finding = Reason::Paused
+        .because("nothing is written to OpenStack until the paused annotation is removed");
+    desired.paused.then(|| [finding].into_iter().chain(desired.findings.iter().cloned()).collect())
+}
+
+pub fn octavia_missing() -> Finding {
+    Reason::OctaviaMissing.because(
+        "the catalog has no load-balancer endpoint (Octavia) for this region and interface; the Service is served as soon as it has",
+    )
+}
+
+impl Controller {
+    pub(super) async fn pass(
+        &self,
+        desired: &Desired,
+        subject: &mut Subject<'_>,
+        memory: &mut Memory,
+    ) -> Result<Outcome, Failure> {
+        if let Some(findings) = paused(desired) {
+            return Ok(Outcome::blocked_by(findings));
+        }
+        let Some(octavia) = self.cloud.load_balancer().await.map_err(Failure::reading)? else {
+            return Ok(Outcome::blocked_by(vec![octavia_missing()]));
+        };
+        if !desired.service.has_finalizer {
+            let provisioning = || {
+                Readiness::new(
+                    false,
+                    "Provisioning",
+                    "the load balancer is being set up".to_owned(),
+                )
+            };
+            subject.add_finalizer(desired.service.ready.is_none().then(provisioning)).await?;
+        }
+
+        let _exclusive = self.locks.acquire(desired.claimed_id()).await;
+        let settings = &self.settings.load_balancer;
+        let observer = Observer {
+            cloud: &self.cloud,
+            octavia: &octavia,
+            inventory: &self.inventory,
+            settings,
+            desired,
+        };
+        let observed = observer
+            .observe(self.cluster_id.get().await?, memory.create_was_refused)
+            .await
+            .map_err(Failure::reading)?;
+        let mut plan = plan(desired, settings, &observed);
+        drop(observed);
+
+        self.announce(desired, &plan, memory);
+        let applier = Applier {
+            octavia: &octavia,
+            neutron: &self.inventory.neutron,
+            port_groups: &self.port_groups,
+            turns: &self.turns,
+            desired,
+            subject,
+            may_create: memory.may_create(),
+        };
+        let (progress, applied) = applier.apply(&plan).await;
+        self.take_note(desired, &plan, &applied, memory);
+        plan.findings.extend(applied.finding);
+        Ok(Outcome {
+            progress,
+            findings: plan.findings,
+            failure: applied.failure.map(|(_, failure)| failure),
+        })
+    }
+
+    fn announce(&self, desired: &Desired, plan: &Plan, memory: &mut Memory) {
+        let event = if !desired.service.wants_load_balancer() {
+            Event::normal("DeletingLoadBalancer", "Deleting the load balancer")
+        } else if let Some(step) = plan
+            .steps
+            .iter()
+            .find(|step| step.is_in_cloud())
+            .filter(|_| memory.cause == Cause::Service)
+        {
+            Event::normal(
+                "EnsuringLoadBalancer",
+                format!("Ensuring the load balancer; the first step is to {step}"),
+            )
+        } else {
+            return;
+        };
+        if !std::mem::replace(&mut memory.announced, true) {
+            self.events.record(&*desired.service, event);
+        }
+    }
+
+    fn take_note(&self, desired: &Desired, plan: &Plan, applied: &Applied, memory: &mut Memory) {
+        for step in applied.done.iter().filter_map(|index| plan.steps.get(*index)) {
+            if step.is_in_cloud() && memory.done.len() < MAX_STEPS_REMEMBERED {
+                memory.done.push(step.to_string());
+            }
+            if step.is_in_cloud() {
+                memory.idle_passes = 0;
+            }
+            let event = match step {
+                Step::Octavia(id, Change::Delete { why: Why::Failed, .. }) => {
+                    memory.create_failed();
+                    let message = format!(
+                        "load balancer {id} ended in ERROR, so it is deleted and made again; Octavia's log has the cause"
+                    );
+                    Event::warning("SyncLoadBalancerFailed", message)
+                }
+                Step::Octavia(id, Change::Update(fields) | Change::Adopt(fields))
+                    if fields.name.is_some() =>
+                {
+                    Event::warning(
+                        "LoadBalancerRename",
+                        format!("load balancer {id} is renamed to {}", desired.names.service),
+                    )
+                }
+                Step::Publish { .. } => {
+                    self.wake_sharers(desired);
+                    continue;
+                }
+                _ => continue,
+            };
+            self.events.record(&*desired.service, event);
+        }
+        if let Some((index, failure)) = &applied.failure
+            && let Some(Step::Create(_)) = plan.steps.get(*index)
+        {
+            if failure.is_refusal() || failure.kind() == Some(ErrorKind::Conflict) {
+                memory.create_was_refused = true;
+                memory.create_failed();
+            } else {
+                memory.create_in_doubt = true;
+            }
+        }
+    }
+}

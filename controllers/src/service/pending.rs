@@ -1,0 +1,107 @@
+//! One poll for all the load balancers that Octavia is working on.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    time::Duration,
+};
+
+use openstack_client::{
+    Cloud, LoadBalancerId, Result,
+    load_balancer::{Filter, ProvisioningStatus},
+};
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+use tracing::debug;
+
+use crate::{cluster::Key, runtime::Backoff};
+
+/// Most updates are done within a second or two, and a creation takes from seconds to minutes.
+/// Polling at a fraction of the time waited so far adds little to either.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(300);
+const USUAL_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
+/// After this, the load balancer is more likely stuck than about to be done.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+#[derive(Default)]
+pub struct Pending {
+    waiters: Mutex<BTreeMap<Key, Waiter>>,
+    added: Notify,
+}
+
+#[derive(Clone, PartialEq)]
+struct Waiter {
+    id: LoadBalancerId,
+    status: ProvisioningStatus,
+    since: Instant,
+}
+
+impl Pending {
+    /// The Service is woken once the load balancer has left `status`.
+    pub fn wait(&self, key: Key, id: LoadBalancerId, status: ProvisioningStatus) {
+        let mut waiters = self.waiters.lock();
+        let same = waiters.get(&key).filter(|waiter| waiter.id == id && waiter.status == status);
+        let since = same.map_or_else(Instant::now, |waiter| waiter.since);
+        waiters.insert(key, Waiter { id, status, since });
+        self.added.notify_one();
+    }
+
+    pub fn cancel(&self, key: &Key) {
+        self.waiters.lock().remove(key);
+    }
+
+    pub async fn run(&self, cloud: &Cloud, wake: impl Fn(Key)) -> Infallible {
+        let (mut polled, mut failures) = (Instant::now(), 0_u32);
+        loop {
+            let Some(newest) = self.waiters.lock().values().map(|waiter| waiter.since).max() else {
+                self.added.notified().await;
+                polled = Instant::now();
+                continue;
+            };
+            if tokio::time::timeout_at(polled + interval(newest.elapsed()), self.added.notified())
+                .await
+                .is_ok()
+            {
+                continue;
+            }
+            match self.poll(cloud).await {
+                Ok(done) => {
+                    failures = 0;
+                    done.into_iter().for_each(&wake);
+                }
+                Err(error) => {
+                    debug!(%error, "cannot poll the pending load balancers");
+                    failures = failures.saturating_add(1);
+                    tokio::time::sleep(Backoff::TRANSIENT.after(failures)).await;
+                }
+            }
+            polled = Instant::now();
+        }
+    }
+
+    /// Lists by status, so the cost depends on what is pending and not on the project's size.
+    async fn poll(&self, cloud: &Cloud) -> Result<Vec<Key>> {
+        let asked = self.waiters.lock().clone();
+        let mut still = BTreeSet::new();
+        if let Some(octavia) = cloud.load_balancer().await? {
+            for status in asked.values().map(|waiter| waiter.status).collect::<BTreeSet<_>>() {
+                let listed = octavia.load_balancers(&Filter::Status(status)).await?;
+                still.extend(listed.into_iter().map(|found| (found.id, found.provisioning_status)));
+            }
+        }
+        let mut waiters = self.waiters.lock();
+        let is_done = |key: &Key, waiter: &mut Waiter| {
+            asked.get(key) == Some(waiter) && !still.contains(&(waiter.id.clone(), waiter.status))
+        };
+        Ok(waiters.extract_if(.., is_done).map(|(key, _)| key).collect())
+    }
+}
+
+fn interval(waited: Duration) -> Duration {
+    if waited > PATIENCE {
+        LONGEST_INTERVAL
+    } else {
+        (waited / 2).clamp(SHORTEST_INTERVAL, USUAL_INTERVAL)
+    }
+}

@@ -1,0 +1,368 @@
+//! The Service's address: whether it is public, which floating IP it has, and what is published.
+
+use std::net::IpAddr;
+
+use openstack_client::{
+    PortId,
+    load_balancer::{LoadBalancer, Protocol},
+    network::{FloatingIp, NewFloatingIp},
+};
+
+use super::{Planner, Stage};
+use crate::service::{
+    annotations::ADDRESS,
+    finding::Reason,
+    names::Marks,
+    observed::FloatingSource,
+    ownership::{Role, Standing, allocated_for},
+    record::Aspect,
+    step::{IngressStyle, Step},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exposure {
+    /// The VIP is the address.
+    Vip,
+    /// The floating IP on the VIP is the address.
+    Floating,
+    /// What was asked for can't be read, is held, or is refused; the address stays as it is.
+    Unsettled,
+}
+
+impl Exposure {
+    pub fn is_internal(self) -> Option<bool> {
+        (self != Self::Unsettled).then_some(self == Self::Vip)
+    }
+}
+
+/// What comes of looking for the Service's floating IP.
+enum Outcome {
+    Has(IpAddr),
+    Allocating,
+    /// It is allocated by address and on no port, to be attached by the next plan.
+    Requesting(IpAddr),
+    Nothing,
+}
+
+impl<'a> Planner<'a> {
+    /// Decides the exposure, and withdraws a floating IP that it doesn't allow. Services that
+    /// share a load balancer share its address, so none may change the exposure of the others.
+    pub(super) fn exposure(&mut self, standing: &Standing) -> Exposure {
+        let (desired, root) = (self.desired, &standing.tree.root);
+        let id = &root.id;
+        if root.vip_address.is_some_and(|vip| vip.is_ipv6()) {
+            if desired.is_public() {
+                self.report(
+                    Reason::FloatingIpSkipped
+                        .because("IPv6 has no floating IPs, so the address is the VIP"),
+                );
+            }
+            return Exposure::Vip;
+        }
+        let Ok(internal) = desired.internal else { return Exposure::Unsettled };
+        let guests = standing.others(desired);
+        let internal_guests = Marks(&root.tags).internal_guests().min(guests);
+        let refusal = match (standing.role, internal, self.observed.floating_ip_on(root)) {
+            (Role::Guest, true, Some(_)) => format!(
+                "the Service is internal, but load balancer {id} has a public address; share an internal one"
+            ),
+            (Role::Guest, false, None) => format!(
+                "load balancer {id} has no floating IP, and only its owner can attach one; make this Service internal, or the owner public"
+            ),
+            (Role::Owner, true, Some(_)) if guests > internal_guests => {
+                format!(
+                    "the Service stays public, because public Services share load balancer {id}; remove those first"
+                )
+            }
+            (Role::Owner, false, None) if internal_guests > 0 => {
+                format!(
+                    "the Service stays internal, because internal Services share load balancer {id}; remove those first"
+                )
+            }
+            (Role::Owner, true, Some(ip)) => return self.withdraw(ip),
+            (Role::Owner, false, None) => {
+                let served_on_vip = root.vip_address.is_some_and(|vip| desired.publishes(vip));
+                let held = served_on_vip
+                    && self.is_held(Aspect::Exposure, "give the Service a public address");
+                return if held { Exposure::Unsettled } else { Exposure::Floating };
+            }
+            (_, true, None) => return Exposure::Vip,
+            (_, false, Some(_)) => return Exposure::Floating,
+        };
+        self.refuse(Reason::SharingRefused.because(refusal));
+        Exposure::Unsettled
+    }
+
+    fn withdraw(&mut self, ip: &FloatingIp) -> Exposure {
+        // Upstream withdraws the address for these two as well, so they are no surprise to anyone.
+        let plainly = self.settings.force_internal
+            || self.desired.spellings.get(&Aspect::Exposure).is_some_and(|text| text == "true");
+        if !plainly
+            && self
+                .is_held(Aspect::Exposure, &format!("take away the public address {}", ip.address))
+        {
+            return Exposure::Unsettled;
+        }
+        if !self.give_up(Stage::Withdraw, ip) {
+            self.push(Stage::Withdraw, Step::DetachAddress { ip: ip.clone(), disown: false });
+        }
+        Exposure::Vip
+    }
+
+    /// Releases or keeps a floating IP if we allocated it, and says whether we did.
+    pub(super) fn give_up(&mut self, stage: Stage, ip: &FloatingIp) -> bool {
+        let is_ours = allocated_for(self.desired, self.observed, ip);
+        if is_ours {
+            self.push(
+                stage,
+                match (self.desired.keep_floating_ip, &ip.port) {
+                    (false, _) => Step::ReleaseAddress(ip.clone()),
+                    (true, Some(_)) => Step::DetachAddress { ip: ip.clone(), disown: true },
+                    (true, None) => Step::DisownAddress(ip.clone()),
+                },
+            );
+        }
+        is_ours
+    }
+
+    /// Gives up the floating IPs that the Service has on record and that are on no port.
+    pub(super) fn give_up_detached(&mut self, stage: Stage, except: Option<IpAddr>) {
+        let claim = &self.desired.claim;
+        let requested = claim
+            .record
+            .as_ref()
+            .and_then(|record| record.requested)
+            .filter(|ip| Some(*ip) != claim.address);
+        for address in
+            claim.address.into_iter().chain(requested).filter(|address| Some(*address) != except)
+        {
+            if let Some(ip) = self.free_ip_at(address) {
+                self.give_up(stage, ip);
+            }
+        }
+    }
+
+    fn free_ip_at(&self, address: IpAddr) -> Option<&'a FloatingIp> {
+        self.observed
+            .floating_ip_at(address)
+            .filter(|ip| ip.port.is_none() && self.observed.is_in_project(ip))
+    }
+
+    /// Plans the floating IP and the status. Returns the address being requested, for the record.
+    pub(super) fn address(&mut self, standing: &Standing, exposure: Exposure) -> Option<IpAddr> {
+        let root = &standing.tree.root;
+        let current = self.observed.floating_ip_on(root);
+        let outcome = match (exposure, standing.role, &root.vip_port_id) {
+            (Exposure::Floating, Role::Owner, Some(port)) => self.floating_ip(standing, port),
+            (Exposure::Vip, role, _) => {
+                if role == Role::Owner && !self.taking_over {
+                    self.give_up_detached(Stage::Address, None);
+                }
+                root.vip_address.map_or(Outcome::Nothing, Outcome::Has)
+            }
+            _ => current
+                .map(|ip| ip.address)
+                .filter(|ip| exposure == Exposure::Floating || self.desired.publishes(*ip))
+                .map_or(Outcome::Nothing, Outcome::Has),
+        };
+        match outcome {
+            Outcome::Has(address) => self.publish(standing, Some(address)),
+            Outcome::Allocating => self.publish(standing, None),
+            Outcome::Requesting(address) => return Some(address),
+            Outcome::Nothing => {}
+        }
+        // It stays on record for as long as it is on no port, or we would lose track of it.
+        let requested = self.desired.claim.record.as_ref().and_then(|record| record.requested);
+        requested.filter(|address| {
+            self.free_ip_at(*address)
+                .is_some_and(|ip| allocated_for(self.desired, self.observed, ip))
+        })
+    }
+
+    fn floating_ip(&mut self, standing: &Standing, port: &PortId) -> Outcome {
+        let (desired, observed, root) = (self.desired, self.observed, &standing.tree.root);
+        let current = observed.floating_ip_on(root);
+        let stay = current.map_or(Outcome::Nothing, |ip| Outcome::Has(ip.address));
+        let is_known = |ip: &&FloatingIp| {
+            observed.is_in_project(ip)
+                && (desired.publishes(ip.address) || allocated_for(desired, observed, ip))
+        };
+        let known = desired
+            .claim
+            .address
+            .and_then(|address| observed.floating_ip_at(address))
+            .filter(is_known);
+
+        let Ok(asked) = desired.address else { return stay };
+        if let Some(asked) = asked {
+            let left = current.or(known).map(|ip| ip.address).filter(|address| *address != asked);
+            let held = left.is_some_and(|left| {
+                self.is_held(Aspect::Address, &format!("move the Service from {left} to {asked}"))
+            });
+            if !held && let Some(outcome) = self.named_ip(standing, port, asked) {
+                return outcome;
+            }
+        }
+
+        // The address that clients know comes back when someone has detached or displaced it.
+        match (known, current) {
+            (Some(ip), _) if ip.port.is_none() && !(current.is_some() && self.taking_over) => {
+                if !desired.publishes(ip.address) && !self.may_open() {
+                    return stay;
+                }
+                self.attach(ip, port, current, false);
+                Outcome::Has(ip.address)
+            }
+            (Some(ip), None) => {
+                self.report(Reason::AddressUnavailable.because(format!(
+                    "the Service's floating IP {} has been moved to another port; detach it there, or remove the annotation {} to get a new one",
+                    ip.address, ADDRESS.key
+                )));
+                stay
+            }
+            (None, None) if asked.is_none() => {
+                self.allocate(root, Some(port), None).unwrap_or(stay)
+            }
+            _ => stay,
+        }
+    }
+
+    /// Follows `spec.loadBalancerIP`. None if it can't be followed now.
+    fn named_ip(&mut self, standing: &Standing, port: &PortId, asked: IpAddr) -> Option<Outcome> {
+        let (desired, observed, root) = (self.desired, self.observed, &standing.tree.root);
+        let current = observed.floating_ip_on(root);
+        if current.is_some_and(|ip| ip.address == asked) {
+            // The end of a move. The Service names the old address until that is released.
+            if !self.taking_over {
+                self.give_up_detached(Stage::Address, Some(asked));
+            }
+            return Some(Outcome::Has(asked));
+        }
+        let Some(ip) = observed.floating_ip_at(asked) else {
+            // The present address stays attached until we know that we can have the new one.
+            return self.allocate(root, current.is_none().then_some(port), Some(asked));
+        };
+        if ip.port.is_some() || !observed.is_in_project(ip) {
+            let place = ip.port.as_ref().map_or_else(
+                || "belongs to another project".to_owned(),
+                |port| format!("is in use on port {port}"),
+            );
+            self.report(Reason::AddressUnavailable.because(format!(
+                "floating IP {asked} {place}; free it, or change spec.loadBalancerIP"
+            )));
+            return None;
+        }
+        if !desired.publishes(asked) && !self.may_open() {
+            return None;
+        }
+        if let Some(old) = current.filter(|old| {
+            desired.claim.address != Some(old.address) && allocated_for(desired, observed, old)
+        }) {
+            // Once detached, an address that isn't on the Service could not be found again.
+            self.give_up_detached(Stage::Address, Some(asked));
+            self.publish(standing, Some(old.address));
+        }
+        // An address that upstream kept still has its description, and must stay the user's.
+        let on_record = desired.claim.address == Some(asked)
+            || desired.claim.record.as_ref().is_some_and(|record| record.requested == Some(asked));
+        self.attach(ip, port, current, !on_record && allocated_for(desired, observed, ip));
+        Some(Outcome::Has(asked))
+    }
+
+    fn attach(
+        &mut self,
+        ip: &FloatingIp,
+        port: &PortId,
+        displaced: Option<&FloatingIp>,
+        disown: bool,
+    ) {
+        if let Some(old) = displaced {
+            self.push(Stage::Address, Step::DetachAddress { ip: old.clone(), disown: false });
+        }
+        self.push(
+            Stage::Address,
+            Step::AttachAddress { ip: ip.clone(), port: port.clone(), disown },
+        );
+    }
+
+    fn allocate(
+        &mut self,
+        root: &LoadBalancer,
+        port: Option<&PortId>,
+        address: Option<IpAddr>,
+    ) -> Option<Outcome> {
+        let (network, subnets) = match self.observed.floating_source.as_ref()? {
+            Ok(FloatingSource::Network { network, subnets }) => (network, subnets),
+            Ok(FloatingSource::Nowhere) => {
+                self.report(Reason::ExternalNetworkSearchFailed.because("the cloud has no external network with IPv4 addresses; set floating-network-id"));
+                self.report(Reason::ForcedInternal.because("the Service is internal, because there is no network to take a floating IP from"));
+                return root.vip_address.filter(|_| port.is_some()).map(Outcome::Has);
+            }
+            Err(problem) => {
+                self.report(problem.clone());
+                return None;
+            }
+        };
+        if !self.may_open() {
+            return None;
+        }
+        // When asking by address, the address says which subnet it is on.
+        let subnets = if address.is_some() { Vec::new() } else { subnets.clone() };
+        let description = self.desired.names.floating_ip_description();
+        self.push(
+            Stage::Address,
+            Step::AllocateAddress(NewFloatingIp {
+                network: network.clone(),
+                subnets,
+                address,
+                port: port.cloned(),
+                description,
+            }),
+        );
+        Some(address.map_or(Outcome::Allocating, Outcome::Requesting))
+    }
+
+    /// Makes sure that the Service names the floating IP of a load balancer that is about to go.
+    pub(super) fn note_address(&mut self, root: &LoadBalancer) {
+        if let Some(ip) = self
+            .observed
+            .floating_ip_on(root)
+            .filter(|ip| self.desired.claim.address != Some(ip.address))
+        {
+            self.push(
+                Stage::Address,
+                Step::Publish { address: Some(ip.address), style: IngressStyle::Vip },
+            );
+        }
+    }
+
+    fn publish(&mut self, standing: &Standing, address: Option<IpAddr>) {
+        let desired = self.desired;
+        // Judged by the pools as they are: steps that change them come before this one.
+        let mut pools =
+            standing.listeners(desired).filter_map(|listener| standing.tree.pool_of(listener));
+        let proxied =
+            pools.any(|tree| matches!(tree.pool.protocol, Protocol::Proxy | Protocol::ProxyV2));
+        let published_name =
+            || desired.service.ingress.first().and_then(|ingress| ingress.hostname.clone());
+        let hostname = desired
+            .hostname
+            .clone()
+            .map_or_else(|_| published_name(), |name| name.map(|name| name.0));
+        let style = match hostname {
+            Some(name) => IngressStyle::Hostname(name),
+            None if proxied && self.settings.enable_ingress_hostname => {
+                IngressStyle::Suffixed(self.settings.ingress_hostname_suffix.clone())
+            }
+            None if proxied => IngressStyle::Proxy,
+            None => IngressStyle::Vip,
+        };
+        let is_published = address.is_some_and(|address| {
+            desired.claim.address == Some(address)
+                && desired.service.ingress == [style.ingress(address)]
+        });
+        if !is_published {
+            self.push(Stage::Address, Step::Publish { address, style });
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! A new load balancer, as complete as the provider allows in one request.
+
+use openstack_client::load_balancer::{ApiVersion, NewListener, NewLoadBalancer};
+
+use super::{
+    Planner, Stage,
+    members::addresses,
+    retagged,
+    shape::{Capabilities, Shape},
+};
+use crate::{
+    cluster::{IpFamily, ServicePort},
+    service::{
+        finding::Reason, names::cluster_tag, observed::Site, ownership::made_its_load_balancer,
+        settings::ProviderChoice, step::Step,
+    },
+};
+
+const AMPHORA: &str = "amphora";
+
+impl Planner<'_> {
+    pub(super) fn create(&mut self) {
+        let (desired, observed) = (self.desired, self.observed);
+        // Without nodes we couldn't have recognized a load balancer that is already ours.
+        if !desired
+            .cluster_nodes
+            .iter()
+            .any(|node| addresses(node, desired.family).next().is_some())
+        {
+            let family = desired.family;
+            return self.report(Reason::NoMembers.because(format!(
+                "no node has an {family} address yet; the load balancer is made once one has"
+            )));
+        }
+        let site = match &observed.site {
+            Some(Ok(site)) => site,
+            Some(Err(problem)) => return self.report(problem.clone()),
+            None => return,
+        };
+        if let Some(Err(problem)) = &observed.floating_source {
+            self.refuse(problem.clone());
+        }
+
+        let (provider, expected) = self.provider(site);
+        let can = Capabilities::new(observed.version, expected.unwrap_or_default());
+        let backends = self.backends(Some(&site.subnet.id), &[]);
+        let shape = self.shape(can, desired.family, backends);
+        let vip_address = self.vip_address(site);
+        let port = desired.vip.as_ref().ok().and_then(|vip| vip.port.clone());
+        if let Some(ip) = observed
+            .floating_ips
+            .iter()
+            .find(|ip| ip.port.is_some() && ip.port == port && !desired.is_public())
+        {
+            self.refuse(Reason::InvalidConfiguration.because(format!(
+                "the Service is internal, but the port in port-id has floating IP {}; detach that first", ip.address
+            )));
+        }
+        if !self.may_open() {
+            return;
+        }
+
+        // OVN leaks the VIP's port when it refuses a populated request, but not when it refuses
+        // a listener or pool of its own. An unknown provider may be OVN.
+        let bare = self.settings.serial_calls
+            || expected.is_none()
+            || (can.is_ovn && observed.create_was_refused);
+        let ports = desired.service.spec.ports.iter().enumerate().filter(|_| !bare);
+        let listeners = ports
+            .filter_map(|(index, port)| self.populated_listener(&shape, index, port))
+            .collect();
+        let marks = [desired.names.service.clone(), desired.names.owner_tag()];
+        let marks: Vec<_> =
+            marks.into_iter().chain(observed.cluster.as_ref().map(cluster_tag)).collect();
+        self.report_unsupported(can);
+        let new = NewLoadBalancer {
+            name: desired.names.service.clone(),
+            description: desired.names.description(),
+            tags: retagged(&[], marks.iter().chain(&desired.tags), |_| false)
+                .filter(|_| can.tags()),
+            provider: provider.map(str::to_owned),
+            flavor_id: desired.flavor.clone().filter(|_| can.has(ApiVersion::FLAVORS)),
+            availability_zone: desired.zone.clone().filter(|_| can.has(ApiVersion::ZONES)),
+            vip_subnet_id: site.subnet.id.clone(),
+            vip_address: vip_address.filter(|_| port.is_none()),
+            vip_port_id: port,
+            listeners,
+        };
+        self.push(Stage::Build, Step::Create(Box::new(new)));
+    }
+
+    /// The provider to ask for, and the one that we expect to get.
+    fn provider<'s>(&self, site: &'s Site) -> (Option<&'s str>, Option<&'s str>)
+    where
+        Self: 's,
+    {
+        let only = match site.providers.as_slice() {
+            [only] => Some(only.as_str()),
+            _ => None,
+        };
+        let has_amphora =
+            site.providers.is_empty() || site.providers.iter().any(|name| name == AMPHORA);
+        let settings = self.settings;
+        match &settings.provider {
+            ProviderChoice::Named(name) => (Some(name), Some(name)),
+            ProviderChoice::Unset if has_amphora => (Some(AMPHORA), Some(AMPHORA)),
+            ProviderChoice::Unset | ProviderChoice::CloudDefault => (None, only),
+        }
+    }
+
+    fn vip_address(&mut self, site: &Site) -> Option<std::net::IpAddr> {
+        let desired = self.desired;
+        if desired.is_public() && desired.family == IpFamily::V4 {
+            return None;
+        }
+        let in_subnet = |address: &_| site.subnet.cidr.contains(address);
+        let Ok(Some(asked)) = desired.address else {
+            // A replacement gets the old address again, unless that has been tried and is taken.
+            let again =
+                made_its_load_balancer(desired, self.observed) && !self.observed.create_was_refused;
+            return desired.claim.address.filter(|address| again && in_subnet(address));
+        };
+        if !in_subnet(&asked) {
+            let (id, cidr) = (&site.subnet.id, site.subnet.cidr);
+            self.refuse(Reason::InvalidConfiguration.because(format!(
+                "spec.loadBalancerIP {asked} would be the VIP, but it is outside the VIP's subnet {id} ({cidr})"
+            )));
+        }
+        Some(asked)
+    }
+
+    fn populated_listener(
+        &self,
+        shape: &Shape,
+        index: usize,
+        port: &ServicePort,
+    ) -> Option<NewListener> {
+        let mut pool =
+            self.new_pool(shape, index, shape.protocols.as_ref().ok()?.on(port.protocol).1)?;
+        pool.members = self.new_members(shape, port, &[]);
+        pool.healthmonitor =
+            self.desired.monitor.ok()?.map(|request| self.new_monitor(shape, index, port, request));
+        Some(NewListener { default_pool: Some(pool), ..self.new_listener(shape, index, port)? })
+    }
+
+    pub(super) fn report_unsupported(&mut self, can: Capabilities) {
+        let (desired, version) = (self.desired, self.observed.version);
+        let lack = if can.is_ovn {
+            "the OVN provider has none".to_owned()
+        } else {
+            format!("Octavia's API {version} is too old for it")
+        };
+        if desired.zone.is_some() && !can.has(ApiVersion::ZONES) {
+            self.report(
+                Reason::ZonesIgnored.because(format!("availability-zone is ignored: {lack}")),
+            );
+        }
+        if desired.annotated.flavor.is_some() && !can.has(ApiVersion::FLAVORS) {
+            self.report(Reason::SettingIgnored.because(format!("flavor-id is ignored: {lack}")));
+        }
+        if !can.tags()
+            && [&desired.tags, &desired.listener_tags, &desired.pool_tags]
+                .iter()
+                .any(|tags| !tags.is_empty())
+        {
+            self.report(Reason::SettingIgnored.because(format!(
+                "the tags are ignored: Octavia's API {version} is too old for them"
+            )));
+        }
+    }
+}

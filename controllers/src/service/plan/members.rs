@@ -1,0 +1,248 @@
+//! Which nodes a pool sends traffic to, and at which of their addresses.
+
+use std::{
+    collections::{HashMap, HashSet},
+    net::IpAddr,
+};
+
+use openstack_client::{
+    LoadBalancerId, SubnetId,
+    load_balancer::{Member, MemberFields, NewMember},
+    network::{Port, Subnet},
+};
+
+use super::{Planner, Stage, if_changed, shape::Shape};
+use crate::{
+    cluster::{AddressType, IpFamily, Node, ServicePort},
+    service::{
+        annotations::{Setting, Unreadable},
+        finding::Reason,
+        names,
+        observed::{PoolTree, Slot},
+        record::Aspect,
+        step::{Change, Step},
+    },
+};
+
+pub struct Backends<'a> {
+    pub subnet: Option<SubnetId>,
+    /// Empty when the pools are to be left as they are.
+    pub nodes: Vec<Backend<'a>>,
+}
+
+pub struct Backend<'a> {
+    name: &'a str,
+    address: IpAddr,
+    /// Known only where security groups are managed.
+    pub port: Option<&'a Port>,
+}
+
+impl Backends<'_> {
+    pub fn all_secured(&self) -> bool {
+        self.nodes.iter().all(|node| node.port.is_some_and(Port::is_secured))
+    }
+}
+
+/// A node's addresses of one family, the usual one first.
+pub fn addresses(node: &Node, family: IpFamily) -> impl Iterator<Item = IpAddr> {
+    node.ips(AddressType::InternalIp, family).chain(node.ips(AddressType::ExternalIp, family))
+}
+
+impl<'a> Planner<'a> {
+    /// `present` are the members that the Service's pools have now.
+    pub(super) fn backends(
+        &mut self,
+        vip_subnet: Option<&SubnetId>,
+        present: &[&Member],
+    ) -> Backends<'a> {
+        let (desired, observed, family) = (self.desired, self.observed, self.desired.family);
+        let chosen = self.chosen_member_subnet();
+        let ports = observed.node_ports();
+        let in_use: HashSet<IpAddr> = present.iter().map(|member| member.address).collect();
+        let of_ports = |node: &Node| {
+            let fixed = ports.of(node).iter().flat_map(|port| &port.fixed_ips);
+            fixed
+                .map(|ip| ip.ip_address)
+                .filter(|ip| IpFamily::of(*ip) == family)
+                .collect::<Vec<_>>()
+        };
+        let usual = |node: &Node| addresses(node, family).next();
+        let in_subnet = |node: &Node, subnet: &Subnet| {
+            // The kubelet's --node-ip hides a second NIC's address from the Node.
+            addresses(node, family).chain(of_ports(node)).find(|ip| subnet.cidr.contains(ip))
+        };
+
+        let moves = |subnet| {
+            let moves = |node: &Node| {
+                usual(node).is_some_and(|ip| {
+                    in_use.contains(&ip) && in_subnet(node, subnet).is_some_and(|new| new != ip)
+                })
+            };
+            desired.nodes.iter().any(|node| moves(node))
+        };
+        let stay = match chosen {
+            Err(_) => true,
+            Ok(subnet) => {
+                subnet.is_some_and(moves)
+                    && self.is_held(Aspect::MemberSubnet, "change the members' addresses")
+            }
+        };
+        let address = |node: &Node| {
+            let preferred = if stay {
+                addresses(node, family).chain(of_ports(node)).find(|ip| in_use.contains(ip))
+            } else {
+                chosen.ok().flatten().and_then(|subnet| in_subnet(node, subnet))
+            };
+            usual(node).map(|usual| preferred.unwrap_or(usual))
+        };
+
+        let mut seen = HashSet::new();
+        let nodes = desired.nodes.iter().filter_map(|node| {
+            let address =
+                address(node).filter(|ip| desired.selector.is_ok() || in_use.contains(ip))?;
+            let port = ports.of(node).iter().find(|port| port.has_address(address)).copied();
+            seen.insert(address).then_some(Backend { name: node.name(), address, port })
+        });
+        let nodes: Vec<_> = nodes.collect();
+        if nodes.is_empty() {
+            self.report(Reason::NoMembers.because(format!(
+                "no node can be a member, so the pools stay as they are; a member needs an {family} address and the labels of node-selector"
+            )));
+        }
+
+        // cloud.conf's subnet-id is for every Service, and so may be of the other family.
+        let general = self.settings.placement.subnet.as_ref().and_then(|id| observed.subnet(id));
+        let general = general.filter(|subnet| IpFamily::of(subnet.cidr.addr()) == family);
+        let subnet = match chosen {
+            Ok(chosen) => chosen.or(general).map(|subnet| &subnet.id).or(vip_subnet),
+            Err(_) => present.iter().find_map(|member| member.subnet_id.as_ref()).or(vip_subnet),
+        };
+        Backends { subnet: subnet.cloned(), nodes }
+    }
+
+    fn chosen_member_subnet(&mut self) -> Setting<Option<&'a Subnet>> {
+        let Some(id) = self.desired.member_subnet.as_ref().map_err(|e| *e)? else {
+            return Ok(None);
+        };
+        let family = self.desired.family;
+        let fault = match self.observed.subnet(id) {
+            Some(subnet) if IpFamily::of(subnet.cidr.addr()) == family => return Ok(Some(subnet)),
+            Some(_) => format!("is not {family} like the Service"),
+            None => "doesn't exist, or this project can't see it".to_owned(),
+        };
+        self.refuse(
+            Reason::InvalidConfiguration
+                .because(format!("the member subnet {id} {fault}; correct member-subnet-id")),
+        );
+        Err(Unreadable)
+    }
+
+    /// `present` gives the health check port when the monitor's settings can't be read.
+    pub(super) fn new_members(
+        &self,
+        shape: &Shape,
+        port: &ServicePort,
+        present: &[Member],
+    ) -> Vec<NewMember> {
+        let Some(node_port) = port.node_port else { return Vec::new() };
+        let monitor_port = match self.desired.monitor {
+            Ok(monitor) => monitor
+                .and_then(|monitor| monitor.health_port)
+                .filter(|_| shape.can.http_monitor(port.protocol)),
+            Err(_) => present.iter().find_map(|member| member.monitor_port),
+        };
+        let member = |node: &Backend| NewMember {
+            address: node.address,
+            protocol_port: node_port,
+            subnet_id: shape.backends.subnet.clone(),
+            fields: MemberFields {
+                name: Some(if self.settings.serial_calls {
+                    names::serial_member(node.name, node.address, node_port)
+                } else {
+                    node.name.to_owned()
+                }),
+                monitor_port: monitor_port.map(Some),
+                ..MemberFields::default()
+            },
+        };
+        shape.backends.nodes.iter().map(member).collect()
+    }
+
+    pub(super) fn members(
+        &mut self,
+        on: &LoadBalancerId,
+        shape: &Shape,
+        port: &ServicePort,
+        tree: &PoolTree,
+    ) {
+        if shape.backends.nodes.is_empty() {
+            return;
+        }
+        let (pool, slot) = (&tree.pool.id, Slot::of_port(port));
+        let mut stale: HashMap<_, _> = tree
+            .members
+            .iter()
+            .map(|member| ((member.address, member.protocol_port), member))
+            .collect();
+        let (mut all, mut singly, mut added) = (Vec::new(), Vec::new(), 0);
+        for mut new in self.new_members(shape, port, &tree.members) {
+            match stale.remove(&(new.address, new.protocol_port)) {
+                Some(member) => {
+                    let fields = corrections(member, &new, self.settings.serial_calls);
+                    if fields != MemberFields::default() {
+                        singly.push(Change::UpdateMember(
+                            pool.clone(),
+                            slot,
+                            member.id.clone(),
+                            fields.clone(),
+                        ));
+                    }
+                    // A member's subnet can't change.
+                    new.subnet_id.clone_from(&member.subnet_id);
+                    new.fields = MemberFields {
+                        name: new.fields.name,
+                        monitor_port: fields.monitor_port.or(new.fields.monitor_port),
+                        ..fields
+                    };
+                }
+                None => {
+                    added += 1;
+                    singly.push(Change::CreateMember(pool.clone(), slot, new.clone()));
+                }
+            }
+            all.push(new);
+        }
+        let leaving = tree
+            .members
+            .iter()
+            .filter(|member| stale.contains_key(&(member.address, member.protocol_port)));
+        singly.extend(
+            leaving.map(|member| Change::DeleteMember(pool.clone(), slot, member.id.clone())),
+        );
+
+        let changes = if self.settings.serial_calls || singly.is_empty() {
+            singly
+        } else {
+            vec![Change::SetMembers {
+                pool: pool.clone(),
+                slot,
+                members: all,
+                added,
+                removed: stale.len(),
+            }]
+        };
+        // The address waits for an empty pool, but not for nodes that keep coming and going.
+        let stage = if tree.members.is_empty() { Stage::Build } else { Stage::Members };
+        changes.into_iter().for_each(|change| self.push(stage, Step::Octavia(on.clone(), change)));
+    }
+}
+
+fn corrections(member: &Member, wanted: &NewMember, serial: bool) -> MemberFields {
+    MemberFields {
+        name: wanted.fields.name.clone().filter(|name| !serial && *name != member.name),
+        monitor_port: if_changed(wanted.fields.monitor_port.flatten(), &member.monitor_port),
+        weight: member.weight.and_then(|weight| if_changed(1, &weight)),
+        admin_state_up: if_changed(true, &member.admin_state_up),
+        backup: if_changed(false, &member.backup),
+    }
+}

@@ -1,0 +1,182 @@
+//! Planning against nothing: the Service is being deleted, or is no longer of type LoadBalancer.
+//! None of its settings need be valid for this, and no node need exist.
+
+use openstack_client::load_balancer::{LoadBalancerFields, ProvisioningStatus};
+
+use super::{Planner, Stage, Wait, retagged};
+use crate::service::{
+    finding::Reason,
+    names::{Marks, SERVICE_PREFIX, describe_one_service},
+    observed::{Slot, Tree},
+    ownership::{Proof, Resolution, Role, Standing, allocated_for, made_its_load_balancer},
+    record::Record,
+    step::{Change, Step, Why},
+};
+
+impl Planner<'_> {
+    pub(super) fn remove(&mut self, resolution: Resolution) {
+        let mut forget_id = made_its_load_balancer(self.desired, self.observed);
+        match resolution {
+            Resolution::Undecided(root) => return self.wait_for(root),
+            Resolution::Absent => {
+                self.note_ownership();
+                self.give_up_detached(Stage::Address, None);
+            }
+            Resolution::Refused(finding) if finding.reason == Reason::NotOwned => {
+                let id = self.desired.claimed_id().map(ToString::to_string).unwrap_or_default();
+                self.report(Reason::LeftAlone.because(format!("load balancer {id} is left as it is, because nothing proves that it is this Service's")));
+            }
+            Resolution::Refused(_) => {}
+            Resolution::Found { standing, .. } if standing.proof == Proof::Invitation => {}
+            Resolution::Found { standing, spares } => {
+                if standing.role == Role::Owner {
+                    forget_id = self.desired.claimed_id() == Some(&standing.tree.root.id);
+                    if forget_id {
+                        self.note_ownership();
+                    }
+                    self.give_up_detached(Stage::Address, None);
+                }
+                self.leave(&standing);
+                spares
+                    .iter()
+                    .filter(|spare| spare.proof != Proof::Network)
+                    .for_each(|spare| self.leave(spare));
+            }
+        }
+        if self.wait.is_none() && !self.findings.iter().any(|finding| finding.reason.is_problem()) {
+            self.delete_groups(self.our_groups());
+            self.push(Stage::Mark, Step::Finish { forget_id });
+        }
+    }
+
+    /// A Service that lives on must lose the ID that upstream wrote, but keep one that a user
+    /// chose. Once the load balancer is gone, only the record can tell the two apart.
+    fn note_ownership(&mut self) {
+        if let Some(id) = self.desired.claimed_id().filter(|_| !self.desired.service.meta.deleting)
+            && self.desired.claim.record.as_ref().is_none_or(|record| record.id != *id)
+        {
+            self.record(Record::owner_of(id));
+        }
+    }
+
+    fn leave(&mut self, standing: &Standing) {
+        let (desired, tree, root) = (self.desired, standing.tree, &standing.tree.root);
+        if root.provisioning_status.is_busy() {
+            return self.wait_for(root);
+        }
+        let floating_ip = self.observed.floating_ip_on(root);
+        if self.is_last_on(standing) {
+            // The address goes first: afterwards, nothing might lead to it any more.
+            if let Some(ip) = floating_ip
+                && !self.give_up(Stage::Address, ip)
+                && standing.role == Role::Guest
+                && describe_one_service(&ip.description, &root.description)
+            {
+                // The owner has left, and would have disowned an address that it wanted kept.
+                let keep = desired.keep_floating_ip;
+                self.push(
+                    Stage::Address,
+                    if keep {
+                        Step::DetachAddress { ip: ip.clone(), disown: true }
+                    } else {
+                        Step::ReleaseAddress(ip.clone())
+                    },
+                );
+            }
+            return self.delete_load_balancer(tree, Why::Unwanted);
+        }
+
+        let marks = desired.names.marks();
+        let is_ours = |tag: &str| {
+            standing.names(desired).any(|name| name == tag) || marks.iter().any(|mark| mark == tag)
+        };
+        let tags = retagged(&root.tags, [], is_ours);
+        if tags.is_none() && standing.listeners(desired).next().is_none() {
+            return;
+        }
+        if root.provisioning_status == ProvisioningStatus::Error {
+            return self.report(Reason::LoadBalancerError.because(format!(
+                "the shared load balancer {} is in ERROR, so this Service's listeners can't be removed; ask the cloud's operator to fail it over", root.id
+            )));
+        }
+        if !tree.is_settled() {
+            return self.wait = Some(Wait::Parts(root.id.clone()));
+        }
+        if let Some(ip) = floating_ip
+            .filter(|ip| desired.keep_floating_ip && allocated_for(desired, self.observed, ip))
+        {
+            self.push(Stage::Withdraw, Step::DisownAddress(ip.clone()));
+        }
+        standing
+            .listeners(desired)
+            .for_each(|listener| self.delete_listener(Stage::ClosePorts, standing, listener));
+        self.delete_orphan_pools(standing);
+        if tags.is_some() {
+            self.push(
+                Stage::Tidy,
+                Step::Octavia(
+                    root.id.clone(),
+                    Change::Update(LoadBalancerFields { tags, ..LoadBalancerFields::default() }),
+                ),
+            );
+        }
+    }
+
+    /// Whether the load balancer goes with this Service.
+    fn is_last_on(&self, standing: &Standing) -> bool {
+        let (desired, root) = (self.desired, &standing.tree.root);
+        let marks = Marks(&root.tags);
+        let foreign: Vec<_> = standing
+            .tree
+            .listeners
+            .iter()
+            .filter(|listener| !standing.owns(desired, listener))
+            .collect();
+        // A guest's listeners count even if its tag on the load balancer has been lost.
+        let has_guests = standing.others(desired) > 0
+            || foreign.iter().any(|listener| Marks(&listener.tags).services().next().is_some());
+        if has_guests || standing.role == Role::Owner {
+            return !has_guests;
+        }
+        // A guest deletes only what a Service of this cluster made and has left.
+        let made_here = marks
+            .is_of_cluster(self.observed.cluster.as_ref())
+            .unwrap_or_else(|| desired.names.fits_any_service(&root.name));
+        made_here
+            && root.name.starts_with(SERVICE_PREFIX)
+            && marks.owners().next().is_none()
+            && foreign.is_empty()
+    }
+
+    pub(super) fn delete_load_balancer(&mut self, tree: &Tree, why: Why) {
+        // The parts of a load balancer in ERROR can't be deleted one by one.
+        let cascade = self.settings.cascade_delete
+            || tree.root.provisioning_status == ProvisioningStatus::Error;
+        let mut changes = Vec::new();
+        if !cascade {
+            if !tree.is_settled() {
+                return self.wait = Some(Wait::Parts(tree.root.id.clone()));
+            }
+            for pool in &tree.pools {
+                let listener = tree
+                    .listeners
+                    .iter()
+                    .find(|listener| listener.default_pool_id.as_ref() == Some(&pool.pool.id));
+                let slot = listener.map(Slot::of_listener);
+                changes.extend(
+                    pool.monitor
+                        .iter()
+                        .map(|monitor| Change::DeleteMonitor(monitor.id.clone(), slot)),
+                );
+                changes.push(Change::DeletePool(pool.pool.id.clone(), slot));
+            }
+            changes.extend(tree.listeners.iter().map(|listener| {
+                Change::DeleteListener(listener.id.clone(), Slot::of_listener(listener))
+            }));
+        }
+        changes.push(Change::Delete { cascade, why });
+        changes
+            .into_iter()
+            .for_each(|change| self.push(Stage::Tidy, Step::Octavia(tree.root.id.clone(), change)));
+    }
+}

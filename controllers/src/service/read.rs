@@ -1,0 +1,321 @@
+//! Reads a Service and the settings into one typed value, and finds all that is wrong with it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ipnet::IpNet;
+use openstack_client::{
+    PortId, SubnetId,
+    key_manager::Certificate,
+    load_balancer::{MonitorTiming, Timeouts},
+};
+
+use super::{
+    annotations::{self as a, Reader, Setting, quoted},
+    desired::*,
+    finding::Reason,
+    names::Names,
+    record::Aspect,
+    settings::{ContainerStore, LoadBalancerSettings, Placement, ServiceSettings},
+    values::{self, ConnectionLimit, Number, Proxy, Ranges, Tags},
+};
+use crate::cluster::{IpFamily, Node, Service, TrafficPolicy};
+
+const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+const SCALE_DOWN_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+
+pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<Node>>) -> Desired {
+    let defaults = &settings.load_balancer;
+    let r = &mut Reader::new(&service.meta);
+    let family = service.spec.ip_families.first().copied().unwrap_or(IpFamily::V4);
+
+    let internal = internal(r, defaults);
+    let annotated = annotated_placement(r, defaults);
+    let class = class(r, defaults);
+    let places = annotated.as_ref().map_err(|e| *e).and_then(|annotated| Ok((annotated, class?)));
+    let port = r.read(&a::PORT, None);
+    let member_subnet = member_subnet(r, class, defaults);
+    let selector = r.read(&a::NODE_SELECTOR, defaults.node_selector.clone());
+    let selected = |node: &&Arc<Node>| {
+        selector.as_ref().map_or(true, |selector| selector.matches(&node.labels))
+    };
+    let flavor = r.read(&a::FLAVOR, defaults.flavor.clone()).unwrap_or_default();
+    let zone = r.read(&a::ZONE, defaults.availability_zone.clone()).unwrap_or_default();
+    let mut tags = |annotation| r.read(annotation, Tags::default()).unwrap_or_default().0;
+    let (tags, listener_tags, pool_tags) =
+        (tags(&a::LOAD_BALANCER_TAGS), tags(&a::LISTENER_TAGS), tags(&a::POOL_TAGS));
+    let own = annotated.clone().unwrap_or_default();
+
+    let mut desired = Desired {
+        service: service.clone(),
+        names: Names::new(&settings.cluster_name, service),
+        family,
+        claim: claim(r),
+        // Where a switch can't be read, it is taken the way that destroys nothing.
+        paused: r.read(&a::PAUSED, false).unwrap_or(true),
+        recreate_on_error: r.read(&a::RECREATE_ON_ERROR, false).unwrap_or(false),
+        keep_floating_ip: r.read(&a::KEEP_FLOATING_IP, false).unwrap_or(true),
+        ignore_source_ranges: r.read(&a::IGNORE_SOURCE_RANGES, false).unwrap_or(false),
+        internal,
+        address: r.parse("spec.loadBalancerIP", &service.spec.load_balancer_ip),
+        hostname: r.read(&a::HOSTNAME, None),
+        vip: places
+            .and_then(|(own, class)| Ok(vip(port.clone()?, own, class, defaults, internal?))),
+        floating: places.map(|(own, class)| floating(own, class, defaults)),
+        annotated: Annotated {
+            flavor: r.text(&a::FLAVOR).and(flavor.clone()),
+            zone: r.text(&a::ZONE).and(zone.clone()),
+            // A class may overrule these three.
+            subnet: own.subnet.filter(|_| class == Ok(None)),
+            network: own.network.filter(|_| class == Ok(None)),
+            floating_network: r
+                .text(&a::FLOATING_NETWORK)
+                .and(own.floating_network)
+                .filter(|_| class == Ok(None)),
+            port: port.unwrap_or_default(),
+        },
+        flavor,
+        zone,
+        tags,
+        source_ranges: source_ranges(r, service),
+        protocols: protocols(r, defaults),
+        connection_limit: r.read(&a::CONNECTION_LIMIT, ConnectionLimit(-1)).map(|limit| limit.0),
+        timeouts: timeouts(r),
+        listener_tags,
+        method: r.read(&a::METHOD, None).map(|method| method.or(defaults.method)),
+        monitor: monitor(r, service, defaults),
+        pool_tags,
+        spellings: spellings(r, service, &member_subnet),
+        member_subnet,
+        nodes: nodes.iter().filter(|node| may_be_member(node)).filter(selected).cloned().collect(),
+        cluster_nodes: nodes,
+        selector: selector.map(drop),
+        findings: Vec::new(),
+    };
+    for port in service.spec.ports.iter().filter(|port| port.node_port.is_none()) {
+        r.report(Reason::NoNodePort.because(format!(
+            "port {}/{} has no node port, so nothing can serve it; set its nodePort, or spec.allocateLoadBalancerNodePorts to true",
+            port.port, port.protocol
+        )));
+    }
+    desired.findings = r.take_findings();
+    desired
+}
+
+/// What is wrong with a Service, as far as can be told without the cloud.
+pub fn validate(service: Service, settings: &ServiceSettings) -> Vec<String> {
+    read(&Arc::new(service), settings, Vec::new())
+        .findings
+        .into_iter()
+        .map(|finding| finding.message)
+        .collect()
+}
+
+/// Nodes that aren't Ready stay members: a health monitor judges that better and sooner.
+pub fn may_be_member(node: &Node) -> bool {
+    let is_false =
+        |value: &String| matches!(value.to_ascii_lowercase().as_str(), "false" | "f" | "0");
+    !node.meta.deleting
+        && !node.has_taint(SCALE_DOWN_TAINT)
+        && node.labels.get(EXCLUDE_LABEL).is_none_or(is_false)
+}
+
+fn claim(r: &mut Reader) -> Claim {
+    Claim {
+        id: r.read(&a::ID, None),
+        // We write these two, and replace one that has been spoiled.
+        address: r.peek(&a::ADDRESS).flatten(),
+        record: r.peek(&a::RECORD).flatten(),
+        adopt: r.read(&a::ADOPT, false).unwrap_or(false),
+    }
+}
+
+fn internal(r: &mut Reader, defaults: &LoadBalancerSettings) -> Setting<bool> {
+    let asked = r.read(&a::INTERNAL, defaults.force_internal);
+    if !defaults.force_internal {
+        return asked;
+    }
+    if asked == Ok(false) {
+        r.report(
+            Reason::ForcedInternal
+                .because("the Service is internal, because cloud.conf has internal-lb=true"),
+        );
+    }
+    Ok(true)
+}
+
+fn class<'s>(r: &mut Reader, defaults: &'s LoadBalancerSettings) -> Setting<Option<&'s Placement>> {
+    let Some(name) = r.read(&a::CLASS, None)? else { return Ok(None) };
+    defaults.classes.get(&name).map(Some).ok_or_else(|| {
+        let known: Vec<_> = defaults.classes.keys().map(|name| quoted(name)).collect();
+        let known = if known.is_empty() { "there is none".to_owned() } else { known.join(", ") };
+        r.refuse(format!(
+            "annotation {} is {}; it takes a [LoadBalancerClass] of cloud.conf: {known}",
+            a::CLASS.key,
+            quoted(&name)
+        ))
+    })
+}
+
+fn annotated_placement(r: &mut Reader, defaults: &LoadBalancerSettings) -> Setting<Placement> {
+    // All are read before any is looked at, so that every mistake is reported.
+    let (network, subnet) = (r.read(&a::NETWORK, None), r.read(&a::SUBNET, None));
+    let floating_network =
+        r.read(&a::FLOATING_NETWORK, defaults.placement.floating_network.clone());
+    let floating_subnet = r.read(&a::FLOATING_SUBNET, None);
+    let (pattern, tags) =
+        (r.read(&a::FLOATING_SUBNET_PATTERN, None), r.read(&a::FLOATING_SUBNET_TAGS, None));
+    Ok(Placement {
+        network: network?,
+        subnet: subnet?,
+        member_subnet: None,
+        floating_network: floating_network?,
+        floating_subnet: floating_subnet?,
+        floating_subnet_pattern: pattern?,
+        floating_subnet_tags: tags?,
+    })
+}
+
+fn vip(
+    port: Option<PortId>,
+    own: &Placement,
+    class: Option<&Placement>,
+    defaults: &LoadBalancerSettings,
+    internal: bool,
+) -> VipRequest {
+    let (first, second) = if internal { (Some(own), class) } else { (class, Some(own)) };
+    let mut request = VipRequest { port, ..VipRequest::default() };
+    for place in [first, second, Some(&defaults.placement)].into_iter().flatten() {
+        if place.subnet.is_some() {
+            request.subnet.clone_from(&place.subnet);
+            break;
+        }
+        request.network = request.network.or_else(|| place.network.clone());
+    }
+    request
+}
+
+fn floating(
+    own: &Placement,
+    class: Option<&Placement>,
+    defaults: &LoadBalancerSettings,
+) -> FloatingRequest {
+    let choice = |place: &Placement| match (
+        &place.floating_subnet,
+        &place.floating_subnet_pattern,
+        &place.floating_subnet_tags,
+    ) {
+        (Some(id), ..) => Some(SubnetChoice::Exactly(id.clone())),
+        (None, None, None) => None,
+        (None, name, tags) => {
+            Some(SubnetChoice::Matching { name: name.clone(), tags: tags.clone() })
+        }
+    };
+    FloatingRequest {
+        network: class.into_iter().chain([own]).find_map(|place| place.floating_network.clone()),
+        subnets: class.into_iter().chain([own, &defaults.placement]).find_map(choice),
+    }
+}
+
+fn member_subnet(
+    r: &mut Reader,
+    class: Setting<Option<&Placement>>,
+    defaults: &LoadBalancerSettings,
+) -> Setting<Option<SubnetId>> {
+    match r.read(&a::MEMBER_SUBNET, None)? {
+        Some(subnet) => Ok(Some(subnet)),
+        None => Ok(class?
+            .into_iter()
+            .chain([&defaults.placement])
+            .find_map(|place| place.member_subnet.clone())),
+    }
+}
+
+fn source_ranges(r: &mut Reader, service: &Service) -> Setting<Vec<IpNet>> {
+    let listed = &service.spec.load_balancer_source_ranges;
+    if listed.is_empty() {
+        return r.read(&a::SOURCE_RANGES, Ranges::default()).map(|ranges| ranges.0);
+    }
+    let ranges = values::ranges(listed.iter().map(String::as_str));
+    let refuse =
+        || r.refuse("spec.loadBalancerSourceRanges takes up to 1000 ranges such as 192.0.2.0/24");
+    ranges.map(|ranges| ranges.0).ok_or_else(refuse)
+}
+
+fn protocols(r: &mut Reader, defaults: &LoadBalancerSettings) -> Setting<Protocols> {
+    let proxy = r.read(&a::PROXY_PROTOCOL, Proxy(None));
+    let forwarded_for = r.read(&a::FORWARDED_FOR, false);
+    let certificate = r.read(&a::TLS_CERTIFICATE, defaults.default_tls_container_ref.clone())?;
+    if let Some(url) = &certificate
+        && defaults.container_store == ContainerStore::Barbican
+        && let Err(error) = url.parse::<Certificate>()
+    {
+        return Err(r.refuse(format!("default-tls-container-ref is {}; {error}", quoted(url))));
+    }
+    let protocols = Protocols { proxy: proxy?.0, forwarded_for: forwarded_for?, certificate };
+    if protocols.proxy.is_some() && protocols.forwarded_for {
+        let (proxy, forwarded_for) = (a::PROXY_PROTOCOL.key, a::FORWARDED_FOR.key);
+        return Err(r.refuse(format!(
+            "annotations {proxy} and {forwarded_for} can't be used together; remove one"
+        )));
+    }
+    Ok(protocols)
+}
+
+fn timeouts(r: &mut Reader) -> Timeouts {
+    let mut timeout =
+        |annotation, default| r.read(annotation, Number(default)).ok().map(|number| number.0);
+    Timeouts {
+        client_data: timeout(&a::TIMEOUT_CLIENT_DATA, 50_000),
+        member_connect: timeout(&a::TIMEOUT_MEMBER_CONNECT, 5_000),
+        member_data: timeout(&a::TIMEOUT_MEMBER_DATA, 50_000),
+        tcp_inspect: timeout(&a::TIMEOUT_TCP_INSPECT, 0),
+    }
+}
+
+fn monitor(
+    r: &mut Reader,
+    service: &Service,
+    defaults: &LoadBalancerSettings,
+) -> Setting<Option<MonitorRequest>> {
+    let seconds =
+        |duration: std::time::Duration| Number(duration.as_secs().try_into().unwrap_or(u32::MAX));
+    let delay = r.read(&a::MONITOR_DELAY, seconds(defaults.monitor_delay));
+    let timeout = r.read(&a::MONITOR_TIMEOUT, seconds(defaults.monitor_timeout));
+    let up = r.read(&a::MONITOR_RETRIES, Number(defaults.monitor_max_retries));
+    let down = r.read(&a::MONITOR_RETRIES_DOWN, Number(defaults.monitor_max_retries_down));
+    let is_local = service.spec.external_traffic_policy == TrafficPolicy::Local;
+    if !r.read(&a::MONITOR, defaults.create_monitor)? {
+        if is_local {
+            r.report(Reason::MonitorMissing.because(format!(
+                "with externalTrafficPolicy: Local and no health monitor, traffic also goes to nodes that have no pod for it; set {}: \"true\", or create-monitor=true in cloud.conf",
+                a::MONITOR.key
+            )));
+        }
+        return Ok(None);
+    }
+    Ok(Some(MonitorRequest {
+        timing: MonitorTiming {
+            delay: delay?.0,
+            timeout: timeout?.0,
+            max_retries: up?.0,
+            max_retries_down: down?.0,
+        },
+        health_port: service.spec.health_check_node_port.filter(|_| is_local),
+    }))
+}
+
+fn spellings(
+    r: &Reader,
+    service: &Service,
+    member_subnet: &Setting<Option<SubnetId>>,
+) -> BTreeMap<Aspect, String> {
+    let protocols =
+        [r.text(&a::PROXY_PROTOCOL), r.text(&a::FORWARDED_FOR), r.text(&a::TLS_CERTIFICATE)];
+    let member_subnet = member_subnet.iter().flatten().map(SubnetId::as_str).collect();
+    BTreeMap::from([
+        (Aspect::Exposure, r.text(&a::INTERNAL).unwrap_or_default().to_owned()),
+        (Aspect::Address, service.spec.load_balancer_ip.clone()),
+        (Aspect::Protocols, protocols.map(Option::unwrap_or_default).join(",")),
+        (Aspect::MemberSubnet, member_subnet),
+    ])
+}

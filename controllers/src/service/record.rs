@@ -1,0 +1,73 @@
+//! The few things about a Service that neither its spec nor the cloud can tell later. They are
+//! kept on the Service as JSON, which later releases must go on reading.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use openstack_client::LoadBalancerId;
+use serde::{Deserialize, Serialize};
+
+use super::values::Value;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: LoadBalancerId,
+    /// Whether the Service made the load balancer, and may therefore make it again.
+    pub owner: bool,
+    /// How each setting was spelled that disagreed with the load balancer when we took it over.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub held: BTreeMap<Aspect, String>,
+    /// A floating IP that we are about to allocate by address, and could not otherwise tell from
+    /// one that the user had already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested: Option<IpAddr>,
+}
+
+impl Record {
+    pub fn owner_of(id: &LoadBalancerId) -> Self {
+        Self { id: id.clone(), owner: true, held: BTreeMap::new(), requested: None }
+    }
+}
+
+/// A group of settings whose change interrupts traffic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Aspect {
+    Exposure,
+    Address,
+    Protocols,
+    MemberSubnet,
+}
+
+impl Aspect {
+    pub fn settings(self) -> &'static str {
+        match self {
+            Self::Exposure => "the openstack-internal-load-balancer annotation",
+            Self::Address => "spec.loadBalancerIP",
+            Self::Protocols => "proxy-protocol, x-forwarded-for or default-tls-container-ref",
+            Self::MemberSubnet => "member-subnet-id",
+        }
+    }
+}
+
+impl Value for Record {
+    fn takes() -> String {
+        "only what the controller wrote".to_owned()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_is_stable() {
+        let stored = r#"{"id":"lb-1","owner":true,"held":{"exposure":"True","address":"192.0.2.1","protocols":"v2,,","member-subnet":"s"},"requested":"192.0.2.2"}"#;
+        let record = Record::parse(stored).unwrap();
+        assert_eq!(record.held[&Aspect::Exposure], "True");
+        assert_eq!(serde_json::to_string(&record).unwrap(), stored);
+    }
+}
