@@ -23,7 +23,8 @@ use crate::flags::{LoggingFlags, Output};
 
 /// Only these may log. Dependencies print headers and whole bodies, tokens included, and some do
 /// so as warnings. What they have to say reaches us as errors anyway.
-const OUR_CRATES: [&str; 3] = [env!("CARGO_CRATE_NAME"), "controllers", "openstack_client"];
+const OUR_CRATES: [&str; 3] =
+    [env!("CARGO_CRATE_NAME"), "occm_controllers", "occm_openstack_client"];
 
 pub fn init(flags: &LoggingFlags) {
     let lines = tracing_subscriber::fmt::layer().log_internal_errors(false);
@@ -114,7 +115,17 @@ mod tests {
         for dependency in ["kube_client::client", "hyper", "reqwest", "openstack", "osauth"] {
             assert!(!filter.would_enable(dependency, &Level::ERROR), "{dependency}");
         }
-        assert!(filter.would_enable(module_path!(), &Level::TRACE));
+    }
+
+    #[test]
+    fn each_of_our_crates_may_log() {
+        use std::any::type_name;
+        let (controllers, client) =
+            (type_name::<controllers::Clients>(), type_name::<openstack_client::Cloud>());
+        for module in [module_path!(), controllers, client] {
+            assert!(filter(0).would_enable(module, &Level::INFO), "{module}");
+            assert!(!filter(0).would_enable(module, &Level::DEBUG), "{module}");
+        }
     }
 
     #[test]
