@@ -3,6 +3,7 @@
 //! [`flags`] and [`config`] say what to do. `manager` runs the controllers under `election`, with
 //! clients from [`kubernetes`] and [`session`], and serves `endpoint`. `check` and `plan` only read.
 
+mod check;
 pub mod config;
 pub mod duration;
 mod election;
@@ -60,7 +61,7 @@ fn execute(Invocation { command, flags, ignored }: &Invocation) -> anyhow::Resul
             }
             runtime.block_on(manager::run(flags)).map(|()| ExitCode::SUCCESS)
         }
-        Command::Check(_) => Err(anyhow::anyhow!("check is not available in this build")),
+        Command::Check(output) => runtime.block_on(check::run(flags, output)),
         Command::Plan(output) => runtime.block_on(plan::run(flags, output)),
     };
     // A DNS lookup can't be cancelled, and must not hold up the exit.

@@ -14,6 +14,7 @@ pub mod key_manager;
 pub mod load_balancer;
 mod metrics;
 pub mod network;
+pub mod preflight;
 mod transport;
 mod wire;
 

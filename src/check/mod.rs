@@ -1,0 +1,156 @@
+//! `check`: a preflight of cloud.conf, the cloud and the cluster, with every write blocked.
+//!
+//! A check that rests on a failed one is skipped, so that one fault gives one failure.
+
+mod access;
+mod apis;
+mod connection;
+mod finding;
+mod load_balancers;
+mod networks;
+mod nodes;
+mod quotas;
+mod report;
+
+use std::{
+    io::{self, Stdout},
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use controllers::settings::Settings;
+use openstack_client::{Cloud, WriteGate, config::Service};
+
+use self::finding::check;
+use crate::{
+    config::{self, CloudConfig},
+    flags::{Flags, Output},
+    kubernetes::{self, Cluster, Rate},
+    logging::wants_colour,
+    session, settings,
+};
+
+type Report = report::Report<Stdout>;
+
+pub async fn run(flags: &Flags, output: Output) -> anyhow::Result<ExitCode> {
+    let mut report = Report::new(io::stdout(), output, wants_colour(&io::stdout()));
+    match configuration(flags, &mut report) {
+        Some((config, settings)) => {
+            let cloud = openstack(flags, &config, &settings, &mut report).await;
+            cluster(flags, &settings, cloud.as_ref(), &mut report).await;
+        }
+        None => {
+            report.add(check("OpenStack and Kubernetes").skip("no usable configuration"));
+        }
+    }
+    let summary = report.finish().context("can't print the report")?;
+    Ok(if summary.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn configuration(flags: &Flags, report: &mut Report) -> Option<(CloudConfig, Settings)> {
+    let file = || check("cloud.conf");
+    let loaded = match config::load(&flags.cloud.cloud_config) {
+        Ok(loaded) => loaded,
+        Err(problems) => {
+            let remedy = "correct the file; docs/cloud-conf.md has the syntax and every key";
+            report.extend(problems.errors.iter().map(|error| file().fail(error, remedy)));
+            report.extend(problems.warnings.iter().map(|warning| file().note(warning)));
+            return None;
+        }
+    };
+    let sources = finding::some_of(loaded.sources.iter().map(|path| path.display()));
+    report.add(file().ok(format_args!("read {sources}")));
+    report.extend(loaded.warnings.iter().map(|warning| file().note(warning)));
+
+    let mut flags = flags.clone();
+    if let Err(error) = settings::combine(&flags, &loaded.config) {
+        report.add(check("flags").fail(error, "give `check` the controller's own flags"));
+        // Only routes can disagree with the flags, and the rest is still worth checking.
+        flags.controllers.configure_cloud_routes = false;
+    }
+    let settings = settings::combine(&flags, &loaded.config).ok()?;
+    Some((loaded.config, settings))
+}
+
+/// Returns the cloud if servers can be looked up in it.
+async fn openstack(
+    flags: &Flags,
+    config: &CloudConfig,
+    settings: &Settings,
+    report: &mut Report,
+) -> Option<Cloud> {
+    let options = session::client_options(&flags.cloud, Default::default(), WriteGate::closed());
+    let cloud = Cloud::new(config.client.clone(), options);
+    let remedy = "check [Global] ca-file, cert-file and key-file, and the proxy variables";
+    let cloud = cloud.map_err(|error| report.add(check("TLS").fail(error, remedy))).ok()?;
+    if !report.extend(connection::check_all(&cloud, &config.client).await) {
+        report.add(check("OpenStack").skip("not logged in"));
+        return None;
+    }
+
+    let client = &config.client;
+    let has_nova = report.add(apis::endpoint(&cloud, client, Service::Compute).await)
+        && report.add(apis::nova(&cloud).await);
+    let has_neutron = report.add(apis::endpoint(&cloud, client, Service::Network).await)
+        && report.add(apis::neutron(&cloud, settings).await);
+    if has_neutron {
+        report.extend(networks::of_nodes(&cloud, config).await);
+    } else {
+        report.add(check("networks").skip("Neutron can't be used"));
+    }
+
+    match &settings.service {
+        Some(service) if service.accept_new => {
+            let settings = &service.load_balancer;
+            let has_octavia = report
+                .add(apis::endpoint(&cloud, client, Service::LoadBalancer).await)
+                && report.add(apis::octavia(&cloud).await);
+            if has_octavia {
+                report.extend(load_balancers::check_all(&cloud, settings).await);
+                report.extend(quotas::of_octavia(&cloud, settings).await);
+            }
+            if has_neutron {
+                report.extend(networks::of_load_balancers(&cloud, settings).await);
+                report.extend(quotas::of_neutron(&cloud, settings).await);
+            }
+        }
+        Some(_) => {
+            report.add(check("load balancers").skip("cloud.conf has no [LoadBalancer] section"));
+        }
+        None => {
+            report.add(check("load balancers").skip("they are turned off"));
+        }
+    }
+    has_nova.then_some(cloud)
+}
+
+async fn cluster(flags: &Flags, settings: &Settings, cloud: Option<&Cloud>, report: &mut Report) {
+    let api = check("Kubernetes");
+    let in_a_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    if flags.kubernetes.kubeconfig.is_none() && flags.kubernetes.master.is_none() && !in_a_pod {
+        report.add(api.skip("no cluster; pass --kubeconfig to check permissions and nodes"));
+        return;
+    }
+    let remedy = "check --kubeconfig and --master, or leave them out to check only the cloud";
+    let cluster = match Cluster::new(&flags.kubernetes, Default::default()) {
+        Ok(cluster) => cluster,
+        Err(error) => {
+            report.add(api.fail(format_args!("{error:#}"), remedy));
+            return;
+        }
+    };
+    let rate = Rate::from(&flags.kubernetes);
+    let (client, url) = (cluster.client(rate, WriteGate::closed()), cluster.url());
+    let reachable = report.add(match client.apiserver_version().await {
+        Ok(version) => api.ok(format_args!("{} at {url}", version.git_version)),
+        Err(error) => api.fail(format_args!("{url}: {}", kubernetes::explain(&error)), remedy),
+    });
+    if !reachable {
+        return;
+    }
+    report.extend(access::check_all(&cluster, flags, settings).await);
+    match cloud {
+        Some(cloud) => report.extend(nodes::check_all(&client, cloud).await),
+        None => report.add(check("nodes").skip("Nova can't be used")),
+    };
+}

@@ -1,0 +1,213 @@
+//! Every network, subnet and router that cloud.conf names.
+
+use controllers::service::settings::{LoadBalancerSettings, Placement};
+use openstack_client::{
+    Cloud, NetworkId, SubnetId,
+    network::{Network, Neutron, Subnet},
+};
+
+use super::finding::{Check, Finding, check, some_of};
+use crate::config::CloudConfig;
+
+pub async fn of_nodes(cloud: &Cloud, config: &CloudConfig) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (key, names) in [
+        ("public-network-name", &config.networking.public_networks),
+        ("internal-network-name", &config.networking.internal_networks),
+    ] {
+        for name in names {
+            let found = cloud.preflight().network_named(name).await;
+            let check = check(format_args!("[Networking] {key}"));
+            findings.push(check.on(found, |check, found| match found {
+                Some(network) => check.ok(format_args!("{name} ({})", network.id)),
+                None => missing(check, "network", format_args!("named {name:?}")),
+            }));
+        }
+    }
+    if let Some(id) = &config.router {
+        let found = cloud.network().router(id).await;
+        findings.push(check("[Route] router-id").on(found, |check, found| match found {
+            Some(_) => check.ok(id),
+            None => missing(check, "router", id),
+        }));
+    }
+    findings
+}
+
+pub async fn of_load_balancers(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<Finding> {
+    let neutron = cloud.network();
+    let shared = &settings.placement;
+    let classes = settings.classes.iter();
+    let classes = classes.map(|(name, class)| (format!("[LoadBalancerClass {name:?}]"), class));
+
+    let mut findings = Vec::new();
+    if shared.floating_network.is_none() && !settings.force_internal {
+        let check = check("[LoadBalancer] floating-network-id");
+        findings.push(check.on(neutron.external_networks().await, unnamed_floating_network));
+    }
+    for (name, placement) in [("[LoadBalancer]".to_owned(), shared)].into_iter().chain(classes) {
+        let section = Section { neutron: &neutron, name, placement };
+        findings.extend(section.private().await);
+        findings.extend(section.floating(shared.floating_network.as_ref()).await);
+    }
+    findings
+}
+
+struct Section<'a> {
+    neutron: &'a Neutron,
+    name: String,
+    placement: &'a Placement,
+}
+
+impl Section<'_> {
+    fn key(&self, key: &str) -> Check {
+        check(format_args!("{} {key}", self.name))
+    }
+
+    async fn private(&self) -> Vec<Finding> {
+        let Placement { network, subnet, member_subnet, .. } = self.placement;
+        let mut findings = Vec::new();
+        if let Some(id) = network {
+            let found = self.neutron.network(id).await;
+            findings.push(self.key("network-id").on(found, |check, found| match found {
+                Some(network) => check.ok(name_of(&network)),
+                None => missing(check, "network", id),
+            }));
+        }
+        for (key, id, network) in
+            [("subnet-id", subnet, network.as_ref()), ("member-subnet-id", member_subnet, None)]
+        {
+            let Some(id) = id else { continue };
+            let judge = |check, found| private_subnet(check, id, found, network);
+            findings.push(self.key(key).on(self.neutron.subnet(id).await, judge));
+        }
+        findings
+    }
+
+    /// A class without a floating network of its own has the shared one.
+    async fn floating(&self, shared: Option<&NetworkId>) -> Vec<Finding> {
+        let own = self.placement.floating_network.as_ref();
+        let Placement { floating_subnet, floating_subnet_pattern, floating_subnet_tags, .. } =
+            self.placement;
+        let filter = match (floating_subnet_pattern, floating_subnet_tags) {
+            (Some(_), _) => Some("floating-subnet"),
+            (None, Some(_)) => Some("floating-subnet-tags"),
+            (None, None) => None,
+        };
+        if own.is_none() && floating_subnet.is_none() && filter.is_none() {
+            return Vec::new();
+        }
+        let networks = match own.or(shared) {
+            Some(id) => self.neutron.network(id).await.map(Vec::from_iter),
+            None => self.neutron.external_networks().await,
+        };
+
+        let mut findings = Vec::from_iter(own.map(|id| {
+            let judge = |check, found: Vec<_>| floating_network(check, id, found.first());
+            self.key("floating-network-id").on(networks.clone(), judge)
+        }));
+        if findings.iter().any(Finding::failed) {
+            return findings;
+        }
+        if let Some(id) = floating_subnet {
+            let judge = |check, networks: Vec<_>| named_floating_subnet(check, id, &networks);
+            findings.push(self.key("floating-subnet-id").on(networks.clone(), judge));
+        }
+        if let Some(key) = filter {
+            let subnets = async {
+                let ids: Vec<_> = networks?.into_iter().map(|network| network.id).collect();
+                self.neutron.subnets_on(&ids).await
+            };
+            let judge = |check, subnets: Vec<_>| matching_subnets(check, self.placement, &subnets);
+            findings.push(self.key(key).on(subnets.await, judge));
+        }
+        findings
+    }
+}
+
+fn missing(check: Check, kind: &str, which: impl std::fmt::Display) -> Finding {
+    check.fail(
+        format_args!("this project sees no {kind} {which}"),
+        format_args!("choose one from `openstack {kind} list`"),
+    )
+}
+
+fn name_of(network: &Network) -> &str {
+    if network.name.is_empty() { network.id.as_str() } else { &network.name }
+}
+
+fn describe(subnet: &Subnet) -> String {
+    format!("{} {}", subnet.name, subnet.cidr).trim_start().to_owned()
+}
+
+fn private_subnet(
+    check: Check,
+    id: &SubnetId,
+    found: Option<Subnet>,
+    network: Option<&NetworkId>,
+) -> Finding {
+    match found {
+        None => missing(check, "subnet", id),
+        Some(subnet) if network.is_some_and(|network| *network != subnet.network_id) => check.fail(
+            format_args!("{} is not on the network of network-id", describe(&subnet)),
+            "remove network-id, which the subnet makes needless",
+        ),
+        Some(subnet) => check.ok(describe(&subnet)),
+    }
+}
+
+fn floating_network(check: Check, id: &NetworkId, found: Option<&Network>) -> Finding {
+    match found {
+        None => missing(check, "network", id),
+        Some(network) if network.external => check.ok(name_of(network)),
+        Some(network) => check.fail(
+            format_args!("{} is not an external network", name_of(network)),
+            "choose one from `openstack network list --external`",
+        ),
+    }
+}
+
+fn unnamed_floating_network(check: Check, external: Vec<Network>) -> Finding {
+    match external.as_slice() {
+        [] => check.warn(
+            "not set, and there is no external network, so no Service can get a floating IP",
+            "set [LoadBalancer] internal-lb = true if that is meant",
+        ),
+        [only] => check.ok(format_args!("not set; the only external network is {}", name_of(only))),
+        several => check.warn(
+            format_args!("not set, so one of {} is picked", some_of(several.iter().map(name_of))),
+            "set it, to be sure which",
+        ),
+    }
+}
+
+/// Goes by the network's list, since many clouds let no project read an external subnet.
+fn named_floating_subnet(check: Check, id: &SubnetId, networks: &[Network]) -> Finding {
+    match networks.iter().find(|network| network.subnets.contains(id)) {
+        Some(network) => check.ok(format_args!("{id} on {}", name_of(network))),
+        None => check.fail(
+            format_args!("the floating network has no subnet {id}"),
+            "choose one of the subnets in `openstack network list --external`",
+        ),
+    }
+}
+
+fn matching_subnets(check: Check, placement: &Placement, subnets: &[Subnet]) -> Finding {
+    let (pattern, tags) = (&placement.floating_subnet_pattern, &placement.floating_subnet_tags);
+    let matches = |subnet: &&Subnet| {
+        pattern.as_ref().is_none_or(|pattern| pattern.matches(&subnet.name))
+            && tags.as_ref().is_none_or(|tags| tags.matches(&subnet.tags))
+    };
+    let matching: Vec<_> = subnets.iter().filter(matches).map(describe).collect();
+    match (matching.is_empty(), subnets.is_empty()) {
+        (false, _) => check.ok(some_of(matching)),
+        (true, true) => check.fail(
+            "this project can read no subnet of the floating network",
+            "use floating-subnet-id instead",
+        ),
+        (true, false) => check.fail(
+            format_args!("it matches none of {}", some_of(subnets.iter().map(describe))),
+            "correct floating-subnet or floating-subnet-tags; a subnet must match both",
+        ),
+    }
+}

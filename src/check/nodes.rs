@@ -1,0 +1,86 @@
+//! Whether each Node has a server, looked up by the controllers' own code.
+
+use std::collections::BTreeMap;
+
+use controllers::{
+    cluster::{Node, UNINITIALIZED_TAINT},
+    node::{NoServer, Unmatched, Unserved, match_servers},
+    runtime,
+};
+use kube::Client;
+use openstack_client::Cloud;
+
+use super::finding::{Finding, check, some_of};
+
+/// Nodes are grouped by this, so that a wrong project is one line and not thousands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Trouble {
+    ServerMissing,
+    NoSuchName,
+    Ambiguous,
+    MalformedId,
+    Elsewhere,
+    NeverClaimed,
+}
+
+pub async fn check_all(client: &Client, cloud: &Cloud) -> Vec<Finding> {
+    let nodes = match runtime::list::<Node>(client).await {
+        Ok(nodes) if nodes.is_empty() => return vec![check("nodes").skip("there are none yet")],
+        Ok(nodes) => nodes,
+        Err(error) => return vec![check("nodes").fail(error, "let this identity list nodes")],
+    };
+    let mut matched = 0_usize;
+    let mut troubled = BTreeMap::<_, Vec<_>>::new();
+    for (node, server) in nodes.iter().zip(match_servers(cloud, &nodes).await) {
+        let trouble = match server {
+            Ok(_) => {
+                matched += 1;
+                continue;
+            }
+            Err(NoServer::Unmatched(unmatched)) => match unmatched {
+                Unmatched::Cloud(error) => return vec![check("nodes").error(&error)],
+                Unmatched::Missing(_) => Trouble::ServerMissing,
+                Unmatched::Ambiguous { .. } => Trouble::Ambiguous,
+                Unmatched::NoSuchName(_) if node.has_taint(UNINITIALIZED_TAINT) => {
+                    Trouble::NoSuchName
+                }
+                Unmatched::NoSuchName(_) => Trouble::NeverClaimed,
+            },
+            Err(NoServer::Unserved(Unserved::Malformed(_))) => Trouble::MalformedId,
+            Err(NoServer::Unserved(_)) => Trouble::Elsewhere,
+        };
+        troubled.entry(trouble).or_default().push(node.name());
+    }
+    let count = format_args!("{matched} of {} have a server in this project", nodes.len());
+    let count = (matched > 0).then(|| check("nodes").ok(count));
+    count.into_iter().chain(troubled.into_iter().map(judge)).collect()
+}
+
+fn judge((trouble, names): (Trouble, Vec<&str>)) -> Finding {
+    let (check, names) = (check("nodes"), some_of(names));
+    match trouble {
+        Trouble::ServerMissing => check.fail(
+            format_args!("this project has no server with the provider ID of {names}"),
+            "check the credential's project and region; if the server is gone, delete the Node",
+        ),
+        Trouble::NoSuchName => check.fail(
+            format_args!("no server has the name or the system UUID of {names}"),
+            "name each node after its server, or give its kubelet --provider-id",
+        ),
+        Trouble::Ambiguous => check.fail(
+            format_args!("several servers have the name of {names}"),
+            "rename all but one, or give the kubelet --provider-id",
+        ),
+        Trouble::MalformedId => check.fail(
+            format_args!("the provider ID of {names} is not openstack:///<server ID>"),
+            "correct the kubelet's --provider-id, and register the node again",
+        ),
+        Trouble::Elsewhere => {
+            check.note(format_args!("left alone, as another provider's or region's: {names}"))
+        }
+        Trouble::NeverClaimed => check.warn(
+            format_args!("no provider ID, and no server of the same name: {names}"),
+            "if they run in this cloud, start their kubelets with --cloud-provider=external",
+        ),
+    }
+}
