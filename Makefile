@@ -7,7 +7,13 @@ TEST_THREADS ?= 6
 # Runs only the tests whose names contain this.
 FILTER ?=
 
-.PHONY: help demo test test-unit lint
+# What `make bench` measures, what it compares that with, and its workloads and options.
+CONTROLLER ?= $(CARGO_TARGET_DIR)/release/openstack-cloud-controller-manager
+BASELINE ?=
+BENCH ?=
+RESULTS ?= $(CARGO_TARGET_DIR)/bench.jsonl
+
+.PHONY: help bench demo test test-unit lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,6 +28,11 @@ test: ## Run every test; starts the lab unless one is up
 
 test-unit: ## Run the tests that need no lab
 	$(CARGO) test --locked --workspace --lib -- $(FILTER)
+
+bench: ## Measure a controller, beside BASELINE if given; see docs/performance.md
+	$(CARGO) build --locked --release --workspace --bins
+	$(LAB) run $(CARGO_TARGET_DIR)/release/bench --results=$(RESULTS) \
+		$(addprefix --controller=,$(CONTROLLER)) $(addprefix --baseline=,$(BASELINE)) $(BENCH)
 
 lint: TOOLS = $(shell $(LAB) tools)
 lint: ## Check formatting, lints, types, alert rules, licences and dependency sources

@@ -28,7 +28,8 @@ const COLLECTIONS: &[(&str, &str)] = &[
 ];
 
 impl Cluster {
-    pub(super) async fn wipe(&self) {
+    /// Removes every object that a test or a controller may have made.
+    pub async fn wipe(&self) {
         future::join_all(COLLECTIONS.iter().map(|(group, plural)| self.empty(group, plural))).await;
     }
 

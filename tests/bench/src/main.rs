@@ -1,0 +1,98 @@
+//! Runs controller binaries through the same workloads, and compares them from the outside.
+//!
+//! ```text
+//! workloads ── Meter ──▶ Results (a file, which later runs add to) ──▶ report, targets
+//! ```
+//!
+//! `docs/performance.md` describes the workloads and has the figures.
+
+mod contender;
+mod kubelets;
+mod meter;
+mod objects;
+mod report;
+mod results;
+mod targets;
+mod workloads;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use contender::{Contender, Role};
+use results::{Results, Scale};
+use workloads::{Trial, Workload};
+
+/// Measures the binaries that are given, then reports on all the results in the file.
+#[derive(Parser)]
+struct Arguments {
+    /// All of them, if none is named
+    workloads: Vec<Workload>,
+    /// The binary that the targets apply to
+    #[arg(long)]
+    controller: Option<PathBuf>,
+    /// The binary to compare it with
+    #[arg(long)]
+    baseline: Option<PathBuf>,
+    /// How to run the baseline; each target takes the better figure
+    #[arg(long, value_delimiter = ',', default_value = "default,tuned")]
+    tuning: Vec<Tuning>,
+    /// The tuned baseline's concurrency flags
+    #[arg(long, default_value_t = 10)]
+    workers: u32,
+    /// Sizes, in percent; two that are tenfold apart also test growth
+    #[arg(long, value_delimiter = ',', default_value = "100")]
+    scale: Vec<Scale>,
+    /// Seconds after which a step is cut off, leaving its figures as lower bounds
+    #[arg(long, default_value_t = 900)]
+    deadline: u64,
+    /// Seconds of idling; the default takes in one round of the five-minute resyncs
+    #[arg(long, default_value_t = 360)]
+    idle: u64,
+    /// Results are appended here, and the newest of each counts
+    #[arg(long)]
+    results: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Tuning {
+    Default,
+    Tuned,
+}
+
+impl Arguments {
+    fn contenders(&self) -> Vec<Contender> {
+        let controller = self.controller.iter().map(|path| Contender::new(Role::Controller, path));
+        let baselines = self.baseline.iter().flat_map(|path| {
+            self.tuning.iter().map(|tuning| match tuning {
+                Tuning::Default => Contender::new(Role::Baseline, path),
+                Tuning::Tuned => Contender::tuned(path, self.workers),
+            })
+        });
+        controller.chain(baselines).collect()
+    }
+}
+
+#[tokio::main]
+async fn main() {
+    let arguments = Arguments::parse();
+    let contenders = arguments.contenders();
+    let workloads = match &arguments.workloads[..] {
+        [] => Workload::value_variants(),
+        named => named,
+    };
+    for workload in workloads {
+        for &scale in &arguments.scale {
+            let trials = contenders.iter().map(|contender| Trial {
+                contender,
+                scale,
+                deadline: Duration::from_secs(arguments.deadline),
+                idle: Duration::from_secs(arguments.idle),
+                results: &arguments.results,
+            });
+            workload.run(&Vec::from_iter(trials)).await;
+        }
+    }
+    print!("{}", report::render(&Results::load(&arguments.results)));
+}

@@ -1,0 +1,57 @@
+//! The results as Markdown tables.
+
+use crate::results::{Figure, Record, Results, Step};
+use crate::targets;
+
+const COLUMNS: [(Figure, &str, usize); 7] = [
+    (Figure::Seconds, "Time, s", 1),
+    (Figure::Requests, "OpenStack requests", 0),
+    (Figure::CloudWrites, "Of them writes", 0),
+    (Figure::KubernetesWrites, "Kubernetes writes", 0),
+    (Figure::CpuSeconds, "CPU, s", 2),
+    (Figure::PeakMib, "Peak MiB", 1),
+    (Figure::Load, "Load", 1),
+];
+
+pub fn render(results: &Results) -> String {
+    let titles = ["Step", "Binary"].into_iter().chain(COLUMNS.map(|(_, title, _)| title));
+    let figures = table(titles, results.all().map(row));
+    let verdicts = targets::judge(results).into_iter().map(|judged| {
+        vec![name(judged.step), judged.target, judged.measured, judged.verdict.to_string()]
+    });
+    format!("{figures}\n{}", table(["Step", "Target", "Measured", "Verdict"], verdicts))
+}
+
+pub fn row(record: &Record) -> Vec<String> {
+    let step = match record.scale.percent() {
+        100 => name(record.step),
+        percent => format!("{} at {percent}%", name(record.step)),
+    };
+    let figures = COLUMNS.map(|(figure, _, decimals)| {
+        let bound = if record.finished || figure == Figure::Load { "" } else { ">" };
+        let value = record.figures.get(&figure);
+        value.map(|value| format!("{bound}{value:.decimals$}")).unwrap_or_default()
+    });
+    [step, record.role.to_string()].into_iter().chain(figures).collect()
+}
+
+/// As in the results file.
+fn name(step: Step) -> String {
+    serde_json::json!(step).as_str().unwrap_or_default().to_owned()
+}
+
+fn table<'a>(
+    titles: impl IntoIterator<Item = &'a str>,
+    rows: impl Iterator<Item = Vec<String>>,
+) -> String {
+    let titles: Vec<_> = titles.into_iter().map(String::from).collect();
+    let mut rows: Vec<_> = [titles].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or_default();
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    rows.insert(1, widths.iter().map(|width| "-".repeat(*width)).collect());
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
+        format!("| {} |\n", Vec::from_iter(cells).join(" | "))
+    };
+    rows.iter().map(line).collect()
+}
