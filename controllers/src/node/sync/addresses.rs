@@ -44,7 +44,7 @@ pub(super) fn wanted(
         let range = |ip| networking.sort_order.iter().position(|range| range.contains(&ip));
         ip(entry).and_then(|ip| Some((range(ip)?, Some(ip)))).unwrap_or((usize::MAX, None))
     });
-    restrict(without_repeats(addresses), &provided)
+    restrict(without_repeats(addresses), &provided).map(grouped_by_type)
 }
 
 fn reported(machine: &Machine, networking: &Networking) -> Vec<NodeAddress> {
@@ -143,6 +143,13 @@ fn restrict(addresses: Vec<NodeAddress>, provided: &[IpAddr]) -> Result<Vec<Node
     let taken: Vec<_> = first.iter().map(|entry| entry.kind).collect();
     first.extend(addresses.into_iter().filter(|entry| !taken.contains(&entry.kind)));
     Ok(first)
+}
+
+/// The API server stores a patched list this way, and any other order would never compare equal.
+fn grouped_by_type(mut addresses: Vec<NodeAddress>) -> Vec<NodeAddress> {
+    let types: Vec<_> = addresses.iter().map(|entry| entry.kind).collect();
+    addresses.sort_by_key(|entry| types.iter().position(|kind| *kind == entry.kind));
+    addresses
 }
 
 fn without_repeats(addresses: Vec<NodeAddress>) -> Vec<NodeAddress> {

@@ -165,7 +165,7 @@ fn access_addresses_the_hostname_and_subports_are_listed() {
     machine.server.metadata.hostname = Some("from-nova".into());
     assert_eq!(
         addresses(&new_node(), &machine, Networking::default()),
-        "internal 10.0.0.5, external 192.0.2.1, name from-nova, internal 10.9.0.5"
+        "internal 10.0.0.5, internal 10.9.0.5, external 192.0.2.1, name from-nova"
     );
 }
 
