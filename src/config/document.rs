@@ -7,7 +7,7 @@ use super::{
     gcfg::{self, Item, SyntaxError, Value},
     keys::{Declaration, FOREIGN_KEYS, FOREIGN_SECTIONS, Section},
     report::{Origin, Report},
-    spelling::nearest,
+    spelling::{lookalike, nearest},
     table::{Setting, Table},
     value::Kind,
 };
@@ -139,10 +139,8 @@ fn doubt(value: &Value) -> Option<&'static str> {
         Some("the value is cut at # or ;, which start a comment; to keep it all, put it in \"\"")
     } else if wrapped(&['\'', '‘', '’', '“', '”', '„']) {
         Some("the quotes around the value are part of it; only plain double quotes are removed")
-    } else if text.starts_with(gcfg::is_odd_space) || text.ends_with(gcfg::is_odd_space) {
-        Some("the value starts or ends with a non-breaking or invisible space")
     } else {
-        None
+        lookalike(text)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::str::Chars;
 
+use super::spelling::is_odd_space;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Item {
     Header {
@@ -61,10 +63,6 @@ pub(super) fn parse(text: &str) -> impl Iterator<Item = (usize, Result<Item, Syn
             }
         }
     })
-}
-
-pub(super) fn is_odd_space(c: char) -> bool {
-    !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}'))
 }
 
 fn is_blank(c: char) -> bool {

@@ -1,4 +1,4 @@
-//! Guesses what a misspelt name was meant to be.
+//! Spots slips of the hand, and characters that came along with pasted text.
 
 /// No known name is this long, and comparing costs the product of the lengths.
 const MAX_NAME_BYTES: usize = 64;
@@ -13,4 +13,19 @@ pub(super) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) 
     let scored =
         known.into_iter().map(|known| (strsim::osa_distance(&name, &known.to_lowercase()), known));
     scored.filter(|(distance, _)| *distance <= slips).min().map(|(_, known)| known)
+}
+
+pub(super) fn is_odd_space(c: char) -> bool {
+    !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}'))
+}
+
+/// Why a value may differ from what it looks like. It is still used as written, as upstream would.
+pub(super) fn lookalike(text: &str) -> Option<&'static str> {
+    if text.contains(is_odd_space) {
+        Some("the value holds a non-breaking or invisible space")
+    } else if text.contains(|c| matches!(c, '\u{300}'..='\u{36f}')) {
+        Some("the value holds an accent as a character of its own (NFD), unlike most names")
+    } else {
+        None
+    }
 }

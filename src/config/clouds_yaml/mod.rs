@@ -16,6 +16,7 @@ use super::{
     keys::{self, Section},
     login,
     report::{Origin, Report},
+    spelling::lookalike,
     table::{Setting, Table},
 };
 
@@ -50,6 +51,11 @@ impl Cloud {
     pub fn fill(&self, global: &mut Table, report: &Report) {
         for (meant, origin) in &self.misspelt {
             report.warn(origin, format_args!("this key is ignored; did you mean {meant}?"));
+        }
+        for Setting { name, text, origin } in self.settings.values() {
+            if let Some(doubt) = lookalike(text) {
+                report.warn(origin, format_args!("{name}: {doubt}"));
+            }
         }
         for key in Section::Global.keys() {
             for setting in key.yaml.iter().filter_map(|name| self.settings.get(name)) {

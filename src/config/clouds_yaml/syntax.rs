@@ -13,7 +13,7 @@ use serde_saphyr::{DuplicateKeyPolicy, Location, Spanned};
 use super::{Cloud, known_names};
 use crate::config::{
     report::{Origin, Report},
-    spelling::nearest,
+    spelling::{is_odd_space, nearest},
     table::Setting,
 };
 
@@ -40,8 +40,12 @@ pub(super) fn parse(text: &str, path: &Path, report: &Report) -> Option<BTreeMap
 
 fn cause(error: &serde_saphyr::Error, text: &str) -> &'static str {
     let indents = || text.lines().flat_map(|line| line.chars().take_while(|c| c.is_whitespace()));
-    if indents().any(|c| c != ' ') {
-        "not valid YAML; indent with plain spaces, not tabs or non-breaking spaces"
+    if text.contains(is_odd_space) {
+        "not valid YAML; the file holds a non-breaking or invisible space, perhaps a line earlier"
+    } else if indents().any(|c| c == '\t') {
+        "not valid YAML; indent with plain spaces, not tabs"
+    } else if text.trim_start().starts_with("```") {
+        "not valid YAML; remove the ``` lines around it"
     } else if matches!(error, serde_saphyr::Error::MultipleDocuments { .. }) {
         "expected one YAML document; remove the --- between them"
     } else {

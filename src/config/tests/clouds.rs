@@ -83,6 +83,13 @@ fn values_that_look_like_numbers_or_booleans_stay_text() {
 }
 
 #[test]
+fn a_hidden_character_in_a_value_is_kept_with_a_warning() {
+    let machine = clouds_yaml(with_password("a\u{200b}b"));
+    assert_eq!(machine.secret(), "a\u{200b}b");
+    assert!(machine.warnings()[0].starts_with("/c/clouds.yaml:6: password: the value holds"));
+}
+
+#[test]
 fn anchors_and_merge_keys_work() {
     let file = "base: &base {auth_url: 'https://keystone.test', user_id: u, password: p}\n\
                 clouds: {one: {auth: {<<: *base, password: q}}}";
@@ -115,6 +122,8 @@ fn problems_have_the_line_and_the_name_used_in_that_file() {
         (with_password("*hunter2"), ":6: not valid YAML"),
         (with_password("[hunter2]"), ":6: not valid YAML"),
         (ONE.replace("  ", "\t"), "indent with plain spaces"),
+        (ONE.replace("username: ", "username:\u{a0}"), "non-breaking"),
+        (format!("```yaml\n{ONE}```"), "remove the ```"),
         (String::new(), "expected a cloud under the key clouds"),
         ("clouds: {one: {auth_type: v3oidcaccesstoken}}".into(), ":1: auth_type: expected"),
     ] {

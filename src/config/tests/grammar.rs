@@ -85,7 +85,8 @@ fn a_value_that_is_probably_not_what_was_meant_is_kept_with_a_warning() {
         ("ab;", "ab", "the value is cut"),
         ("'ab'", "'ab'", "the quotes around the value are part of it"),
         ("“ab”", "“ab”", "the quotes around the value are part of it"),
-        ("ab\u{a0}", "ab\u{a0}", "the value starts or ends with a non-breaking"),
+        ("a\u{a0}b", "a\u{a0}b", "the value holds a non-breaking"),
+        ("e\u{301}", "e\u{301}", "the value holds an accent"),
     ] {
         let machine = valid_and(&format!("password = {written}\n"));
         assert_eq!(machine.secret(), read);
