@@ -1,0 +1,118 @@
+//! Real TLS, through a front that the test puts before Keystone.
+
+use harness::Builder;
+
+use crate::support::{Authority, Front, Identity, World, assert_has};
+
+const HOST: &str = "127.0.0.1";
+
+async fn keystone(world: &World, identity: &Identity) -> Front {
+    Front::start(world.cloud.url("keystone"), identity).await
+}
+
+fn through(world: &World, front: &Front) -> Builder {
+    world.controller().config(format!("auth-url = {}", front.url()))
+}
+
+fn trusting(controller: Builder, pem: String) -> Builder {
+    controller.file("ca.pem", pem).config("ca-file = ca.pem")
+}
+
+/// Returns the log line about it.
+async fn assert_tls_fails(controller: Builder, front: &Front) -> String {
+    let controller = controller.start().await;
+    let line = controller.await_log("TLS failed").await;
+    assert_eq!((front.handshakes(), controller.requests()), (0, vec![]));
+    line
+}
+
+#[tokio::test]
+async fn a_private_ca_is_trusted_through_ca_file_or_ssl_cert_file() {
+    let (world, authority) = (World::new().await, Authority::new());
+    let front = keystone(&world, &authority.issue(HOST)).await;
+    let bundle = Authority::new().certificate().pem() + &authority.certificate().pem();
+
+    let line = assert_tls_fails(through(&world, &front), &front).await;
+    assert_has(&line, &["ca-file"]);
+
+    world.assert_works(trusting(through(&world, &front), bundle.clone())).await;
+    let by_variable = through(&world, &front).file("roots.pem", bundle);
+    world.assert_works(by_variable.env("SSL_CERT_FILE", "roots.pem")).await;
+}
+
+#[tokio::test]
+async fn ca_file_replaces_the_systems_roots() {
+    let (world, authority) = (World::new().await, Authority::new());
+    let front = keystone(&world, &authority.issue(HOST)).await;
+    let controller = trusting(through(&world, &front), Authority::new().certificate().pem())
+        .file("roots.pem", authority.certificate().pem())
+        .env("SSL_CERT_FILE", "roots.pem");
+
+    assert_tls_fails(controller, &front).await;
+}
+
+#[tokio::test]
+async fn a_self_signed_certificate_marked_as_a_ca_is_trusted_only_if_it_is_in_ca_file() {
+    let (world, identity) = (World::new().await, Identity::self_signed_ca(HOST));
+    let front = keystone(&world, &identity).await;
+    let lookalike = Identity::self_signed_ca(HOST).certificate.pem();
+
+    assert_tls_fails(trusting(through(&world, &front), lookalike), &front).await;
+    world.assert_works(trusting(through(&world, &front), identity.certificate.pem())).await;
+}
+
+#[tokio::test]
+async fn a_trusted_certificate_for_another_name_is_refused() {
+    let (world, authority) = (World::new().await, Authority::new());
+    let self_signed = Identity::self_signed_ca("other.test");
+
+    for (identity, root) in [
+        (&authority.issue("other.test"), authority.certificate()),
+        (&self_signed, &self_signed.certificate),
+    ] {
+        let front = keystone(&world, identity).await;
+        let line = assert_tls_fails(trusting(through(&world, &front), root.pem()), &front).await;
+        assert_has(&line, &["another name", "auth-url"]);
+    }
+}
+
+#[tokio::test]
+async fn a_client_certificate_is_presented() {
+    let (world, authority) = (World::new().await, Authority::new());
+    let mut front = Front::closed(world.cloud.url("keystone"));
+    front.serve(&authority.issue(HOST), Some(&authority)).await;
+    let anonymous = || trusting(through(&world, &front), authority.certificate().pem());
+    let client = authority.issue("controller");
+
+    assert_has(&assert_tls_fails(anonymous(), &front).await, &["cert-file"]);
+
+    let controller = anonymous()
+        .file("client.pem", client.certificate.pem())
+        .file("client.key", client.key.serialize_pem())
+        .config("cert-file = client.pem\nkey-file = client.key");
+    world.assert_works(controller).await;
+}
+
+#[tokio::test]
+async fn only_exactly_true_makes_tls_insecure() {
+    let world = World::new().await;
+    let front = keystone(&world, &Authority::new().issue("other.test")).await;
+
+    assert_tls_fails(through(&world, &front).config("tls-insecure = True"), &front).await;
+
+    let log = world.assert_works(through(&world, &front).config("tls-insecure = true")).await;
+    assert_has(&log, &["WARN", "tls-insecure: certificates are not checked"]);
+}
+
+#[tokio::test]
+async fn clouds_yaml_can_name_a_ca_or_turn_checks_off_with_a_warning() {
+    let (world, authority) = (World::new().await, Authority::new());
+    let front = keystone(&world, &authority.issue(HOST)).await;
+
+    let with_ca = world.with_clouds_yaml(&front.url(), &["cacert: ca.pem"]);
+    let log = world.assert_works(with_ca.file("ca.pem", authority.certificate().pem())).await;
+    assert!(!log.contains("not checked"), "{log}");
+
+    let log = world.assert_works(world.with_clouds_yaml(&front.url(), &["verify: false"])).await;
+    assert_has(&log, &["WARN", "clouds.yaml:8", "verify: certificates are not checked"]);
+}
