@@ -4,8 +4,8 @@
 use std::{cmp::Reverse, collections::HashSet, net::IpAddr};
 
 use openstack_client::{
-    load_balancer::{Listener, LoadBalancer, Member, ProvisioningStatus},
-    network::FloatingIp,
+    load_balancer::{ApiVersion, Listener, LoadBalancer, Member, ProvisioningStatus},
+    network::{FloatingIp, Port},
 };
 
 use super::{
@@ -122,7 +122,7 @@ pub fn resolve<'a>(desired: &Desired, observed: &'a Observed) -> Resolution<'a> 
 pub fn is_in_use(desired: &Desired, observed: &Observed, root: &LoadBalancer) -> bool {
     observed.floating_ip_on(root).is_some()
         || root.vip_address.is_some_and(|vip| desired.publishes(vip))
-        || Marks(&root.tags).services().any(|tag| !desired.names.fits_any_cluster(tag))
+        || Marks(&root.tags).services().any(|tag| tag != desired.names.service && tag != root.name)
 }
 
 /// Whether we allocated a floating IP for this Service. Callers look only at those that are on
@@ -176,7 +176,9 @@ fn judge<'a>(desired: &Desired, observed: &Observed, tree: &'a Tree, claimed: bo
     if root.name == names.legacy() {
         return proven(owner, Proof::Name);
     }
-    if root.name == names.service || (renamed && claimed) {
+    // A guest can have the owner's name in another cluster. Its members say nothing of the owner.
+    let has_namesake = marks.services().any(|tag| tag != root.name && names.fits_any_cluster(tag));
+    if root.name == names.service || (renamed && claimed && !has_namesake) {
         if transfer {
             return proven(owner, Proof::Transfer);
         }
@@ -187,8 +189,13 @@ fn judge<'a>(desired: &Desired, observed: &Observed, tree: &'a Tree, claimed: bo
             if root.provisioning_status.is_busy() {
                 return Verdict::Undecided;
             }
-            if let Some(proof) = evidence(desired, observed, &owner) {
-                return proven(owner, proof);
+            // Had we replaced the one that the Service names, the new one would have our mark.
+            let has_another =
+                !claimed && desired.claimed_id().is_some() && observed.version >= ApiVersion::TAGS;
+            match evidence(desired, observed, &owner) {
+                Some(Proof::Network) if has_another => {}
+                Some(proof) => return proven(owner, proof),
+                None => {}
             }
         }
     }
@@ -227,14 +234,13 @@ fn former_guest_name<'a>(desired: &Desired, root: &'a LoadBalancer) -> Option<&'
 }
 
 fn evidence(desired: &Desired, observed: &Observed, standing: &Standing) -> Option<Proof> {
-    let pools = standing.listeners(desired).filter_map(|listener| standing.tree.pool_of(listener));
-    let members: Vec<&Member> = pools.flat_map(|pool| &pool.members).collect();
+    let members = standing.members(desired);
     let node_ports = observed.node_ports();
     let our_ports: Vec<_> =
         desired.cluster_nodes.iter().flat_map(|node| node_ports.of(node)).collect();
 
     // Clusters on different networks can have the same addresses, so the subnet is compared too.
-    let holds = |port: &openstack_client::network::Port, member: &Member| {
+    let holds = |port: &Port, member: &Member| {
         port.has_address(member.address)
             && member
                 .subnet_id
@@ -279,6 +285,12 @@ impl<'a> Standing<'a> {
     /// The listeners that this Service may change.
     pub fn listeners(&self, desired: &Desired) -> impl Iterator<Item = &'a Listener> {
         self.tree.listeners.iter().filter(|listener| self.owns(desired, listener))
+    }
+
+    /// The members behind those listeners.
+    pub fn members(&self, desired: &Desired) -> Vec<&'a Member> {
+        let pools = self.listeners(desired).filter_map(|listener| self.tree.pool_of(listener));
+        pools.flat_map(|pool| &pool.members).collect()
     }
 
     pub fn owns(&self, desired: &Desired, listener: &Listener) -> bool {

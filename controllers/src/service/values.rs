@@ -64,7 +64,7 @@ values! {
     ConnectionLimit, "a number of connections, or -1 for no limit", connection_limit;
     Proxy, "true, v1, v2 or false", proxy;
     Hostname, "a DNS name", hostname;
-    Ranges, "up to 1000 ranges such as 192.0.2.0/24, separated by commas", |text| ranges(words(text));
+    Ranges, "up to 1000 ranges such as 192.0.2.0/24, separated by commas", range_list;
     Tags, "up to 1000 tags separated by commas, none of which starts with kube_", tags;
 }
 
@@ -130,6 +130,11 @@ fn hostname(text: &str) -> Option<Hostname> {
 /// Sorted, without repeats, and with no host bits.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Ranges(pub Vec<IpNet>);
+
+/// Bare commas are what a template leaves of ranges that it lacked, and don't mean everyone.
+fn range_list(text: &str) -> Option<Ranges> {
+    ranges(words(text)).filter(|ranges| text.is_empty() || !ranges.0.is_empty())
+}
 
 pub fn ranges<'a>(items: impl Iterator<Item = &'a str>) -> Option<Ranges> {
     let parsed = items.map(|item| standard::<IpNet>(item.trim()).map(|range| range.trunc()));

@@ -126,19 +126,25 @@ impl<'a> Planner<'a> {
     }
 
     /// Gives up the floating IPs that the Service has on record and that are on no port.
-    pub(super) fn give_up_detached(&mut self, stage: Stage, except: Option<IpAddr>) {
+    pub(super) fn give_up_detached(&mut self) {
+        self.give_up_requested(None);
+        self.give_up_previous(None);
+    }
+
+    /// This comes before the record is written, which has room for only one request.
+    fn give_up_requested(&mut self, asked: Option<IpAddr>) {
         let claim = &self.desired.claim;
-        let requested = claim
-            .record
-            .as_ref()
-            .and_then(|record| record.requested)
-            .filter(|ip| Some(*ip) != claim.address);
-        for address in
-            claim.address.into_iter().chain(requested).filter(|address| Some(*address) != except)
-        {
-            if let Some(ip) = self.free_ip_at(address) {
-                self.give_up(stage, ip);
-            }
+        let requested = claim.record.as_ref().and_then(|record| record.requested);
+        let dropped = requested.filter(|_| requested != asked && requested != claim.address);
+        if let Some(ip) = dropped.and_then(|address| self.free_ip_at(address)) {
+            self.give_up(Stage::Record, ip);
+        }
+    }
+
+    fn give_up_previous(&mut self, asked: Option<IpAddr>) {
+        let previous = self.desired.claim.address.filter(|address| Some(*address) != asked);
+        if let Some(ip) = previous.and_then(|address| self.free_ip_at(address)) {
+            self.give_up(Stage::Address, ip);
         }
     }
 
@@ -152,11 +158,19 @@ impl<'a> Planner<'a> {
     pub(super) fn address(&mut self, standing: &Standing, exposure: Exposure) -> Option<IpAddr> {
         let root = &standing.tree.root;
         let current = self.observed.floating_ip_on(root);
+        if let (Role::Guest, Ok(Some(asked)), Some(ip)) =
+            (standing.role, self.desired.address, current)
+            && asked != ip.address
+        {
+            self.report(Reason::SettingIgnored.because(format!(
+                "spec.loadBalancerIP {asked} is ignored: the owner of the shared load balancer {} chooses its address", root.id
+            )));
+        }
         let outcome = match (exposure, standing.role, &root.vip_port_id) {
             (Exposure::Floating, Role::Owner, Some(port)) => self.floating_ip(standing, port),
             (Exposure::Vip, role, _) => {
                 if role == Role::Owner && !self.taking_over {
-                    self.give_up_detached(Stage::Address, None);
+                    self.give_up_detached();
                 }
                 root.vip_address.map_or(Outcome::Nothing, Outcome::Has)
             }
@@ -194,6 +208,7 @@ impl<'a> Planner<'a> {
             .filter(is_known);
 
         let Ok(asked) = desired.address else { return stay };
+        self.give_up_requested(asked);
         if let Some(asked) = asked {
             let left = current.or(known).map(|ip| ip.address).filter(|address| *address != asked);
             let held = left.is_some_and(|left| {
@@ -210,7 +225,9 @@ impl<'a> Planner<'a> {
                 if !desired.publishes(ip.address) && !self.may_open() {
                     return stay;
                 }
-                self.attach(ip, port, current, false);
+                // One that we allocated would be on no record once detached.
+                let displaced = current.filter(|other| !self.give_up(Stage::Address, other));
+                self.attach(ip, port, displaced, false);
                 Outcome::Has(ip.address)
             }
             (Some(ip), None) => {
@@ -234,7 +251,7 @@ impl<'a> Planner<'a> {
         if current.is_some_and(|ip| ip.address == asked) {
             // The end of a move. The Service names the old address until that is released.
             if !self.taking_over {
-                self.give_up_detached(Stage::Address, Some(asked));
+                self.give_up_previous(Some(asked));
             }
             return Some(Outcome::Has(asked));
         }
@@ -259,7 +276,7 @@ impl<'a> Planner<'a> {
             desired.claim.address != Some(old.address) && allocated_for(desired, observed, old)
         }) {
             // Once detached, an address that isn't on the Service could not be found again.
-            self.give_up_detached(Stage::Address, Some(asked));
+            self.give_up_previous(Some(asked));
             self.publish(standing, Some(old.address));
         }
         // An address that upstream kept still has its description, and must stay the user's.

@@ -1,6 +1,6 @@
 //! A new load balancer, as complete as the provider allows in one request.
 
-use openstack_client::load_balancer::{ApiVersion, NewListener, NewLoadBalancer};
+use openstack_client::load_balancer::{ApiVersion, LoadBalancer, NewListener, NewLoadBalancer};
 
 use super::{
     Planner, Stage,
@@ -11,8 +11,13 @@ use super::{
 use crate::{
     cluster::{IpFamily, ServicePort},
     service::{
-        finding::Reason, names::cluster_tag, observed::Site, ownership::made_its_load_balancer,
-        settings::ProviderChoice, step::Step,
+        annotations::{ADOPT, ID},
+        finding::Reason,
+        names::cluster_tag,
+        observed::Site,
+        ownership::made_its_load_balancer,
+        settings::ProviderChoice,
+        step::Step,
     },
 };
 
@@ -30,6 +35,12 @@ impl Planner<'_> {
             let family = desired.family;
             return self.report(Reason::NoMembers.because(format!(
                 "no node has an {family} address yet; the load balancer is made once one has"
+            )));
+        }
+        if let Some(root) = self.unrecognizable() {
+            return self.report(Reason::NotOwned.because(format!(
+                "load balancer {0} has this Service's name and no members, and before API 2.5 Octavia has no tags to tell whose it is; delete it, or take it with the annotations {1}: {0} and {2}: \"true\"",
+                root.id, ID.key, ADOPT.key
             )));
         }
         let site = match &observed.site {
@@ -87,6 +98,18 @@ impl Planner<'_> {
             listeners,
         };
         self.push(Stage::Build, Step::Create(Box::new(new)));
+    }
+
+    /// One that we may have just made ourselves, and would otherwise make again and again.
+    fn unrecognizable(&self) -> Option<&LoadBalancer> {
+        let observed = self.observed;
+        let tree = observed.load_balancers.iter().find(|tree| {
+            tree.root.name == self.desired.names.service
+                && tree.root.project_id == observed.project
+                && !tree.root.provisioning_status.is_going()
+                && tree.pools.iter().all(|pool| pool.members.is_empty())
+        });
+        tree.map(|tree| &tree.root).filter(|_| observed.version < ApiVersion::TAGS)
     }
 
     /// The provider to ask for, and the one that we expect to get.

@@ -216,6 +216,8 @@ impl<'a> Planner<'a> {
             .members
             .iter()
             .filter(|member| stale.contains_key(&(member.address, member.protocol_port)));
+        // The last member stays until one that replaces it exists, since the cloud may refuse that.
+        let leaving = leaving.skip(usize::from(added > 0 && added == all.len()));
         singly.extend(
             leaving.map(|member| Change::DeleteMember(pool.clone(), slot, member.id.clone())),
         );

@@ -77,7 +77,7 @@ pub fn plan(desired: &Desired, settings: &LoadBalancerSettings, observed: &Obser
         wait: None,
         closed: None,
         taking_over: false,
-        held: BTreeMap::new(),
+        held: still_held(desired),
     };
     let resolution = resolve(desired, observed);
     if desired.service.wants_load_balancer() {
@@ -134,10 +134,8 @@ impl Planner<'_> {
     /// Asked just before a step that would interrupt traffic. It is held back if it comes from a
     /// setting that already disagreed with the load balancer at takeover, and is still the same.
     fn is_held(&mut self, aspect: Aspect, step: &str) -> bool {
-        let spelling = self.desired.spellings.get(&aspect);
-        let recorded =
-            self.desired.claim.record.as_ref().and_then(|record| record.held.get(&aspect));
-        let Some(spelling) = spelling.filter(|_| self.taking_over || recorded == spelling) else {
+        let is_held = self.taking_over || self.held.contains_key(&aspect);
+        let Some(spelling) = self.desired.spellings.get(&aspect).filter(|_| is_held) else {
             return false;
         };
         self.held.insert(aspect, spelling.clone());
@@ -162,6 +160,13 @@ impl Planner<'_> {
             wait: self.wait,
         }
     }
+}
+
+/// Only an edit ends a hold, not a plan that happens to have no use for it.
+fn still_held(desired: &Desired) -> BTreeMap<Aspect, String> {
+    let mut held = desired.claim.record.as_ref().map(|it| it.held.clone()).unwrap_or_default();
+    held.retain(|aspect, spelling| desired.spellings.get(aspect) == Some(spelling));
+    held
 }
 
 /// `Some(wanted)` if it has to be written.

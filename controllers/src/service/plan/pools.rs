@@ -177,6 +177,10 @@ impl Planner<'_> {
         tree: &PoolTree,
     ) {
         let Ok(request) = self.desired.monitor else { return };
+        // Members that stay as they are keep their check port, which must fit the monitor.
+        if shape.backends.nodes.is_empty() {
+            return;
+        }
         let (on, slot) = (&standing.tree.root.id, Slot::of_port(port));
         let wanted = request.map(|request| self.new_monitor(shape, index, port, request));
         match (wanted, &tree.monitor) {

@@ -20,7 +20,7 @@ impl Planner<'_> {
             Resolution::Undecided(root) => return self.wait_for(root),
             Resolution::Absent => {
                 self.note_ownership();
-                self.give_up_detached(Stage::Address, None);
+                self.give_up_detached();
             }
             Resolution::Refused(finding) if finding.reason == Reason::NotOwned => {
                 let id = self.desired.claimed_id().map(ToString::to_string).unwrap_or_default();
@@ -34,7 +34,7 @@ impl Planner<'_> {
                     if forget_id {
                         self.note_ownership();
                     }
-                    self.give_up_detached(Stage::Address, None);
+                    self.give_up_detached();
                 }
                 self.leave(&standing);
                 spares
@@ -102,8 +102,10 @@ impl Planner<'_> {
         if !tree.is_settled() {
             return self.wait = Some(Wait::Parts(root.id.clone()));
         }
-        if let Some(ip) = floating_ip
-            .filter(|ip| desired.keep_floating_ip && allocated_for(desired, self.observed, ip))
+        // A guest may have the owner's name in another cluster, and so fit the description too.
+        if standing.role == Role::Owner
+            && desired.keep_floating_ip
+            && let Some(ip) = floating_ip.filter(|ip| allocated_for(desired, self.observed, ip))
         {
             self.push(Stage::Withdraw, Step::DisownAddress(ip.clone()));
         }

@@ -2,7 +2,7 @@
 
 use openstack_client::load_balancer::{ApiVersion, LoadBalancerFields, ProvisioningStatus};
 
-use super::{Planner, Stage, Wait, retagged, shape::Capabilities};
+use super::{Planner, Stage, Wait, address::Exposure, retagged, shape::Capabilities};
 use crate::{
     cluster::IpFamily,
     service::{
@@ -27,14 +27,12 @@ impl Planner<'_> {
         match root.provisioning_status {
             ProvisioningStatus::Active if tree.is_settled() => {}
             ProvisioningStatus::Active => return self.wait = Some(Wait::Parts(root.id.clone())),
-            ProvisioningStatus::Error => return self.failed(standing),
+            ProvisioningStatus::Error => return self.failed(standing, exposure),
             _ => return self.wait_for(root),
         }
 
         let can = Capabilities::new(self.observed.version, &root.provider);
-        let pools = standing.listeners(desired).filter_map(|listener| tree.pool_of(listener));
-        let members: Vec<_> = pools.flat_map(|pool| &pool.members).collect();
-        let backends = self.backends(root.vip_subnet_id.as_ref(), &members);
+        let backends = self.backends(root.vip_subnet_id.as_ref(), &standing.members(desired));
         let shape =
             self.shape(can, root.vip_address.map_or(desired.family, IpFamily::of), backends);
         if standing.proof == Proof::Invitation && !self.may_join(standing, can) {
@@ -87,7 +85,7 @@ impl Planner<'_> {
         }
     }
 
-    fn failed(&mut self, standing: &Standing) {
+    fn failed(&mut self, standing: &Standing, exposure: Exposure) {
         let (desired, root) = (self.desired, &standing.tree.root);
         let id = &root.id;
         // The ID goes on the Service when the load balancer is first ACTIVE.
@@ -99,13 +97,15 @@ impl Planner<'_> {
         if is_alone
             && (!has_served || desired.recreate_on_error)
             && standing.proof != Proof::Network
-            && self.may_open()
+            && self.may_replace(standing)
         {
             if has_served {
                 // These two are what lets the next pass make another, with the same address.
                 let recorded = desired.claim.record.clone().filter(|record| record.id == *id);
                 self.record(recorded.unwrap_or_else(|| Record::owner_of(id)));
-                self.note_address(root);
+                if exposure != Exposure::Vip {
+                    self.note_address(root);
+                }
             }
             return self.push(
                 Stage::Tidy,
@@ -123,6 +123,15 @@ impl Planner<'_> {
         self.report(Reason::LoadBalancerError.because(format!(
             "load balancer {id} is in ERROR and can't be changed; ask the cloud's operator to fail it over{remedy}"
         )));
+    }
+
+    /// One in ERROR may still carry traffic, so it goes only if another could be made.
+    fn may_replace(&mut self, standing: &Standing) -> bool {
+        let (desired, root) = (self.desired, &standing.tree.root);
+        let can = Capabilities::new(self.observed.version, &root.provider);
+        let backends = self.backends(root.vip_subnet_id.as_ref(), &standing.members(desired));
+        let shape = self.shape(can, desired.family, backends);
+        self.may_open() && !shape.backends.nodes.is_empty()
     }
 
     fn may_join(&mut self, standing: &Standing, can: Capabilities) -> bool {
