@@ -1,5 +1,8 @@
 //! Reads a Service and the settings into one typed value, and finds all that is wrong with it.
 
+#[cfg(test)]
+mod tests;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use ipnet::IpNet;

@@ -1,0 +1,250 @@
+//! What must hold, stated without the planner's help: from the Service's own text, and from the
+//! world's knowledge of whose everything is.
+
+use std::{collections::BTreeSet, net::IpAddr};
+
+use ipnet::IpNet;
+use openstack_client::load_balancer::{Listener, MonitorType, ProvisioningStatus};
+
+use super::{of, stage::PERSONS, world::World};
+use crate::{
+    cluster::IpFamily,
+    service::{
+        annotations as a,
+        finding::Reason,
+        observed::{PoolTree, Slot, Tree},
+        step::{Change, Step},
+    },
+};
+
+impl World {
+    /// Who may connect. None if the Service's ranges make no sense.
+    pub fn asked_ranges(&self) -> Option<Vec<IpNet>> {
+        let is_v4 = self.family() == IpFamily::V4;
+        let text = self.get(&a::SOURCE_RANGES).unwrap_or("0.0.0.0/0,::/0");
+        let ranges: Option<Vec<IpNet>> = text.split(',').map(|item| item.parse().ok()).collect();
+        let ranges = ranges?.into_iter().filter(|range| range.addr().is_ipv4() == is_v4);
+        Some(ranges.collect::<Vec<_>>()).filter(|ranges| !ranges.is_empty())
+    }
+
+    fn says<T>(&self, annotation: &a::Annotation<T>) -> bool {
+        self.get(annotation).is_some_and(|text| text.eq_ignore_ascii_case("true"))
+    }
+
+    fn is_surely_public(&self) -> bool {
+        self.get(&a::INTERNAL).is_none_or(|text| text == "false")
+    }
+
+    fn publishes(&self, address: IpAddr) -> bool {
+        self.service.ingress.iter().any(|ingress| match &ingress.ip {
+            Some(ip) => *ip == address.to_string(),
+            None => self.address() == Some(address),
+        })
+    }
+
+    fn own_listeners<'t>(&self, tree: &'t Tree) -> impl Iterator<Item = &'t Listener> {
+        tree.listeners.iter().filter(|listener| self.is_ours(&listener.id))
+    }
+
+    fn lets_in_only_those_asked(&self, listener: &Listener) -> bool {
+        let Some(asked) = self.asked_ranges() else { return false };
+        let is_asked = |range: &IpNet| asked.iter().any(|asked| asked.contains(range));
+        if !listener.allowed_cidrs.is_empty() {
+            return listener.allowed_cidrs.iter().all(is_asked);
+        }
+        let by_group = self.is_ovn() && self.settings.load_balancer.manage_security_groups;
+        asked[0].prefix_len() == 0 || by_group || self.says(&a::IGNORE_SOURCE_RANGES)
+    }
+}
+
+pub fn check_step(before: &World, step: &Step, after: &World) {
+    for tree in &after.octavia.trees {
+        let old = before.octavia.trees.iter().find(|old| old.root.id == tree.root.id);
+        nothing_is_exposed(before, old, after, tree, step);
+        if let Some(old) = old.filter(|old| *old != tree) {
+            what_is_foreign_stays(before, old, tree, step);
+            traffic_still_flows(before, old, tree, step);
+        }
+    }
+    no_address_is_lost(before, step, after);
+    for group in before.neutron.groups.iter().filter(|group| !before.is_ours(&group.id)) {
+        assert!(after.neutron.groups.contains(group), "{step}: a foreign group is changed");
+    }
+    if let Step::JoinGroup(id, _) | Step::LeaveGroup(id, _) = step {
+        assert!(before.is_ours(id), "{step}: the group is foreign");
+    }
+}
+
+fn what_is_foreign_stays(world: &World, old: &Tree, new: &Tree, step: &Step) {
+    let is_deleted = new.root.provisioning_status.is_going();
+    if !world.is_ours(&old.root.id) {
+        assert!(world.hosts.contains(old.root.id.as_str()), "{step}: it is foreign");
+        assert!(!is_deleted && old.root.name == new.root.name, "{step}: we are only a guest");
+    }
+    let has_guest = old.root.tags.iter().any(|tag| tag.ends_with("_web_guest"));
+    // A person's listeners go with the load balancer that they were put on.
+    if !has_guest && world.is_ours(&old.root.id) && !world.service.wants_load_balancer() {
+        return;
+    }
+    assert!(!(is_deleted && has_guest), "{step}: it has a guest");
+    let is_foreign = |tag: &&String| {
+        ["_web_guest", "_uid_guest", "_web_back", PERSONS].iter().any(|end| tag.ends_with(end))
+            || tag.contains("staging")
+    };
+    for tag in old.root.tags.iter().filter(is_foreign) {
+        assert!(new.root.tags.contains(tag), "{step}: tag {tag} is lost");
+    }
+    for listener in &old.listeners {
+        let now = new.listeners.iter().find(|now| now.id == listener.id);
+        assert!(world.is_ours(&listener.id) || now == Some(listener), "{step}: foreign listener");
+        let persons = |it: &Listener| {
+            (it.tags.iter().any(|tag| tag == PERSONS), it.insert_headers.contains_key(PERSONS))
+        };
+        assert!(now.is_none_or(|now| persons(now) == persons(listener)), "{step}: a person's");
+    }
+    for tree in old.pools.iter().filter(|tree| !world.is_ours(&tree.pool.id)) {
+        assert!(new.pools.contains(tree), "{step}: a foreign pool is changed");
+    }
+}
+
+fn traffic_still_flows(world: &World, old: &Tree, new: &Tree, step: &Step) {
+    if !world.service.wants_load_balancer() {
+        return;
+    }
+    if new.root.provisioning_status.is_going() {
+        let is_named = world.get(&a::ID) == Some(old.root.id.as_str());
+        let has_served = is_named || world.neutron.floating_ip_on(&old.root).is_some();
+        let failed = old.root.provisioning_status == ProvisioningStatus::Error;
+        assert!(!has_served || (failed && world.says(&a::RECREATE_ON_ERROR)), "{step}: in use");
+    }
+    let all_have_node_ports = world.service.spec.ports.iter().all(|port| port.node_port.is_some());
+    // A check on the wrong port takes every member down.
+    let is_checked_right = |tree: &PoolTree| {
+        let is_http = |kind| kind == MonitorType::Http;
+        let kind = tree.monitor.as_ref().map(|monitor| monitor.kind);
+        let mut members = tree.members.iter();
+        members.all(|it| kind.is_none_or(|kind| is_http(kind) == it.monitor_port.is_some()))
+    };
+    for was in &old.pools {
+        let Some(now) = new.pools.iter().find(|now| now.pool.id == was.pool.id) else { continue };
+        let is_emptied = now.members.is_empty() && !was.members.is_empty();
+        assert!(!(is_emptied && all_have_node_ports), "{step}: the pool is emptied");
+        assert!(is_checked_right(now) || !is_checked_right(was), "{step}: checks would fail");
+    }
+}
+
+fn nothing_is_exposed(before: &World, old: Option<&Tree>, after: &World, new: &Tree, step: &Step) {
+    let floating_ip = after.neutron.floating_ip_on(&new.root);
+    let gained =
+        floating_ip.filter(|ip| !before.neutron.floating_ips.iter().any(|was| was.port == ip.port));
+    if let Some(ip) = gained {
+        assert!(before.is_surely_public(), "{step}: the Service is not public");
+        let has_internal_guest =
+            new.root.tags.iter().any(|it| it == "kube_internal_guest_uid_guest");
+        assert!(!has_internal_guest, "{step}: a guest is internal");
+        let are_narrow = after.own_listeners(new).all(|it| after.lets_in_only_those_asked(it));
+        assert!(are_narrow || before.publishes(ip.address), "{step}: a listener is too wide");
+    }
+    for listener in after.own_listeners(new) {
+        let was = old.and_then(|old| old.listeners.iter().find(|was| was.id == listener.id));
+        if was.is_none_or(|was| was.allowed_cidrs != listener.allowed_cidrs) {
+            assert!(after.lets_in_only_those_asked(listener), "{step}: wider than asked");
+        }
+        // "True" may be held since a takeover, and then the Service is known to be public.
+        let may_be_public = before.is_surely_public() || before.get(&a::INTERNAL) == Some("True");
+        assert!(was.is_some() || floating_ip.is_none() || may_be_public, "{step}: it is public");
+    }
+}
+
+fn no_address_is_lost(before: &World, step: &Step, after: &World) {
+    for was in &before.neutron.floating_ips {
+        let now = after.neutron.floating_ips.iter().find(|now| now.id == was.id);
+        if now == Some(was) {
+            continue;
+        }
+        let mut own = before.octavia.trees.iter().filter(|tree| before.is_ours(&tree.root.id));
+        let on = own.find(|tree| tree.root.vip_port_id == was.port);
+        assert!(was.port.is_none() || on.is_some(), "{step}: it is on someone else's port");
+        if now.is_none_or(|now| now.port.is_none()) {
+            let tags = on.iter().flat_map(|tree| &tree.root.tags);
+            let guest_tags = tags.filter(|tag| tag.ends_with("_guest")).count();
+            let is_move = !before.service.spec.load_balancer_ip.is_empty()
+                || before.address() != Some(was.address);
+            let stays_public = before.service.wants_load_balancer() && before.is_surely_public();
+            assert!(guest_tags != 1 || (stays_public && is_move), "{step}: a guest is public");
+            assert!(!stays_public || is_move, "{step}: the Service still needs it");
+        }
+        if now.is_none() {
+            assert!(before.is_ours(&was.id), "{step}: we didn't allocate it");
+            assert!(!was.description.is_empty(), "{step}: it was kept");
+            assert!(before.get(&a::KEEP_FLOATING_IP).is_none(), "{step}: it is to be kept");
+        }
+    }
+}
+
+/// For a world that has converged.
+pub fn check_end(world: &World) {
+    let findings = world.plan().findings;
+    let has = |reason| findings.iter().any(|finding| finding.reason == reason);
+    if findings.iter().any(|finding| finding.reason.is_problem()) {
+        return;
+    }
+    let own: Vec<_> = world.octavia.trees.iter().filter(|it| world.is_ours(&it.root.id)).collect();
+    for ip in world.neutron.floating_ips.iter().filter(|ip| world.is_ours(&ip.id)) {
+        let is_leaked = ip.port.is_none() && !ip.description.is_empty();
+        assert!(!is_leaked, "floating IP {} is leaked", ip.address);
+    }
+    if !world.service.wants_load_balancer() {
+        assert!(!world.service.has_finalizer, "the finalizer stays");
+        for tree in &world.octavia.trees {
+            assert_eq!(world.own_listeners(tree).next(), None, "a listener is left");
+        }
+        let has_guest = |tree: &&Tree| tree.root.tags.iter().any(|tag| tag.ends_with("_guest"));
+        assert!(own.iter().all(has_guest), "a load balancer is left");
+        assert!(world.neutron.groups.iter().all(|it| !world.is_ours(&it.id)), "a group is left");
+        return;
+    }
+
+    assert!(own.len() <= 1 || has(Reason::Duplicate), "a duplicate is left, unreported");
+    let named = |tree: &&Tree| world.get(&a::ID) == Some(tree.root.id.as_str());
+    let tree = world.octavia.trees.iter().find(named).expect("the Service names no load balancer");
+    let ports = &world.service.spec.ports;
+    let slots: BTreeSet<_> = world.own_listeners(tree).map(Slot::of_listener).collect();
+    assert_eq!(slots, ports.iter().map(Slot::of_port).collect());
+    let selected = world.nodes.iter().filter(|node| {
+        !node.addresses.is_empty()
+            && world
+                .get(&a::NODE_SELECTOR)
+                .is_none_or(|text| text.ends_with(&node.labels["number"]))
+    });
+    let nodes = selected.count();
+    for listener in world.own_listeners(tree) {
+        let port = ports.iter().find(|port| Slot::of_port(port) == Slot::of_listener(listener));
+        let members = &tree.pool_of(listener).expect("a listener has no pool").members;
+        let node_ports: Vec<_> = members.iter().map(|member| member.protocol_port).collect();
+        assert_eq!(node_ports, port.unwrap().node_port.map_or(vec![], |port| vec![port; nodes]));
+        assert!(world.lets_in_only_those_asked(listener) || has(Reason::SourceRangesIgnored));
+    }
+    if !has(Reason::HeldAtTakeover) {
+        let floating_ip = world.neutron.floating_ip_on(&tree.root).map(|ip| ip.address);
+        let is_public = world.is_surely_public() && world.family() == IpFamily::V4;
+        assert_eq!(floating_ip.is_some(), is_public, "whether it has a floating IP");
+        let address = floating_ip.or(tree.root.vip_address).unwrap();
+        assert!(world.publishes(address) && world.address() == Some(address), "not published");
+        let asked = &world.service.spec.load_balancer_ip;
+        let is_as_asked = !is_public || asked.is_empty() || address == of::<IpAddr>(asked);
+        let is_told = !world.is_ours(&tree.root.id) && has(Reason::SettingIgnored);
+        assert!(is_as_asked || is_told, "not the address that was asked for");
+    }
+}
+
+/// What a takeover may do when `steps` start from what upstream left.
+pub fn check_takeover(world: &World, steps: &[Step]) {
+    assert_eq!(steps.iter().find(|step| step.interrupts_traffic()), None);
+    let writes: Vec<_> = steps.iter().filter(|step| step.is_in_cloud()).collect();
+    match writes[..] {
+        [Step::Octavia(_, Change::Adopt(fields))] => assert_eq!(fields.name, None),
+        [] => assert!(!world.octavia.has_tags(), "it isn't marked"),
+        _ => panic!("a takeover took {writes:#?}"),
+    }
+}

@@ -1,0 +1,213 @@
+//! Single cases of ownership, addresses and holds. Every step is also held to the invariants.
+
+use insta::assert_snapshot;
+use openstack_client::load_balancer::{ApiVersion, MonitorType, ProvisioningStatus};
+
+use super::{invariants::check_end, of, stage::Neighbour, world::World};
+use crate::{
+    cluster::{ServiceType, TrafficPolicy},
+    service::{annotations as a, finding::Reason, step::Step},
+};
+
+fn served() -> World {
+    let mut world = World::new();
+    world.converge();
+    world
+}
+
+fn reasons(world: &World) -> Vec<Reason> {
+    world.plan().findings.iter().map(|finding| finding.reason).collect()
+}
+
+fn addresses(world: &World) -> Vec<String> {
+    world.neutron.floating_ips.iter().map(|ip| ip.address.to_string()).collect()
+}
+
+#[test]
+fn the_life_of_a_service() {
+    let mut world = World::new();
+    world.config().cascade_delete = false;
+    let mut lines = Vec::new();
+    let mut after = |event: &str, change: fn(&mut World)| {
+        change(&mut world);
+        lines.push(format!("{event}:"));
+        lines.extend(world.converge().iter().map(|step| format!("  {step}")));
+    };
+    after("upstream is replaced", |world| drop(world.run_upstream(None, false)));
+    after("a node joins", |world| world.add_node(3));
+    after("x-forwarded-for is set", |world| world.set(&a::FORWARDED_FOR, true));
+    after("the cluster is renamed", |world| world.settings.cluster_name = "live".into());
+    after("an address is asked for", |world| {
+        world.service.spec.load_balancer_ip = "198.51.100.1".into();
+    });
+    after("the load balancer is deleted by hand", |world| {
+        world.tree().unwrap().root.provisioning_status = ProvisioningStatus::PendingDelete;
+    });
+    after("it turns internal", |world| world.set(&a::INTERNAL, true));
+    after("it turns into a ClusterIP", |world| world.service.spec.kind = ServiceType::Other);
+    assert_snapshot!(lines.join("\n"));
+}
+
+#[test]
+fn a_restored_backup_takes_the_load_balancer_only_when_told_to() {
+    let mut world = served();
+    world.service.meta.uid = "3333".into();
+    world.cluster = Some("restored".into());
+    assert_eq!(world.converge(), []);
+    assert_eq!(reasons(&world), [Reason::NotOwned]);
+
+    world.set(&a::ADOPT, true);
+    assert!(!world.converge().iter().any(Step::interrupts_traffic));
+    assert_eq!(world.get(&a::ADOPT), None);
+    assert_eq!(
+        world.tree().unwrap().root.tags,
+        ["kube_service_prod_web_front", "kube_owner_uid_3333", "kube_cluster_id_restored"]
+    );
+}
+
+#[test]
+fn a_guest_of_its_namesake_in_another_cluster_stays_a_guest() {
+    let mut world = World::new();
+    let host = world.add_neighbour(Neighbour::OtherCluster, true);
+    let before = (world.octavia.tree(&host).listeners.clone(), world.neutron.floating_ips.clone());
+    world.share(&host);
+    world.run_upstream(Some(host.clone()), false);
+    world.set(&a::KEEP_FLOATING_IP, true);
+    world.converge();
+    world.service.meta.deleting = true;
+    world.converge();
+    assert_eq!((world.octavia.tree(&host).listeners.clone(), world.neutron.floating_ips), before);
+}
+
+#[test]
+fn a_deleted_service_leaves_another_clusters_memberless_load_balancer() {
+    let mut world = served();
+    let twin = world.add_neighbour(Neighbour::UpstreamTwin, true);
+    world.octavia.tree(&twin).pools[0].members.clear();
+    world.service.meta.deleting = true;
+    world.converge();
+    assert_eq!(world.octavia.trees.iter().map(|it| &it.root.id).collect::<Vec<_>>(), [&twin]);
+}
+
+#[test]
+fn a_load_balancer_that_cannot_be_recognized_is_not_made_again_and_again() {
+    let mut world = World::new();
+    world.octavia.version = ApiVersion(2, 4);
+    world.config().serial_calls = true;
+    world.neutron.ports.retain(|port| port.network_id != of("nodes"));
+    world.converge();
+    assert_eq!((world.octavia.trees.len(), reasons(&world)), (1, vec![Reason::NotOwned]));
+
+    world.set(&a::ID, "lb-1");
+    world.set(&a::ADOPT, true);
+    world.converge();
+    assert_eq!(world.tree().unwrap().pools[0].members.len(), 2);
+}
+
+#[test]
+fn a_hold_outlasts_a_moment_without_nodes_and_ends_with_an_edit() {
+    let mut world = World::new();
+    world.run_upstream(None, false);
+    world.set(&a::MEMBER_SUBNET, "second-v4");
+    world.converge();
+    let nodes = std::mem::take(&mut world.nodes);
+    world.converge();
+    world.nodes = nodes;
+    assert_eq!(world.converge(), []);
+    assert_eq!(reasons(&world), [Reason::HeldAtTakeover]);
+
+    world.unset(&a::MEMBER_SUBNET);
+    world.converge();
+    world.set(&a::MEMBER_SUBNET, "second-v4");
+    world.converge();
+    assert_eq!(world.tree().unwrap().pools[0].members[0].address.to_string(), "10.1.0.1");
+}
+
+#[test]
+fn the_monitor_stays_while_its_members_cannot_follow() {
+    let mut world = World::new();
+    world.set(&a::MONITOR, true);
+    world.converge();
+    world.set(&a::NODE_SELECTOR, "none");
+    world.service.spec.external_traffic_policy = TrafficPolicy::Local;
+    world.service.spec.health_check_node_port = Some(32000);
+    assert_eq!(world.converge(), []);
+
+    world.unset(&a::NODE_SELECTOR);
+    world.converge();
+    assert_eq!(world.tree().unwrap().pools[0].monitor.as_ref().unwrap().kind, MonitorType::Http);
+}
+
+#[test]
+fn a_move_that_is_redirected_at_any_point_leaks_no_address() {
+    for (writes, next) in (1..8).flat_map(|writes| [(writes, ""), (writes, "198.51.100.2")]) {
+        let mut world = served();
+        world.service.spec.load_balancer_ip = "198.51.100.1".into();
+        world.run(writes);
+        world.service.spec.load_balancer_ip = next.into();
+        world.converge();
+        check_end(&world);
+        assert_eq!(addresses(&world), [world.address().unwrap().to_string()], "{writes} {next}");
+    }
+}
+
+#[test]
+fn an_internal_service_does_not_publish_the_address_that_it_gives_up() {
+    let mut world = served();
+    world.unset(&a::ADDRESS);
+    world.tree().unwrap().root.provisioning_status = ProvisioningStatus::Error;
+    world.set(&a::RECREATE_ON_ERROR, true);
+    world.set(&a::INTERNAL, true);
+    assert!(!world.plan().steps.iter().any(|step| matches!(step, Step::Publish { .. })));
+}
+
+#[test]
+fn a_load_balancer_in_error_is_replaced_only_on_request_and_keeps_its_address() {
+    let mut world = served();
+    world.tree().unwrap().root.provisioning_status = ProvisioningStatus::Error;
+    assert_eq!(world.converge(), []);
+    assert_eq!(reasons(&world), [Reason::LoadBalancerError]);
+
+    world.set(&a::RECREATE_ON_ERROR, true);
+    world.converge();
+    check_end(&world);
+    assert_eq!((reasons(&world), addresses(&world)), (vec![], vec!["203.0.113.1".to_owned()]));
+}
+
+#[test]
+fn the_last_guest_removes_what_the_owner_had_to_leave() {
+    let mut world = World::new();
+    let host = world.add_neighbour(Neighbour::OtherService, true);
+    world.share(&host);
+    world.converge();
+    let tree = world.octavia.tree(&host);
+    tree.root.tags.retain(|tag| !tag.ends_with("_back"));
+    drop((tree.root.listeners.remove(0), tree.listeners.remove(0), tree.pools.remove(0)));
+    world.foreign.clear();
+    world.service.meta.deleting = true;
+    world.converge();
+    assert_eq!((world.octavia.trees, world.neutron.floating_ips), (vec![], vec![]));
+}
+
+#[test]
+fn a_load_balancer_in_error_stays_if_no_other_could_be_made() {
+    let mut world = served();
+    world.tree().unwrap().root.provisioning_status = ProvisioningStatus::Error;
+    world.set(&a::RECREATE_ON_ERROR, true);
+    world.set(&a::SOURCE_RANGES, "2001:db8::/32");
+    assert_eq!(world.converge(), []);
+
+    world.unset(&a::SOURCE_RANGES);
+    world.nodes.clear();
+    assert_eq!(world.converge(), []);
+}
+
+#[test]
+fn serial_mode_removes_the_last_member_only_once_a_new_one_exists() {
+    let mut world = served();
+    world.config().serial_calls = true;
+    world.set(&a::MEMBER_SUBNET, "second-v4");
+    let removals = |steps: Vec<Step>| steps.iter().filter(|it| it.interrupts_traffic()).count();
+    assert_eq!(removals(world.plan().steps), 1);
+    assert_eq!(removals(world.converge()), 2);
+}

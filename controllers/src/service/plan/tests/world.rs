@@ -1,0 +1,259 @@
+//! One Service and everything around it. The planner is shown all of it, whoever's it is.
+
+use std::{collections::BTreeSet, net::IpAddr, num::NonZeroUsize, sync::Arc};
+
+use openstack_client::load_balancer::ApiVersion;
+use serde_json::json;
+
+use super::{invariants, neutron::Neutron, octavia::Octavia, of};
+use crate::{
+    cluster::{
+        AddressType, IpFamily, Meta, Node, NodeAddress, Object, Service, ServicePort, Transport,
+        Uid,
+    },
+    fixtures,
+    service::{
+        annotations::{ADDRESS, ADOPT, Annotation, ID, RECORD},
+        desired::Desired,
+        names::Names,
+        observed::{FloatingSource, Observed, Site, Tree},
+        plan::{Plan, plan},
+        read::read,
+        settings::{LoadBalancerSettings, ProviderChoice, ServiceSettings},
+        step::Step,
+    },
+};
+
+pub const PROJECT: &str = "project";
+/// Far more than the longest history needs, which is in serial mode.
+const MAX_PASSES: usize = 400;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct World {
+    pub settings: ServiceSettings,
+    pub cluster: Option<Uid>,
+    pub service: Service,
+    pub nodes: Vec<Node>,
+    pub octavia: Octavia,
+    pub neutron: Neutron,
+    /// The IDs of what isn't this Service's, which the planner has to work out for itself.
+    pub foreign: BTreeSet<String>,
+    /// The IDs of the foreign load balancers that the Service may be a guest on.
+    pub hosts: BTreeSet<String>,
+}
+
+impl World {
+    /// A new public Service `web/front` on 80/TCP, two nodes, and an empty cloud with amphora.
+    pub fn new() -> Self {
+        let service = json!({
+            "metadata": {"namespace": "web", "name": "front", "uid": "1111-2222"},
+            "spec": {"type": "LoadBalancer", "ipFamilies": ["IPv4"], "ports": [{"port": 80, "nodePort": 30080}]},
+        });
+        let mut world = Self {
+            settings: ServiceSettings {
+                cluster_name: "prod".into(),
+                concurrency: NonZeroUsize::MIN,
+                accept_new: true,
+                load_balancer: LoadBalancerSettings::default(),
+            },
+            cluster: Some("prod-uid".into()),
+            service: Service::from_wire(fixtures::parse(service)).unwrap(),
+            nodes: Vec::new(),
+            octavia: Octavia::new(ApiVersion(2, 28)),
+            neutron: Neutron::new(),
+            foreign: BTreeSet::new(),
+            hosts: BTreeSet::new(),
+        };
+        world.add_node(1);
+        world.add_node(2);
+        world
+    }
+
+    pub fn config(&mut self) -> &mut LoadBalancerSettings {
+        &mut self.settings.load_balancer
+    }
+
+    pub fn use_ovn(&mut self) {
+        self.config().provider = ProviderChoice::Named("ovn".into());
+    }
+
+    pub fn is_ovn(&self) -> bool {
+        self.settings.load_balancer.provider == ProviderChoice::Named("ovn".into())
+    }
+
+    pub fn add_node(&mut self, number: u8) {
+        let mut node = fixtures::node(&format!("node-{number}"));
+        node.provider_id = Some(format!("openstack:///server-{number}"));
+        node.labels.insert("number".into(), number.to_string());
+        node.addresses = (self.neutron.add_server(number).into_iter())
+            .map(|ip| NodeAddress { kind: AddressType::InternalIp, address: ip.to_string() })
+            .collect();
+        self.nodes.push(node);
+    }
+
+    pub fn add_port(&mut self, port: u16, protocol: Transport) {
+        let new = ServicePort { protocol, port, node_port: Some(30000 + port) };
+        self.service.spec.ports.retain(|old| (old.port, old.protocol) != (port, protocol));
+        self.service.spec.ports.push(new);
+    }
+
+    pub fn set<T>(&mut self, annotation: &Annotation<T>, text: impl ToString) {
+        self.service.meta.annotations.insert(annotation.key.into(), text.to_string());
+    }
+
+    pub fn unset<T>(&mut self, annotation: &Annotation<T>) {
+        self.service.meta.annotations.remove(annotation.key);
+    }
+
+    pub fn get<T>(&self, annotation: &Annotation<T>) -> Option<&str> {
+        Meta::annotation(&self.service.meta, annotation.key)
+    }
+
+    pub fn names(&self) -> Names {
+        Names::new(&self.settings.cluster_name, &self.service)
+    }
+
+    pub fn family(&self) -> IpFamily {
+        self.service.spec.ip_families[0]
+    }
+
+    pub fn vip_subnet(&self) -> &'static str {
+        if self.family() == IpFamily::V4 { "nodes-v4" } else { "nodes-v6" }
+    }
+
+    pub fn is_ours(&self, id: impl ToString) -> bool {
+        !self.foreign.contains(&id.to_string())
+    }
+
+    /// The load balancer that the Service names.
+    pub fn tree(&mut self) -> Option<&mut Tree> {
+        let id = self.get(&ID)?.to_owned();
+        self.octavia.trees.iter_mut().find(|tree| tree.root.id.as_str() == id)
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        self.get(&ADDRESS).map(of)
+    }
+
+    pub fn desired(&self) -> Desired {
+        let nodes = self.nodes.iter().cloned().map(Arc::new).collect();
+        read(&Arc::new(self.service.clone()), &self.settings, nodes)
+    }
+
+    pub fn plan(&self) -> Plan {
+        if !self.service.wants_load_balancer() && !self.service.has_finalizer {
+            return Plan::default();
+        }
+        let desired = self.desired();
+        let site = Site {
+            subnet: self.neutron.subnet(&of(self.vip_subnet())).clone(),
+            providers: self.octavia.providers.clone(),
+        };
+        let source = FloatingSource::Network { network: of("public"), subnets: Vec::new() };
+        let observed = Observed {
+            version: self.octavia.version,
+            project: of(PROJECT),
+            cluster: self.cluster.clone(),
+            load_balancers: self.octavia.as_read(),
+            floating_ips: self.neutron.floating_ips.clone(),
+            groups: self.neutron.groups.clone(),
+            ports: self.neutron.ports.clone(),
+            subnets: self.neutron.subnets.clone(),
+            site: Some(Ok(site)),
+            floating_source: desired.floating.is_ok().then_some(Ok(source)),
+            certificate_problem: None,
+            create_was_refused: false,
+        };
+        plan(&desired, &self.settings.load_balancer, &observed)
+    }
+
+    /// Runs passes until nothing is left to do, and returns the steps that were taken.
+    pub fn converge(&mut self) -> Vec<Step> {
+        self.run(usize::MAX)
+    }
+
+    /// The same, but the controller dies after this many writes.
+    pub fn run(&mut self, mut writes: usize) -> Vec<Step> {
+        let mut taken = Vec::new();
+        let mut was_settled = false;
+        for _ in 0..MAX_PASSES {
+            self.service.has_finalizer |= self.service.wants_load_balancer();
+            let plan = self.plan();
+            if std::env::var_os("PLANNER_SEED").is_some() {
+                let steps: Vec<_> = plan.steps.iter().map(Step::to_string).collect();
+                println!("{:?}\n{:?}", self.service.meta.annotations, self.service.spec);
+                println!("{steps:?}\n{:?}\n", plan.findings);
+            }
+            let again = plan.steps.iter().find(|step| was_settled && step.is_in_cloud());
+            assert_eq!(again, None, "a plan ran to its end, and the next one has more to do");
+            let end = plan.steps.iter().position(Step::ends_the_pass);
+            let mut allocated = None;
+            for step in plan.steps.iter().take(end.map_or(usize::MAX, |end| end + 1)) {
+                let before = self.clone();
+                for part in 0..parts(step) {
+                    let Some(left) = writes.checked_sub(1) else { return taken };
+                    writes = left;
+                    self.write(step, part, &mut allocated);
+                }
+                invariants::check_step(&before, step, self);
+                taken.push(step.clone());
+            }
+            was_settled = end.is_none() && plan.wait.is_none();
+            if end.is_none() && self.finish_pending_work() {
+                was_settled = false;
+            } else if plan.steps.is_empty() {
+                assert_eq!(plan.wait, None, "waiting for what will never happen");
+                return taken;
+            }
+        }
+        panic!("the plans don't converge; they end with {:#?}", &taken[taken.len() - 4..]);
+    }
+
+    /// Lets Octavia finish what it is doing, and says whether there was anything.
+    pub fn finish_pending_work(&mut self) -> bool {
+        let was_busy = self.octavia.is_busy();
+        self.octavia.finish().iter().for_each(|port| self.neutron.delete_port(port));
+        was_busy
+    }
+
+    fn write(&mut self, step: &Step, part: usize, allocated: &mut Option<IpAddr>) {
+        match (step, part) {
+            (Step::Record { record, claim }, _) => {
+                self.set(&RECORD, json!(record));
+                if *claim {
+                    self.set(&ID, &record.id);
+                }
+            }
+            (Step::EndTransfer, _) => self.unset(&ADOPT),
+            (Step::Publish { address, .. }, 0) => {
+                self.set(&ADDRESS, address.or(*allocated).unwrap());
+            }
+            (Step::Publish { style, .. }, _) => {
+                self.service.ingress = vec![style.ingress(self.address().unwrap())];
+            }
+            (Step::Finish { .. }, 0) if self.service.meta.deleting => {}
+            (Step::Finish { forget_id }, 0) => {
+                self.unset(&RECORD);
+                self.unset(&ADDRESS);
+                if *forget_id {
+                    self.unset(&ID);
+                }
+            }
+            (Step::Finish { .. }, _) => {
+                self.service.ingress.clear();
+                self.service.has_finalizer = false;
+            }
+            (Step::Create(new), _) => {
+                self.octavia.create(new, self.neutron.subnet(&new.vip_subnet_id));
+            }
+            (Step::Octavia(id, change), _) => self.octavia.change(id, change),
+            (Step::AllocateAddress(new), _) => *allocated = Some(self.neutron.allocate(new)),
+            _ => self.neutron.change(step),
+        }
+    }
+}
+
+/// A Service's annotations and its status can't be written at once.
+fn parts(step: &Step) -> usize {
+    if matches!(step, Step::Publish { .. } | Step::Finish { .. }) { 2 } else { 1 }
+}
