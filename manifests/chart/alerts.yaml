@@ -38,7 +38,7 @@ groups:
           description: Each has a LoadBalancerReady condition and events that say why.
 
       - alert: OpenStackLoadBalancerPending
-        expr: cloudprovider_openstack_services{state="pending"} > 0
+        expr: cloudprovider_openstack_services{state="provisioning"} > 0
         for: 30m
         labels:
           severity: warning

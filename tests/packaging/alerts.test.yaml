@@ -11,7 +11,7 @@ tests:
       - { series: 'openstack_api_requests_total{job="ccm"}', values: 0+10x60 }
       - { series: 'openstack_api_request_errors_total{job="ccm"}', values: 0+1x60 }
       - { series: 'cloudprovider_openstack_services{state="failed"}', values: 0x30 1x5 0x23 }
-      - { series: 'cloudprovider_openstack_services{state="pending"}', values: 0x30 3x10 0x18 }
+      - { series: 'cloudprovider_openstack_services{state="provisioning"}', values: 0x30 3x10 0x18 }
       - { series: 'cloudprovider_openstack_nodes{state="uninitialized"}', values: 0x30 9x5 0x23 }
       - { series: 'cloudprovider_openstack_drift_repairs_total{kind="route"}', values: 0x9 2x50 }
       - { series: cloudprovider_openstack_config_current, values: 1x60 }
@@ -29,7 +29,7 @@ tests:
       - { series: 'openstack_api_requests_total{job="ccm"}', values: 0+10x60 }
       - { series: 'openstack_api_request_errors_total{job="ccm"}', values: 0+9x60 }
       - { series: 'cloudprovider_openstack_services{state="failed"}', values: 1x60 }
-      - { series: 'cloudprovider_openstack_services{state="pending"}', values: 1x60 }
+      - { series: 'cloudprovider_openstack_services{state="provisioning"}', values: 1x60 }
       - { series: 'cloudprovider_openstack_nodes{state="uninitialized"}', values: 1x60 }
       - { series: 'cloudprovider_openstack_drift_repairs_total{kind="route"}', values: 0+1x60 }
       - { series: cloudprovider_openstack_config_current, values: 0x60 }

@@ -1,0 +1,168 @@
+//! What the chart renders.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use harness::{Value, ValueExt, json};
+
+use crate::NAME;
+use crate::tools::{kustomize, refusal, render};
+
+fn cloud_conf(values: Value) -> String {
+    let objects = render(values);
+    let encoded = objects.only("Secret")["data"].text("cloud.conf");
+    String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap()
+}
+
+#[test]
+fn it_keeps_upstreams_names_and_selector_so_that_an_upgrade_is_accepted() {
+    let objects = render(json!({"serviceMonitor": {"enabled": true}}));
+
+    for (kind, name) in [
+        ("DaemonSet", NAME),
+        ("Service", NAME),
+        ("ServiceMonitor", NAME),
+        ("Secret", "cloud-config"),
+        ("ServiceAccount", "cloud-controller-manager"),
+        ("ClusterRole", "system:cloud-controller-manager"),
+        ("ClusterRoleBinding", "system:cloud-controller-manager"),
+    ] {
+        assert_eq!(objects.only(kind)["metadata"]["name"], name);
+    }
+    let selector = json!({"app": NAME, "component": "controllermanager", "release": "release"});
+    assert_eq!(objects.only("DaemonSet")["spec"]["selector"]["matchLabels"], selector);
+    let plain = kustomize();
+    assert_eq!(
+        plain.only("DaemonSet")["spec"]["selector"]["matchLabels"],
+        json!({"k8s-app": NAME})
+    );
+}
+
+#[test]
+fn it_agrees_with_the_plain_manifests() {
+    let (chart, plain) = (render(json!({"image": {"repository": NAME}})), kustomize());
+
+    for kind in ["ClusterRole", "Role"] {
+        assert_eq!(chart.only(kind)["rules"], plain.only(kind)["rules"]);
+    }
+    for field in ["tolerations", "securityContext", "priorityClassName", "dnsPolicy", "hostNetwork"]
+    {
+        assert_eq!(chart.pod()[field], plain.pod()[field], "{field}");
+    }
+    for field in ["image", "securityContext", "livenessProbe", "readinessProbe", "resources"] {
+        assert_eq!(chart.container()[field], plain.container()[field], "{field}");
+    }
+    assert_eq!(plain.container()["image"], format!("{NAME}:{}", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn the_container_is_unprivileged_unless_the_operator_asks_for_root() {
+    let context = |values| render(values).container()["securityContext"].clone();
+
+    let expected = json!({
+        "runAsNonRoot": true,
+        "readOnlyRootFilesystem": true,
+        "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]},
+    });
+    assert_eq!(context(json!({})), expected);
+    assert_eq!(context(json!({"podSecurityContext": {"runAsUser": 0}}))["runAsNonRoot"], false);
+}
+
+#[test]
+fn values_become_cloud_conf_unharmed() {
+    let config = json!({
+        "global": {"password": "a\"b\\c #d", "tenant-name": 12345678},
+        "networking": {"public-network-name": ["one", "two"]},
+        "loadBalancer": {"create-monitor": false, "lb-provider": ""},
+        "loadBalancerClasses": {"DMZ": {"floating-subnet": "dmz-*"}},
+        "blockStorage": {"ignore-volume-az": true},
+    });
+
+    let expected = r#"[Global]
+password = "a\"b\\c #d"
+tenant-name = "12345678"
+
+[LoadBalancer]
+create-monitor = "false"
+lb-provider = ""
+
+[LoadBalancerClass "DMZ"]
+floating-subnet = "dmz-*"
+
+[Networking]
+public-network-name = "one"
+public-network-name = "two"
+
+[BlockStorage]
+ignore-volume-az = "true"
+"#;
+    assert_eq!(cloud_conf(json!({"cloudConfig": config})), expected);
+    assert_eq!(cloud_conf(json!({"cloudConfigContents": expected})), expected);
+}
+
+#[test]
+fn an_existing_secret_is_mounted_and_not_replaced() {
+    let objects = render(json!({"secret": {"create": false, "name": "mine"}}));
+
+    assert!(objects.0.iter().all(|object| object["kind"] != "Secret"));
+    assert_eq!(objects.pod()["volumes"][0]["secret"]["secretName"], "mine");
+}
+
+#[test]
+fn extra_variables_replace_the_charts_own() {
+    let own = json!({"name": "CLUSTER_NAME", "value": "other"});
+    let objects = render(json!({"extraEnv": [own]}));
+
+    let env = objects.container().items("env").iter();
+    assert_eq!(env.filter(|entry| entry["name"] == "CLUSTER_NAME").collect::<Vec<_>>(), [&own]);
+}
+
+#[test]
+fn the_probes_follow_the_endpoints_flags() {
+    let probe = |flags: Value| {
+        render(json!({"controllerExtraArgs": flags})).container()["livenessProbe"]["httpGet"]
+            .clone()
+    };
+
+    assert_eq!(probe(json!(["--secure-port=1234"]))["port"], 1234);
+    assert_eq!(probe(json!(["--secure_port", "1234"]))["port"], 1234);
+    assert_eq!(probe(json!("# why\n- --bind-address=0.0.0.0"))["host"], "127.0.0.1");
+    assert_eq!(probe(json!(["--bind-address=::1"]))["host"], "::1");
+    assert_eq!(probe(json!(["--secure-port=0"])), Value::Null);
+}
+
+#[test]
+fn prometheus_finds_the_pods_and_gets_the_alerts() {
+    let on = json!({"enabled": true, "additionalLabels": {"team": "platform"}});
+    let objects = render(json!({"serviceMonitor": on, "prometheusRule": on}));
+
+    let (monitor, service) = (objects.only("ServiceMonitor"), objects.only("Service"));
+    let pod_labels = &objects.only("DaemonSet")["spec"]["template"]["metadata"]["labels"];
+    for (selector, labels) in [
+        (&monitor["spec"]["selector"]["matchLabels"], &service["metadata"]["labels"]),
+        (&service["spec"]["selector"], pod_labels),
+    ] {
+        assert!(selector.as_object().unwrap().iter().all(|(key, value)| labels[key] == *value));
+    }
+    assert!(objects.container().items("args").contains(&json!("--bind-address=0.0.0.0")));
+    let rule = objects.only("PrometheusRule");
+    assert_eq!(rule["metadata"]["labels"]["team"], "platform");
+    assert_eq!(rule["spec"]["groups"][0]["name"], NAME);
+}
+
+#[test]
+fn mistakes_are_refused_by_name() {
+    let host_file = json!({"global": {"ca-file": "/etc/kubernetes/pki/cloud.crt"}});
+    for (values, named) in [
+        (json!({"image": {"repository": ""}}), "/image/repository"),
+        (json!({"cloudConfig": {"loadbalancer": {}}}), "loadbalancer"),
+        (json!({"enabledControllers": ["servcie"]}), "servcie"),
+        (json!({"cloudConfig": null}), "no credentials"),
+        (json!({"extraArgs": []}), "extraArgs"),
+        (json!({"controllerExtraArgs": "--v=4"}), "controllerExtraArgs"),
+        (json!({"controllerExtraArgs": "- --v=4\n--profiling"}), "controllerExtraArgs"),
+        (json!({"cloudConfig": host_file}), "extraVolumeMounts"),
+    ] {
+        let message = refusal(values);
+        assert!(message.contains(named), "{message}");
+    }
+}
