@@ -113,5 +113,6 @@ async fn lead(
             Ok(()) = sessions.changed() => {}
             never = work => match never {},
         }
+        telemetry.clear_states();
     }
 }

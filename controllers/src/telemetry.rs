@@ -100,6 +100,13 @@ impl Telemetry {
         (began.elapsed() > STUCK_AFTER).then_some(*controller)
     }
 
+    /// Forgets what stopped controllers last counted, which would otherwise keep alerts firing.
+    pub fn clear_states(&self) {
+        self.services.clear();
+        self.nodes.clear();
+        self.queue_depth.clear();
+    }
+
     /// Marks a pass as running until the result is dropped.
     #[must_use]
     pub fn busy(&self, controller: &'static str) -> Busy {
