@@ -1,0 +1,130 @@
+use std::collections::BTreeSet;
+
+use harness::{Permission, Value, eventually_eq, json};
+
+use crate::support::{Authority, World};
+
+const ACCOUNT: &str = "system:serviceaccount:kube-system:";
+
+/// What a pod may do on OpenShift: read, hold the Lease and ask for tokens.
+const READS_ONLY: &[Permission] = &[
+    Permission::new("coordination.k8s.io", "leases", &["get", "create", "update"]),
+    Permission::new("", "nodes", &["get", "list", "watch"]),
+    Permission::new("", "services", &["list", "watch"]),
+    Permission::new("", "serviceaccounts", &["get", "create"]),
+    Permission::new("", "serviceaccounts/token", &["create"]),
+];
+
+/// Makes every controller write: a node with routes, and a Service from start to end.
+async fn exercise(world: &World) {
+    let server = world.join().await;
+    world.cluster.await_initialized(&server.name).await;
+    eventually_eq("the routes", 2, async || world.route_count().await).await;
+    world.cluster.create_service("web", json!({})).await;
+    world.cluster.await_address("web").await;
+    world.cluster.delete_service("web").await;
+    world.cluster.await_service_gone("web").await;
+}
+
+fn writers(world: &World) -> BTreeSet<String> {
+    world.cluster.writes().into_iter().map(|call| call.user).collect()
+}
+
+fn assert_nothing_needed_was_refused(world: &World) {
+    let mut refused = world.cluster.api_calls();
+    refused.retain(|call| call.status == 403 && call.resource != "namespaces");
+    assert_eq!(refused, []);
+}
+
+#[tokio::test]
+async fn upstreams_role_is_enough_for_the_pod_to_do_everything() {
+    let world = World::simulated().await;
+    let setup = world.controller().load_balancers().routes().flag("--leader-elect");
+    let controller = setup.start().await;
+
+    exercise(&world).await;
+
+    assert_eq!(writers(&world), [controller.identity()].into());
+    assert_nothing_needed_was_refused(&world);
+}
+
+#[tokio::test]
+async fn each_controller_writes_as_its_own_account_when_the_pod_may_not_write() {
+    let world = World::simulated().await;
+    let setup = world.controller().load_balancers().routes().allow_only(READS_ONLY);
+    let flags = ["--leader-elect", "--use-service-account-credentials"];
+    let _controller = setup.flags(flags).start().await;
+
+    exercise(&world).await;
+
+    let accounts =
+        ["cloud-controller-manager", "node-controller", "route-controller", "service-controller"];
+    assert_eq!(writers(&world), accounts.map(|name| format!("{ACCOUNT}{name}")).into());
+    assert_nothing_needed_was_refused(&world);
+}
+
+#[tokio::test]
+async fn the_pods_client_certificate_does_not_outrank_a_controllers_token() {
+    let world = World::on_the_lab().await;
+    let pair = Authority::of(&world.cluster).client("pod", "system:masters");
+    let user = json!({"client-certificate": "pod.crt", "client-key": "pod.key"});
+    let _controller = world
+        .controller()
+        .file("pod.crt", pair.certificate)
+        .file("pod.key", pair.key)
+        .file("own", world.cluster.kubeconfig(user))
+        .flags(["--kubeconfig=own", "--use-service-account-credentials"])
+        .start()
+        .await;
+
+    world.cluster.await_initialized(&world.join().await.name).await;
+
+    assert_eq!(writers(&world), [format!("{ACCOUNT}node-controller")].into());
+}
+
+#[tokio::test]
+async fn a_rotated_token_file_is_used_as_soon_as_the_old_token_fails() {
+    let world = World::on_the_lab().await;
+    let cluster = &world.cluster;
+    cluster.grant("old", Permission::UPSTREAM).await;
+    cluster.grant("new", Permission::UPSTREAM).await;
+    let controller = world
+        .controller()
+        .file("token", cluster.token("old").await + "\n")
+        .file("own", cluster.kubeconfig(json!({"tokenFile": "token"})))
+        .flags(["--kubeconfig=own", "--leader-elect", "--leader-elect-retry-period=500ms"])
+        .start()
+        .await;
+    controller.await_log("leading").await;
+
+    controller.write_file("token", cluster.token("new").await + "\n");
+    let old = "/api/v1/namespaces/kube-system/serviceaccounts/old";
+    cluster.send("DELETE", old, Value::Null).await.unwrap();
+
+    let renewer = async || cluster.api_calls().into_iter().rfind(|c| c.resource == "leases");
+    let renewer = async || renewer().await.unwrap().user;
+    eventually_eq("who renews the Lease", format!("{ACCOUNT}new"), renewer).await;
+    assert!(!controller.logs().contains("Unauthorized"), "{}", controller.logs());
+}
+
+#[tokio::test]
+async fn a_missing_permission_is_named_once_and_granting_it_is_enough() {
+    let world = World::on_the_lab().await;
+    let mut role = READS_ONLY.to_vec();
+    role.push(Permission::new("", "nodes", &["patch"]));
+    role.push(Permission::new("", "events", &["create", "patch"]));
+    world.cluster.grant("limited", &role).await;
+    let controller = world.controller().service_account("limited").start().await;
+    let server = world.join().await;
+
+    let line = controller.await_log("permission is missing").await;
+    for part in [&controller.identity(), "verb=\"patch\"", "resource=\"nodes/status\""] {
+        assert!(line.contains(part), "{line}");
+    }
+    let refusals = async || world.cluster.writes().iter().filter(|c| c.status == 403).count() > 1;
+    harness::eventually("a second refusal", refusals).await;
+    assert_eq!(controller.logs().matches("permission is missing").count(), 1);
+
+    world.cluster.grant("limited", Permission::UPSTREAM).await;
+    world.cluster.await_initialized(&server.name).await;
+}
