@@ -31,7 +31,8 @@ impl std::str::FromStr for ProviderId {
         let (region, server) = rest.split_once('/').ok_or(NotAServer::Malformed)?;
         Ok(Self {
             region: (!region.is_empty()).then(|| region.to_owned()),
-            server: server.parse().map_err(|_| NotAServer::Malformed)?,
+            // Firmware may give the UUID in capitals, which Neutron's `device_id` never has.
+            server: server.to_lowercase().parse().map_err(|_| NotAServer::Malformed)?,
         })
     }
 }
@@ -64,7 +65,7 @@ mod tests {
         for (text, expected) in [
             ("openstack:///a-1", Ok("openstack:///a-1")),
             ("openstack://RegionOne/a-1", Ok("openstack://RegionOne/a-1")),
-            ("/a-1", Ok("openstack:///a-1")),
+            ("/A-1", Ok("openstack:///a-1")),
             ("rke2://a-1", Err(NotAServer::Foreign)),
             ("aws:///zone/a-1", Err(NotAServer::Foreign)),
             ("openstack://a-1", Err(NotAServer::Malformed)),

@@ -27,7 +27,9 @@ use super::{Directory, Identity, Unmatched, Unserved, on_latest};
 use crate::{
     Change, Preview,
     cluster::{Key, Node, PROVIDED_NODE_IP, UNINITIALIZED_TAINT},
-    runtime::{Backoff, Context, Event, KubeError, Recorder, WorkQueue, Writer, jittered},
+    runtime::{
+        Backoff, Context, Event, KubeError, Recorder, Reminders, WorkQueue, Writer, jittered,
+    },
     settings::NodeSettings,
 };
 
@@ -45,6 +47,7 @@ struct Controller {
     directory: Directory,
     writer: Writer<Node>,
     recorder: Recorder,
+    reminders: Mutex<Reminders>,
     new: WorkQueue<Key>,
     refresh: WorkQueue<Key>,
     /// Only for nodes that are new or failing.
@@ -78,6 +81,7 @@ pub(crate) async fn run(
         new: WorkQueue::new("node", &context.telemetry),
         refresh: WorkQueue::new("node_refresh", &context.telemetry),
         progress: Arc::default(),
+        reminders: Mutex::default(),
         recorder,
         settings,
         context,
@@ -195,6 +199,7 @@ impl Controller {
 
     /// Nodes that failed alike get the very same delay, so that they stay one batch.
     fn follow_up(&self, outcomes: Vec<(Arc<Node>, Result<bool, Failure>)>, initializing: bool) {
+        self.reminders.lock().prune();
         let mut delays = HashMap::new();
         let mut unrefreshed = Vec::new();
         for (node, outcome) in outcomes {
@@ -244,7 +249,8 @@ impl Controller {
 
     fn report(&self, node: &Node, reason: &impl std::fmt::Display) {
         let message = format!("Cannot initialize the node: {reason}");
-        self.recorder.record(node, Event::warning("FailedToInitializeNode", message));
+        let event = Event::warning("FailedToInitializeNode", message);
+        self.reminders.lock().record(&self.recorder, node, event);
     }
 }
 
