@@ -1,0 +1,126 @@
+//! What people change by hand is put back, unless the Service is paused.
+
+use harness::{Value, ValueExt, consistently, eventually, eventually_eq, json};
+
+use crate::stage::*;
+
+#[tokio::test]
+async fn parts_that_are_changed_or_removed_by_hand_are_repaired_with_an_event() {
+    let stage = Stage::lab().await;
+    let _controller = stage.controller(&[FAST_RESYNC, "create-monitor = true"]).await;
+    let balancer =
+        stage.expose("web", json!({}), json!({"loadBalancerSourceRanges": ["192.0.2.0/24"]})).await;
+    let repaired = async |text| stage.event_saying("web", "RepairedLoadBalancer", text).await;
+    let (pool, members) =
+        (format!("pools/{}", balancer.pool(80).await.id()), balancer.member_list(80).await);
+
+    let ip = balancer.floating_ip().await.unwrap();
+    stage
+        .cloud
+        .neutron()
+        .update(&format!("floatingips/{}", ip.id()), json!({"port_id": null}))
+        .await;
+    repaired("attach floating IP").await;
+    assert_eq!(balancer.floating_ip().await.unwrap().id(), ip.id());
+
+    let listener = format!("listeners/{}", balancer.listener(80).await.id());
+    balancer.by_hand("PUT", &listener, json!({"listener": {"allowed_cidrs": ["0.0.0.0/0"]}})).await;
+    repaired("set allowed_cidrs of the listener of 80/TCP").await;
+
+    balancer
+        .by_hand(
+            "PUT",
+            &format!("{pool}/members/{}", members[0].id()),
+            json!({"member": {"weight": 0}}),
+        )
+        .await;
+    repaired("(0 added, 0 removed)").await;
+    assert!(balancer.member_list(80).await.iter().all(|member| member["weight"] == 1));
+    balancer.by_hand("DELETE", &format!("{pool}/members/{}", members[1].id()), Value::Null).await;
+    repaired("(1 added, 0 removed)").await;
+
+    let monitor = format!("healthmonitors/{}", balancer.monitor(80).await.id());
+    balancer.by_hand("PUT", &monitor, json!({"healthmonitor": {"delay": 60}})).await;
+    repaired("of the monitor of 80/TCP").await;
+
+    balancer.by_hand("DELETE", &pool, Value::Null).await;
+    repaired("create the TCP pool of 80/TCP").await;
+    assert_eq!(balancer.members(80).await, stage.members_on("web", &stage.servers).await);
+    assert_eq!(balancer.monitor(80).await["delay"], 5);
+}
+
+#[tokio::test]
+async fn a_load_balancer_deleted_by_hand_is_made_again_with_the_same_address() {
+    let stage = Stage::lab().await;
+    let _controller = stage.controller(&[OVN, FAST_RESYNC]).await;
+    for (service, internal) in [("public", "false"), ("internal", "true")] {
+        let first = stage.expose(service, json!({INTERNAL: internal}), json!({})).await;
+        let address = stage.address(service).await;
+
+        first.delete_by_hand().await;
+        stage.event_saying(service, "RepairedLoadBalancer", "create load balancer").await;
+        let second = stage.ready(service).await;
+        assert_ne!(second.id, first.id);
+        assert_eq!(second.public_address().await.or(Some(second.vip().await)), address);
+        assert_eq!(stage.address(service).await, address);
+    }
+    assert_eq!(stage.allocated().await.len(), 1);
+}
+
+#[tokio::test]
+async fn an_address_moved_to_another_port_by_hand_is_neither_taken_back_nor_released() {
+    let stage = Stage::lab().await;
+    let _controller = stage.controller(&[OVN, FAST_RESYNC]).await;
+    let balancer = stage.expose("web", json!({}), json!({})).await;
+    let neutron = stage.cloud.neutron();
+    let port = neutron.create("ports", json!({"network_id": stage.cloud.network("private")})).await;
+    let ip = format!("floatingips/{}", balancer.floating_ip().await.unwrap().id());
+
+    neutron.update(&ip, json!({"port_id": port.id()})).await;
+    stage.condition_saying("web", "AddressUnavailable", "moved to another port").await;
+    stage.delete("web").await;
+    assert_eq!(neutron.get(&ip).await["port_id"], port["id"]);
+}
+
+#[tokio::test]
+async fn a_paused_service_is_not_repaired_changed_or_deleted() {
+    let stage = Stage::lab().await;
+    let controller = stage.controller(&[OVN, FAST_RESYNC]).await;
+    let balancer = stage.expose("web", json!({}), json!({})).await;
+    stage.annotate("web", json!({"paused": "true"})).await;
+    stage.condition("web", "Paused").await;
+    let writes = controller.cloud_writes().len();
+
+    let ip = format!("floatingips/{}", balancer.floating_ip().await.unwrap().id());
+    stage.cloud.neutron().update(&ip, json!({"port_id": null})).await;
+    stage.edit("web", ports(&[81])).await;
+    stage.cluster.delete_node(&stage.servers[0].name).await;
+    stage.cluster.delete_service("web").await;
+    consistently("no write", std::time::Duration::from_secs(5), async || {
+        controller.cloud_writes().len() == writes
+    })
+    .await;
+
+    stage.annotate("web", json!({"paused": "false"})).await;
+    stage.cluster.await_service_gone("web").await;
+    assert!(!balancer.exists().await && stage.allocated().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_resync_period_of_zero_leaves_drift_until_the_service_changes() {
+    let (stage, _simulator) = Stage::simulated().await;
+    let controller = stage.controller(&["resync-period = 0"]).await;
+    let balancer = stage.expose("web", json!({}), json!({})).await;
+    balancer
+        .by_hand("DELETE", &format!("listeners/{}", balancer.listener(80).await.id()), Value::Null)
+        .await;
+    let requests = controller.requests().len();
+    consistently("no request", std::time::Duration::from_secs(3), async || {
+        controller.requests().len() == requests
+    })
+    .await;
+
+    stage.annotate("web", json!({"connection-limit": "5"})).await;
+    eventually("the members", async || balancer.members(80).await.len() == 2).await;
+    eventually_eq("the old pool to go", 1, async || balancer.pools().await.len()).await;
+}
