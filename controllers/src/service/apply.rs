@@ -83,8 +83,9 @@ impl Applier<'_, '_> {
     pub async fn apply(mut self, plan: &Plan) -> (Progress, Applied) {
         let mut applied = Applied::default();
         let mut allocated = None;
+        let mut refused = Vec::new();
         for (index, step) in plan.steps.iter().enumerate() {
-            if applied.failure.is_some() && !step.follows_nodes() {
+            if refused.iter().any(|refused| !step.goes_on_after(refused)) {
                 continue;
             }
             let result = match self.reason_to_stop(step, &mut applied).await {
@@ -111,6 +112,7 @@ impl Applier<'_, '_> {
                     if !goes_on {
                         break;
                     }
+                    refused.push(step);
                 }
             }
         }

@@ -155,9 +155,12 @@ impl Step {
         }
     }
 
-    /// Whether it destroys something that making it again wouldn't bring back.
+    /// Whether it destroys or exposes something, which a later pass couldn't make up for.
     pub fn is_irreversible(&self) -> bool {
-        matches!(self, Self::ReleaseAddress(_) | Self::Octavia(_, Change::Delete { .. }))
+        matches!(
+            self,
+            Self::AllocateAddress(_) | Self::AttachAddress { .. } | Self::ReleaseAddress(_) | Self::Octavia(_, Change::Delete { .. })
+        )
     }
 
     /// Whether clients lose connections or an address by it.
@@ -173,17 +176,12 @@ impl Step {
         }
     }
 
-    /// Whether the step only keeps the load balancer pointed at the nodes. That goes on when the
-    /// cloud has refused an earlier step.
-    pub fn follows_nodes(&self) -> bool {
-        use Change::{CreateMember, DeleteMember, SetMembers, UpdateMember};
-        matches!(
-            self,
-            Self::Octavia(
-                _,
-                SetMembers { .. } | CreateMember(..) | UpdateMember(..) | DeleteMember(..)
-            ) | Self::LeaveGroup(..)
-        )
+    /// Whether the step is still taken after the cloud has refused an earlier one. Members go on
+    /// following nodes, unless that would leave a pool with none, or with the wrong health check.
+    pub fn goes_on_after(&self, refused: &Self) -> bool {
+        use Change::{CreateMember, DeleteMember, DeleteMonitor, SetMembers, UpdateMember};
+        let follows_nodes = matches!(self, Self::Octavia(_, SetMembers { .. } | CreateMember(..) | UpdateMember(..) | DeleteMember(..)));
+        follows_nodes && !matches!(refused, Self::Octavia(_, CreateMember(..) | DeleteMonitor(..)))
     }
 }
 
