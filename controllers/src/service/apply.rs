@@ -83,7 +83,7 @@ impl Applier<'_, '_> {
     pub async fn apply(mut self, plan: &Plan) -> (Progress, Applied) {
         let mut applied = Applied::default();
         let mut allocated = None;
-        let mut refused = Vec::new();
+        let mut refused: Vec<&Step> = Vec::new();
         for (index, step) in plan.steps.iter().enumerate() {
             if refused.iter().any(|refused| !step.goes_on_after(refused)) {
                 continue;

@@ -159,7 +159,10 @@ impl Step {
     pub fn is_irreversible(&self) -> bool {
         matches!(
             self,
-            Self::AllocateAddress(_) | Self::AttachAddress { .. } | Self::ReleaseAddress(_) | Self::Octavia(_, Change::Delete { .. })
+            Self::AllocateAddress(_)
+                | Self::AttachAddress { .. }
+                | Self::ReleaseAddress(_)
+                | Self::Octavia(_, Change::Delete { .. })
         )
     }
 
@@ -180,7 +183,13 @@ impl Step {
     /// following nodes, unless that would leave a pool with none, or with the wrong health check.
     pub fn goes_on_after(&self, refused: &Self) -> bool {
         use Change::{CreateMember, DeleteMember, DeleteMonitor, SetMembers, UpdateMember};
-        let follows_nodes = matches!(self, Self::Octavia(_, SetMembers { .. } | CreateMember(..) | UpdateMember(..) | DeleteMember(..)));
+        let follows_nodes = matches!(
+            self,
+            Self::Octavia(
+                _,
+                SetMembers { .. } | CreateMember(..) | UpdateMember(..) | DeleteMember(..)
+            )
+        );
         follows_nodes && !matches!(refused, Self::Octavia(_, CreateMember(..) | DeleteMonitor(..)))
     }
 }

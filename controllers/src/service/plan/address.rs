@@ -143,8 +143,12 @@ impl<'a> Planner<'a> {
 
     fn give_up_previous(&mut self, asked: Option<IpAddr>) {
         let previous = self.desired.claim.address.filter(|address| Some(*address) != asked);
-        if let Some(ip) = previous.and_then(|address| self.free_ip_at(address)) {
+        let Some(ip) = previous.and_then(|address| self.free_ip_at(address)) else { return };
+        if !self.taking_over {
             self.give_up(Stage::Address, ip);
+        } else if allocated_for(self.desired, self.observed, ip) {
+            // It was detached before our time, perhaps in order to keep it.
+            self.push(Stage::Address, Step::DisownAddress(ip.clone()));
         }
     }
 
@@ -169,7 +173,7 @@ impl<'a> Planner<'a> {
         let outcome = match (exposure, standing.role, &root.vip_port_id) {
             (Exposure::Floating, Role::Owner, Some(port)) => self.floating_ip(standing, port),
             (Exposure::Vip, role, _) => {
-                if role == Role::Owner && !self.taking_over {
+                if role == Role::Owner {
                     self.give_up_detached();
                 }
                 root.vip_address.map_or(Outcome::Nothing, Outcome::Has)
@@ -250,9 +254,7 @@ impl<'a> Planner<'a> {
         let current = observed.floating_ip_on(root);
         if current.is_some_and(|ip| ip.address == asked) {
             // The end of a move. The Service names the old address until that is released.
-            if !self.taking_over {
-                self.give_up_previous(Some(asked));
-            }
+            self.give_up_previous(Some(asked));
             return Some(Outcome::Has(asked));
         }
         let Some(ip) = observed.floating_ip_at(asked) else {

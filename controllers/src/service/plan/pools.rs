@@ -68,8 +68,8 @@ impl Planner<'_> {
                 Step::Octavia(on.clone(), Change::UpdatePool(tree.pool.id.clone(), slot, fields)),
             );
         }
-        self.members(on, shape, port, tree);
         self.monitor(standing, shape, index, port, tree);
+        self.members(on, shape, port, tree);
     }
 
     /// Without members or monitor. None if a setting that it needs can't be used.
