@@ -6,6 +6,11 @@ LAB := tests/lab/lab
 TEST_THREADS ?= 6
 # Runs only the tests whose names contain this.
 FILTER ?=
+# The chaos seeds that `make soak` runs: SEEDS of them, from SEED or else from a random one.
+SEED ?=
+SEEDS ?= 25
+# How long `make soak` watches memory.
+MINUTES ?= 20
 
 # What `make bench` measures, what it compares that with, and its workloads and options.
 CONTROLLER ?= $(CARGO_TARGET_DIR)/release/openstack-cloud-controller-manager
@@ -13,7 +18,7 @@ BASELINE ?=
 BENCH ?=
 RESULTS ?= $(CARGO_TARGET_DIR)/bench.jsonl
 
-.PHONY: help bench demo test test-unit lint
+.PHONY: help bench demo test test-unit soak lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -33,6 +38,11 @@ bench: ## Measure a controller, beside BASELINE if given; see docs/performance.m
 	$(CARGO) build --locked --release --workspace --bins
 	$(LAB) run $(CARGO_TARGET_DIR)/release/bench --results=$(RESULTS) \
 		$(addprefix --controller=,$(CONTROLLER)) $(addprefix --baseline=,$(BASELINE)) $(BENCH)
+
+soak: ## Run many chaos seeds, and watch memory for a long time
+	$(CARGO) test --locked --workspace --test resilience --no-run
+	SEED=$(SEED) SEEDS=$(SEEDS) MINUTES=$(MINUTES) \
+		$(LAB) run $(CARGO) test --locked --workspace --test resilience -- --ignored $(FILTER)
 
 lint: TOOLS = $(shell $(LAB) tools)
 lint: ## Check formatting, lints, types, alert rules, licences and dependency sources

@@ -134,7 +134,8 @@ impl Gate {
         self.open.send_replace(true);
     }
 
-    pub(super) async fn pass(&self) {
+    /// Arrives, and waits for the release.
+    pub async fn pass(&self) {
         self.arrivals.send_modify(|arrivals| *arrivals += 1);
         self.open.subscribe().wait_for(|open| *open).await.expect("the gate holds the sender");
     }

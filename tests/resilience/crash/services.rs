@@ -1,0 +1,208 @@
+use harness::{ServiceExt, Value, ValueExt, eventually, json, merged};
+use simulated_cloud::Kind;
+
+use super::{Scenario, World, survives_a_crash_at_every_step};
+use crate::{INTERNAL, annotation};
+
+const EVERYTHING: &str = "create-monitor = true\nmanage-security-groups = true";
+
+/// With fixed node ports, so that runs can be compared.
+fn ports(numbers: &[u16]) -> Value {
+    let port = |n: &u16| json!({"name": format!("p{n}"), "port": n, "nodePort": 30000 + n});
+    json!({"spec": {"ports": numbers.iter().map(port).collect::<Vec<_>>()}})
+}
+
+impl World {
+    async fn expose(&self, name: &str, patch: Value) {
+        self.cluster.create_service(name, patch).await;
+        eventually("the Service", async || self.ready_address(name).await).await;
+    }
+
+    async fn ready_address(&self, name: &str) -> Option<String> {
+        let service = self.cluster.service(name).await;
+        service.condition("LoadBalancerReady").filter(|ready| ready.status == "True")?;
+        service.address().map(String::from)
+    }
+
+    /// Whether the Service is ready, at the one address that this column has.
+    async fn serves_at(&self, name: &str, kind: Kind, field: &str) -> bool {
+        self.ready_address(name).await.is_some_and(|address| self.column(kind, field) == [address])
+    }
+
+    async fn serves_publicly(&self, name: &str) -> bool {
+        self.serves_at(name, Kind::FloatingIp, "floating_ip_address").await
+    }
+
+    fn listens_on(&self, ports: &[&str]) -> bool {
+        self.column(Kind::Listener, "protocol_port") == ports
+    }
+
+    fn guest(&self) -> Value {
+        let shared = self.column(Kind::LoadBalancer, "id").remove(0);
+        merged(ports(&[81]), annotation("load-balancer-id", shared))
+    }
+
+    async fn has_cleaned_up(&self, name: &str) -> bool {
+        self.cluster.find_service(name).await.is_none()
+            && self.simulated.list(Kind::LoadBalancer).is_empty()
+            && self.simulated.list(Kind::FloatingIp).is_empty()
+            && self.column(Kind::SecurityGroup, "name") == ["default"]
+    }
+}
+
+#[tokio::test]
+async fn create() {
+    struct Create;
+    impl Scenario for Create {
+        const NAME: &str = "create";
+        const CONFIG: &str = EVERYTHING;
+
+        async fn when(world: &World) {
+            world.cluster.create_service("web", ports(&[80])).await;
+        }
+
+        async fn then(world: &World) -> bool {
+            world.serves_publicly("web").await
+                && world.simulated.list(Kind::SecurityGroup).len() == 2
+        }
+    }
+    survives_a_crash_at_every_step::<Create>().await;
+}
+
+#[tokio::test]
+async fn update() {
+    struct Update;
+    impl Scenario for Update {
+        const NAME: &str = "update";
+        const CONFIG: &str = "create-monitor = true";
+
+        async fn given(world: &World) {
+            world.expose("web", ports(&[80, 81])).await;
+        }
+
+        async fn when(world: &World) {
+            let ranges = json!({"spec": {"loadBalancerSourceRanges": ["192.0.2.0/24"]}});
+            world.cluster.patch_service("web", merged(ports(&[80, 82]), ranges)).await;
+        }
+
+        async fn then(world: &World) -> bool {
+            world.listens_on(&["80", "82"])
+                && world.column(Kind::Listener, "allowed_cidrs") == [r#"["192.0.2.0/24"]"#; 2]
+                && world.serves_publicly("web").await
+        }
+    }
+    survives_a_crash_at_every_step::<Update>().await;
+}
+
+#[tokio::test]
+async fn share() {
+    struct Share;
+    impl Scenario for Share {
+        const NAME: &str = "share";
+
+        async fn given(world: &World) {
+            world.expose("web", ports(&[80])).await;
+        }
+
+        async fn when(world: &World) {
+            world.cluster.create_service("guest", world.guest()).await;
+        }
+
+        async fn then(world: &World) -> bool {
+            world.listens_on(&["80", "81"]) && world.serves_publicly("guest").await
+        }
+    }
+    survives_a_crash_at_every_step::<Share>().await;
+}
+
+#[tokio::test]
+async fn unshare() {
+    struct Unshare;
+    impl Scenario for Unshare {
+        const NAME: &str = "unshare";
+
+        async fn given(world: &World) {
+            world.expose("web", ports(&[80])).await;
+            world.expose("guest", world.guest()).await;
+        }
+
+        async fn when(world: &World) {
+            world.cluster.delete_service("guest").await;
+        }
+
+        async fn then(world: &World) -> bool {
+            world.cluster.find_service("guest").await.is_none()
+                && world.listens_on(&["80"])
+                && world.serves_publicly("web").await
+        }
+    }
+    survives_a_crash_at_every_step::<Unshare>().await;
+}
+
+#[tokio::test]
+async fn switch_to_internal() {
+    struct Switch;
+    impl Scenario for Switch {
+        const NAME: &str = "switch to internal";
+
+        async fn given(world: &World) {
+            world.expose("web", ports(&[80])).await;
+        }
+
+        async fn when(world: &World) {
+            world.cluster.patch_service("web", annotation(INTERNAL, "true")).await;
+        }
+
+        async fn then(world: &World) -> bool {
+            world.simulated.list(Kind::FloatingIp).is_empty()
+                && world.serves_at("web", Kind::LoadBalancer, "vip_address").await
+        }
+    }
+    survives_a_crash_at_every_step::<Switch>().await;
+}
+
+#[tokio::test]
+async fn move_the_address() {
+    struct Move;
+    impl Scenario for Move {
+        const NAME: &str = "address move";
+
+        async fn given(world: &World) {
+            world.expose("web", ports(&[80])).await;
+        }
+
+        async fn when(world: &World) {
+            let floating = world.cloud.create_floating_ip(json!({"description": "mine"})).await;
+            let patch = json!({"spec": {"loadBalancerIP": floating.text("floating_ip_address")}});
+            world.cluster.patch_service("web", patch).await;
+        }
+
+        async fn then(world: &World) -> bool {
+            world.column(Kind::FloatingIp, "description") == ["mine"]
+                && world.serves_publicly("web").await
+        }
+    }
+    survives_a_crash_at_every_step::<Move>().await;
+}
+
+#[tokio::test]
+async fn delete() {
+    struct Delete;
+    impl Scenario for Delete {
+        const NAME: &str = "delete";
+        const CONFIG: &str = EVERYTHING;
+
+        async fn given(world: &World) {
+            world.expose("web", ports(&[80])).await;
+        }
+
+        async fn when(world: &World) {
+            world.cluster.delete_service("web").await;
+        }
+
+        async fn then(world: &World) -> bool {
+            world.has_cleaned_up("web").await
+        }
+    }
+    survives_a_crash_at_every_step::<Delete>().await;
+}
