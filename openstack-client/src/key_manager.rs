@@ -2,12 +2,27 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::de::IgnoredAny;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use secrecy::{ExposeSecret, SecretSlice};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
 
 use crate::{BarbicanId, Cloud, ErrorKind, Result, config::Service, transport::Api};
 
+/// Barbican's default is ten.
+const PAGE_SIZE: usize = 100;
+
 #[derive(Clone)]
 pub struct Barbican(Api);
+
+/// A secret's metadata.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoredSecret {
+    pub id: BarbicanId,
+    pub name: String,
+    /// What a listener refers to it by.
+    pub url: String,
+}
 
 /// What the URL of a certificate points at. Only the ID is used: the URL's host is never contacted.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -63,5 +78,38 @@ impl Barbican {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             result => result.map(|_| true),
         }
+    }
+
+    /// Those of the project whose names start with `prefix`, oldest first.
+    pub async fn secrets_named(&self, prefix: &str) -> Result<Vec<StoredSecret>> {
+        #[derive(Deserialize)]
+        struct Listed {
+            name: Option<String>,
+            secret_ref: String,
+        }
+
+        // Barbican matches with SQL's LIKE, in which `_` is a wildcard too.
+        let request = self.0.get("secret_list", &["secrets"]).query("name", format!("{prefix}%"));
+        let listed: Vec<Listed> = request.query("limit", PAGE_SIZE).list("secrets").await?;
+        let stored = listed.into_iter().filter_map(|Listed { name, secret_ref: url }| {
+            let Ok(Certificate::Secret(id)) = url.parse() else { return None };
+            Some(StoredSecret { id, name: name.filter(|name| name.starts_with(prefix))?, url })
+        });
+        Ok(stored.collect())
+    }
+
+    pub async fn store(&self, name: &str, payload: &SecretSlice<u8>) -> Result<()> {
+        let secret = json!({
+            "name": name,
+            "secret_type": "opaque",
+            "payload": BASE64_STANDARD.encode(payload.expose_secret()),
+            "payload_content_type": "application/octet-stream",
+            "payload_content_encoding": "base64",
+        });
+        self.0.post("secret_create", &["secrets"]).json(&secret).send().await
+    }
+
+    pub async fn delete_secret(&self, id: &BarbicanId) -> Result<()> {
+        self.0.delete("secret_delete", &["secrets", id.as_str()]).remove().await
     }
 }

@@ -64,6 +64,8 @@ pub struct Listener {
     #[serde(default, deserialize_with = "if_valid")]
     pub default_tls_container_ref: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
+    pub sni_container_refs: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
     pub insert_headers: BTreeMap<String, String>,
     /// Empty means everyone.
     #[serde(default, deserialize_with = "or_default")]

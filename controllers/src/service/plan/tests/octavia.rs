@@ -236,6 +236,7 @@ impl Editor<'_> {
             loadbalancers: vec![self.tree.root.id.clone()],
             default_pool_id: None,
             default_tls_container_ref: None,
+            sni_container_refs: Vec::new(),
             insert_headers: BTreeMap::new(),
             allowed_cidrs: Vec::new(),
             connection_limit: Some(-1),
