@@ -1,5 +1,6 @@
 //! Kubernetes objects, reduced to the fields that the controllers read.
 
+mod labels;
 mod node;
 mod provider_id;
 mod service;
@@ -11,7 +12,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-pub use self::{node::*, provider_id::*, service::*, wire::Wire};
+pub use self::{labels::Labels, node::*, provider_id::*, service::*, wire::Wire};
 
 /// A kind of object that an informer keeps.
 pub trait Object: Clone + PartialEq + Send + Sync + 'static {

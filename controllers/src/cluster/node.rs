@@ -1,12 +1,12 @@
 //! A Node, without what changes on every heartbeat.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Taint;
 use serde::{Deserialize, Serialize};
 
-use super::{ConditionStatus, IpFamily, Meta, Object, Wire};
+use super::{ConditionStatus, IpFamily, Labels, Meta, Object, Wire};
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 pub const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
@@ -15,7 +15,7 @@ pub const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
 pub struct Node {
     /// With [`PROVIDED_NODE_IP`] and the annotations under any `openstack.org/` prefix.
     pub meta: Meta,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Labels,
     pub provider_id: Option<String>,
     pub pod_cidrs: Vec<IpNet>,
     pub taints: Vec<Taint>,
@@ -112,7 +112,7 @@ impl Object for Node {
             meta: Meta::take(&mut metadata, |key| {
                 key == PROVIDED_NODE_IP || key.contains("openstack.org/")
             }),
-            labels: metadata.labels.unwrap_or_default(),
+            labels: metadata.labels.into_iter().flatten().collect(),
             provider_id: spec.provider_id.filter(|id| !id.is_empty()),
             pod_cidrs: spec.pod_cidrs.iter().filter_map(|cidr| cidr.parse().ok()).collect(),
             taints: spec.taints,

@@ -35,6 +35,16 @@ impl<K: Clone, V: Clone> Batcher<K, V> {
         keys: impl IntoIterator<Item = K>,
         fetch: impl FnOnce(Vec<K>) -> F,
     ) -> V {
+        self.load_after(async {}, keys, fetch).await
+    }
+
+    /// As [`Self::load`], but the round stays open until `stragglers` ends.
+    pub async fn load_after<F: Future<Output = V>>(
+        &self,
+        stragglers: impl Future<Output = ()>,
+        keys: impl IntoIterator<Item = K>,
+        fetch: impl FnOnce(Vec<K>) -> F,
+    ) -> V {
         let round = {
             let mut open = self.open.lock();
             let round = open.get_or_insert_with(|| {
@@ -45,6 +55,7 @@ impl<K: Clone, V: Clone> Batcher<K, V> {
         };
         let run = || async {
             let _turn = self.turn.lock().await;
+            stragglers.await;
             tokio::time::sleep(GATHER).await;
             self.open.lock().take_if(|open| Arc::ptr_eq(open, &round));
             let keys = round.keys.lock().clone();

@@ -138,6 +138,12 @@ impl<T: Object> Informer<T> {
         }
     }
 
+    /// Takes in an object as if the watch had shown it.
+    #[cfg(test)]
+    pub(crate) fn show(&self, wire: Wire<T>) {
+        self.apply(watcher::Event::Apply(wire), &mut HashSet::new());
+    }
+
     /// Takes in the reply to a write or a direct read, so that the next pass doesn't act on the
     /// older object that the watch may still be showing.
     pub(super) fn record(&self, wire: Wire<T>) -> Option<Arc<T>> {
@@ -236,7 +242,7 @@ mod tests {
         informer.apply(Apply(node("a", 1, "x")), &mut HashSet::new());
         let log = seen.clone();
         informer.subscribe(move |change| {
-            let zone = change.new.map_or("gone", |node| &node.labels["zone"]);
+            let zone = change.new.map_or("gone", |node| node.labels.get("zone").unwrap());
             log.lock().push(format!("{} {zone}", change.key));
         });
         assert_eq!(std::mem::take(&mut *seen.lock()), ["a x"]);

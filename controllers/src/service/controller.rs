@@ -3,13 +3,12 @@
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
-    sync::Arc,
     time::Duration,
 };
 
 use openstack_client::Cloud;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
+use tokio::time::Instant;
 use tracing::{Instrument, info_span};
 
 use super::{
@@ -24,20 +23,16 @@ use super::{
     pass::Outcome,
     pending::Pending,
     port_groups::PortGroups,
-    read::{may_be_member, read},
+    read::read,
+    roster::Roster,
     settings::ServiceSettings,
     status::{Subject, Writers, is_ready},
 };
 use crate::{
     Clients, Telemetry,
     cluster::{Key, Node, Service},
-    runtime::{Change, Context, Event, Informer, Recorder, WorkQueue, Writer},
+    runtime::{Context, Event, Informer, Recorder, WorkQueue, Writer},
 };
-
-/// Members follow the nodes once those have been quiet for a moment, and at the latest after the
-/// cap. Each change of members makes the load balancer busy, so a burst should be few changes.
-const NODES_QUIET: Duration = Duration::from_secs(1);
-const NODES_DELAY_CAP: Duration = Duration::from_secs(5);
 
 pub const NOT_CONFIGURED: &str = "load balancers are off, because cloud.conf has no [LoadBalancer] section; add one, even empty, to turn them on";
 
@@ -55,6 +50,7 @@ pub struct Controller {
     writers: Writers,
     services: Informer<Service>,
     nodes: Informer<Node>,
+    roster: Roster,
     queue: WorkQueue<Key>,
     /// Services that need a pass although nothing about them has changed in the cluster.
     woken: Mutex<HashSet<Key>>,
@@ -80,6 +76,7 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
         woken: Mutex::default(),
         memories: Mutex::default(),
         services: services.clone(),
+        roster: Roster::new(nodes.clone()),
         cloud,
         settings,
         telemetry,
@@ -109,22 +106,11 @@ impl Controller {
     }
 
     async fn follow_nodes(&self) -> Infallible {
-        let changed = Arc::new(Notify::new());
-        let signal = changed.clone();
-        self.nodes.subscribe(move |change| {
-            if may_change_members(change) {
-                signal.notify_one();
-            }
-        });
-        loop {
-            changed.notified().await;
-            let quiet = async {
-                while tokio::time::timeout(NODES_QUIET, changed.notified()).await.is_ok() {}
-            };
-            let _ = tokio::time::timeout(NODES_DELAY_CAP, quiet).await;
-            // Each Service then sees for itself, without a request, whether its members are affected.
+        // Each Service sees for itself, without a request, whether its members are affected.
+        let queue_all = || {
             self.services.all().iter().for_each(|service| self.queue.add(service.meta.key.clone()));
-        }
+        };
+        self.roster.run(queue_all).await
     }
 
     pub(super) fn wake(&self, key: Key) {
@@ -170,7 +156,9 @@ impl Controller {
         }
 
         let mut memory = remembered.unwrap_or_else(|| Memory::new(&service));
-        let desired = read(&service, &self.settings, self.nodes.all());
+        let is_routine = memory.cause != Cause::Service && memory.service == service;
+        let nodes = if is_routine { self.roster.steady() } else { self.roster.latest() };
+        let desired = read(&service, &self.settings, nodes);
         if memory.needs_pass(&desired) || is_woken {
             let delay = self.reconcile(&desired, &mut memory).await;
             memory.due = delay.and_then(|delay| Instant::now().checked_add(delay));
@@ -219,11 +207,4 @@ impl Controller {
             });
         }
     }
-}
-
-fn may_change_members(change: &Change<'_, Node>) -> bool {
-    fn relevant(node: &Node) -> impl PartialEq {
-        (may_be_member(node), &node.labels, &node.addresses, &node.provider_id)
-    }
-    change.old.map(relevant) != change.new.map(relevant)
 }

@@ -33,6 +33,7 @@ mod preview;
 mod read;
 mod record;
 mod report;
+mod roster;
 mod selectors;
 pub mod settings;
 mod status;

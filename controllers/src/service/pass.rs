@@ -72,6 +72,7 @@ impl Controller {
         }
 
         let _exclusive = self.locks.acquire(desired.claimed_id()).await;
+        let undecided = self.port_groups.expect_wishes();
         let settings = &self.settings.load_balancer;
         let observer = Observer {
             cloud: &self.cloud,
@@ -85,7 +86,7 @@ impl Controller {
             .await
             .map_err(Failure::reading)?;
         let mut plan = plan(desired, settings, &observed);
-        drop(observed);
+        drop((observed, undecided));
 
         self.announce(desired, &plan, memory);
         let applier = Applier {

@@ -1,18 +1,31 @@
 //! Changes the security groups of ports. Every Service's group goes on the same few ports, so
 //! the changes that Services want at about the same time are merged into one write per port.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use openstack_client::{
     Error, PortId, Result, SecurityGroupId,
     network::{Neutron, Port},
 };
+use tokio::{sync::watch, time::timeout};
 
 use crate::runtime::Batcher;
 
+/// How long a write waits for the passes that are still reading, and may want the same ports.
+const STRAGGLERS: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
-pub struct PortGroups(Batcher<Wish, Arc<Failures>>);
+pub struct PortGroups {
+    rounds: Batcher<Wish, Arc<Failures>>,
+    /// Each receiver stands for a pass that has no plan yet.
+    undecided: watch::Sender<()>,
+}
+
+/// Holds back writes, for a while, until it is dropped.
+pub struct Undecided {
+    _counted: watch::Receiver<()>,
+}
 
 type Failures = BTreeMap<(PortId, SecurityGroupId), Error>;
 
@@ -24,6 +37,10 @@ struct Wish {
 }
 
 impl PortGroups {
+    pub fn expect_wishes(&self) -> Undecided {
+        Undecided { _counted: self.undecided.subscribe() }
+    }
+
     pub async fn change(
         &self,
         neutron: &Neutron,
@@ -35,7 +52,9 @@ impl PortGroups {
             .iter()
             .map(|port| Wish { port: Arc::new(port.clone()), group: group.clone(), join })
             .collect();
-        let failures = self.0.load(wishes, |wishes| write_all(neutron, wishes)).await;
+        let stragglers = async { timeout(STRAGGLERS, self.undecided.closed()).await.unwrap_or(()) };
+        let failures =
+            self.rounds.load_after(stragglers, wishes, |wishes| write_all(neutron, wishes)).await;
         ports
             .iter()
             .find_map(|port| failures.get(&(port.id.clone(), group.clone())))

@@ -115,8 +115,7 @@ pub fn validate(service: Service, settings: &ServiceSettings) -> Vec<String> {
 
 /// Nodes that aren't Ready stay members: a health monitor judges that better and sooner.
 pub fn may_be_member(node: &Node) -> bool {
-    let is_false =
-        |value: &String| matches!(value.to_ascii_lowercase().as_str(), "false" | "f" | "0");
+    let is_false = |value: &str| matches!(value.to_ascii_lowercase().as_str(), "false" | "f" | "0");
     !node.meta.deleting
         && !node.has_taint(SCALE_DOWN_TAINT)
         && node.labels.get(EXCLUDE_LABEL).is_none_or(is_false)

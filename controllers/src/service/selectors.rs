@@ -1,8 +1,10 @@
 //! The small languages that pick nodes and floating subnets.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use regex::{Regex, RegexBuilder};
+
+use crate::cluster::Labels;
 
 /// Far above any real pattern, and low enough that compiling one is instant.
 const MAX_PATTERN_BYTES: usize = 1024;
@@ -18,7 +20,7 @@ pub struct InvalidSelector(String);
 pub struct NodeSelector(Vec<(String, Option<String>)>);
 
 impl NodeSelector {
-    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+    pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|(key, wanted)| {
             labels.get(key).is_some_and(|value| wanted.as_ref().is_none_or(|text| text == value))
         })
@@ -187,7 +189,7 @@ mod tests {
 
     #[test]
     fn every_term_of_a_node_selector_must_match() {
-        let labels = BTreeMap::from([("env".into(), "prod".into()), ("edge".into(), "1".into())]);
+        let labels = Labels::from_iter([("env", "prod"), ("edge", "1")]);
         for (selector, expected) in [
             ("", true),
             ("env=prod, edge", true),

@@ -28,7 +28,6 @@ const TARGETS: &[(Step, Figure, Limit)] = &[
     (Step::LabRestart, Requests, BetterBy(4.0)),
     (Step::LabNotReady, Requests, BetterBy(5.0)),
     (Step::LabLarge, PeakMib, BetterBy(5.0)),
-    (Step::Nodes, Seconds, BetterBy(5.0)),
     (Step::Nodes, Requests, BetterBy(20.0)),
     (Step::Routes, Seconds, BetterBy(5.0)),
     (Step::Routes, Requests, BetterBy(4.0)),

@@ -112,9 +112,9 @@ fn doubt(node: &Node, missing: &Missing, settings: &LifecycleSettings) -> Option
         return Some(Doubt::TurnedOff);
     }
     if let (Some(label), Some(region)) = (node.labels.get(REGION_LABEL), &missing.region)
-        && *label != label_value(region)
+        && label != label_value(region)
     {
-        return Some(Doubt::OtherRegion(label.clone()));
+        return Some(Doubt::OtherRegion(label.to_owned()));
     }
     match node.meta.annotation(PROJECT_ANNOTATION) {
         Some(seen) if seen == missing.project.as_str() => None,

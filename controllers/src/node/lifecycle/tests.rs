@@ -64,7 +64,7 @@ fn a_node_is_deleted_exactly_when_nothing_is_in_doubt() {
                 node.meta
                     .annotations
                     .extend(project.map(|id| (PROJECT_ANNOTATION.into(), id.into())));
-                node.labels.extend(region.map(|name| (REGION_LABEL.into(), name.into())));
+                region.into_iter().for_each(|name| node.labels.set(REGION_LABEL, name));
                 let server = ServerState::Missing(Missing { twice, others_in_view, ..missing() });
                 let plan = plan(&node, &server, &LifecycleSettings { delete_missing, ..SETTINGS });
 

@@ -20,7 +20,7 @@ use tracing::{Instrument, debug, info, info_span, warn};
 
 pub(super) use self::labels::label_value;
 use self::{
-    observe::{Machine, observe},
+    observe::{Machine, find, observe},
     plan::{Blocked, Plan, Step, plan},
 };
 use super::{Directory, Identity, Unmatched, Unserved, on_latest};
@@ -35,6 +35,8 @@ use crate::{
 
 /// Passes start at least this far apart, so that nodes which join together share requests.
 const PASS_SPACING: Duration = Duration::from_secs(1);
+/// Ports take much memory, so a large batch has them read part by part.
+const OBSERVED_AT_ONCE: usize = 500;
 /// Long enough for Nova to catch up with Neutron.
 const SETTLING_TIME: Duration = Duration::from_secs(10);
 /// A server may be just about to get its name or its address.
@@ -138,16 +140,21 @@ impl Controller {
         if batch.is_empty() {
             return;
         }
-        let networking = &self.settings.networking;
-        let machines = observe(cloud, &self.directory, networking, &batch, &nodes.all()).await;
-        let outcomes = stream::iter(batch.into_iter().zip(machines))
-            .map(|((node, identity), machine)| async move {
-                let span = info_span!("node", object = node.name());
-                let outcome = self.sync(&node, &identity, machine).instrument(span).await;
-                (node, outcome)
-            })
-            .buffer_unordered(concurrency);
-        self.follow_up(outcomes.collect().await, initializing);
+        let mut found = find(&self.directory, &batch, &nodes.all()).await.into_iter();
+        let mut outcomes = Vec::with_capacity(batch.len());
+        for part in batch.chunks(OBSERVED_AT_ONCE) {
+            let servers = found.by_ref().take(part.len()).collect();
+            let machines = observe(cloud, &self.settings.networking, part, servers).await;
+            let syncs = stream::iter(part.iter().cloned().zip(machines).collect::<Vec<_>>())
+                .map(|((node, identity), machine)| async move {
+                    let span = info_span!("node", object = node.name());
+                    let outcome = self.sync(&node, &identity, machine).instrument(span).await;
+                    (node, outcome)
+                })
+                .buffer_unordered(concurrency);
+            outcomes.extend(syncs.collect::<Vec<_>>().await);
+        }
+        self.follow_up(outcomes, initializing);
         sleep_until(started + PASS_SPACING).await;
     }
 
@@ -298,8 +305,8 @@ pub(super) async fn preview(
             Err(reason) => preview.notes.push(format!("left alone: {reason}")),
         }
     }
-    let machines =
-        observe(cloud, &Directory::new(cloud), &settings.networking, &batch, nodes).await;
+    let found = find(&Directory::new(cloud), &batch, nodes).await;
+    let machines = observe(cloud, &settings.networking, &batch, found).await;
     for (((node, _), machine), preview) in batch.iter().zip(machines).zip(served) {
         let initializing = node.has_taint(UNINITIALIZED_TAINT);
         match machine.map(|machine| plan(node, &machine, settings, cloud.region())) {

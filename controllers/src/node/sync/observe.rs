@@ -49,15 +49,22 @@ impl Machine {
 }
 
 /// A result for each of `nodes`, in order.
-pub(super) async fn observe(
-    cloud: &Cloud,
+pub(super) async fn find(
     directory: &Directory,
-    networking: &Networking,
     nodes: &[(Arc<Node>, Identity)],
     cluster: &[Arc<Node>],
-) -> Vec<Result<Machine, Unmatched>> {
+) -> Vec<Result<Server, Unmatched>> {
     let identities: Vec<_> = nodes.iter().map(|(_, identity)| identity.clone()).collect();
-    let found = directory.find(&identities, cluster).await;
+    directory.find(&identities, cluster).await
+}
+
+/// Adds to what [`find`] has found for each of `nodes`.
+pub(super) async fn observe(
+    cloud: &Cloud,
+    networking: &Networking,
+    nodes: &[(Arc<Node>, Identity)],
+    found: Vec<Result<Server, Unmatched>>,
+) -> Vec<Result<Machine, Unmatched>> {
     let servers: Vec<_> = found.iter().flatten().collect();
     let interfaces = interfaces(&cloud.network().for_nodes(), &servers, networking).await;
 

@@ -65,7 +65,7 @@ pub(super) fn plan(
         .into_iter()
         .filter(|_| initializing)
         .chain(labels::host(machine));
-    let labels = labels.filter(|(key, value)| node.labels.get(*key) != Some(value));
+    let labels = labels.filter(|(key, value)| node.labels.get(key) != Some(value));
     steps.extend(labels.map(|(key, value)| Step::SetLabel(key, value)));
     if let Some(project) = &server.project
         && (initializing || node.provider_id.is_some())

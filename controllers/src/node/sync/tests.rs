@@ -72,7 +72,7 @@ fn after(node: &Node, plan: Plan) -> Node {
         match step {
             Step::SetAddresses(addresses) => node.addresses = addresses,
             Step::SetProviderId(id) => node.provider_id = Some(id.to_string()),
-            Step::SetLabel(key, value) => drop(node.labels.insert(key.into(), value)),
+            Step::SetLabel(key, value) => node.labels.set(key, &value),
             Step::RecordProject(id) => {
                 node.meta.annotations.insert(PROJECT_ANNOTATION.into(), id.to_string());
             }
@@ -125,7 +125,7 @@ fn after_initialization_only_the_host_label_follows_the_server() {
 fn a_flavor_without_a_usable_name_is_labelled_by_its_id() {
     for flavor_name in [None, Some("4 cores".to_owned())] {
         let node = synced(&new_node(), &Machine { flavor_name, ..two_nics(2) });
-        assert_eq!(node.labels["node.kubernetes.io/instance-type"], "42");
+        assert_eq!(node.labels.get("node.kubernetes.io/instance-type"), Some("42"));
     }
 }
 

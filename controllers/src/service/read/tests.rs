@@ -258,9 +258,7 @@ fn nodes_that_are_leaving_or_excluded_are_no_members() {
         change(&mut node);
         may_be_member(&node)
     };
-    let labelled = |value: &str| {
-        is_member(&|node| drop(node.labels.insert(EXCLUDE_LABEL.into(), value.into())))
-    };
+    let labelled = |value: &str| is_member(&|node| node.labels.set(EXCLUDE_LABEL, value));
     assert!(is_member(&|node| node.taints.push(taint("node.kubernetes.io/not-ready"))));
     assert!(!is_member(&|node| node.taints.push(taint(SCALE_DOWN_TAINT))));
     assert!(!is_member(&|node| node.meta.deleting = true));

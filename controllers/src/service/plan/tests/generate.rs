@@ -220,7 +220,7 @@ impl Generator {
                 self.world.neutron.ports.retain(|port| port.device_id != server);
             }
             _ => {
-                let last: u8 = of(&self.world.nodes.last().unwrap().labels["number"]);
+                let last: u8 = of(self.world.nodes.last().unwrap().labels.get("number").unwrap());
                 self.world.add_node(last + 1);
             }
         }

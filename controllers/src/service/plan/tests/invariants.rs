@@ -215,7 +215,7 @@ pub fn check_end(world: &World) {
         !node.addresses.is_empty()
             && world
                 .get(&a::NODE_SELECTOR)
-                .is_none_or(|text| text.ends_with(&node.labels["number"]))
+                .is_none_or(|text| text.ends_with(node.labels.get("number").unwrap()))
     });
     let nodes = selected.count();
     for listener in world.own_listeners(tree) {

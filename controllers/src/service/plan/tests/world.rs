@@ -84,7 +84,7 @@ impl World {
     pub fn add_node(&mut self, number: u8) {
         let mut node = fixtures::node(&format!("node-{number}"));
         node.provider_id = Some(format!("openstack:///server-{number}"));
-        node.labels.insert("number".into(), number.to_string());
+        node.labels.set("number", &number.to_string());
         node.addresses = (self.neutron.add_server(number).into_iter())
             .map(|ip| NodeAddress { kind: AddressType::InternalIp, address: ip.to_string() })
             .collect();
