@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::IpAddr;
+use std::time::{Duration, Instant};
 
 use futures::future;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,8 @@ use serde_json::{Value, json};
 use super::{Cloud, RequestLog};
 use crate::lab::read_json;
 use crate::{Lab, ValueExt, eventually, merged, unique};
+
+const REPLUG_AFTER: Duration = Duration::from_secs(10);
 
 /// A server as it was when it had booted.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -65,8 +68,15 @@ impl Cloud {
         });
         let id = self.nova().create("servers", merged(fields, patch)).await.id().to_owned();
         self.await_status(&id, "ACTIVE").await;
+        let mut plugged = Instant::now();
         let mut ports = eventually(&format!("the ports of {name} to be ACTIVE"), async || {
             let ports = self.neutron().list(&format!("ports?device_id={id}")).await;
+            if plugged.elapsed() > REPLUG_AFTER {
+                for port in ports.iter().filter(|port| port["status"] == "DOWN") {
+                    self.replug(port.id()).await;
+                }
+                plugged = Instant::now();
+            }
             if ports.iter().all(|port| port["status"] == "ACTIVE") { Ok(ports) } else { Err(ports) }
         })
         .await;
@@ -76,6 +86,14 @@ impl Cloud {
             name: name.to_owned(),
             addresses: ports.iter().flat_map(fixed_addresses).collect(),
             ports: ports.iter().map(|port| port.id().to_owned()).collect(),
+        }
+    }
+
+    /// The lab's hosts plug a port in no time. Neutron forgets that news if it comes before the
+    /// port's binding is stored, and the port then stays DOWN until it is switched off and on.
+    async fn replug(&self, port: &str) {
+        for is_on in [false, true] {
+            self.neutron().update(&format!("ports/{port}"), json!({"admin_state_up": is_on})).await;
         }
     }
 
