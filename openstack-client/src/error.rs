@@ -128,9 +128,26 @@ impl Error {
         use ErrorKind::*;
         match self.kind() {
             NotFound | Forbidden | Invalid | QuotaExceeded | NotInCatalog => false,
+            Conflict if self.is_out_of_addresses() || self.is_address_taken() => false,
             Conflict | PreconditionFailed | Unauthorized | Overloaded | Server | Unreachable
             | Timeout | Malformed | WritesBlocked => true,
         }
+    }
+
+    /// Whether a subnet or network has no free address.
+    pub fn is_out_of_addresses(&self) -> bool {
+        matches!(
+            self.fault_type(),
+            Some("IpAddressGenerationFailure" | "ExternalIpAddressExhausted")
+        )
+    }
+
+    /// Whether an address that was asked for is someone else's. Octavia passes on only the words.
+    pub fn is_address_taken(&self) -> bool {
+        let says_so = |message: &str| {
+            ["already allocated", "address is already in use"].iter().any(|it| message.contains(it))
+        };
+        self.kind() != ErrorKind::QuotaExceeded && self.cloud_message().is_some_and(says_so)
     }
 
     pub(crate) fn details(&self) -> Details {

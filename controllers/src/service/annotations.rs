@@ -19,7 +19,7 @@ const MAX_QUOTED_BYTES: usize = 80;
 const MAX_UNKNOWN_REPORTED: usize = 5;
 
 /// Octavia's own limits.
-type Milliseconds = Number<0, 2_147_483_647>;
+type Milliseconds = Number<0, 2_073_600_000>;
 type Seconds = Number<0, 2_147_483_647>;
 type Retries = Number<1, 10>;
 
@@ -101,7 +101,7 @@ annotations! {
     MONITOR: bool = ours!("enable-health-monitor"), "cloud.conf's `create-monitor`",
         "Check the health of nodes.";
     MONITOR_DELAY: Seconds = ours!("health-monitor-delay"), "cloud.conf's",
-        "Seconds between checks.";
+        "Seconds between checks. Octavia usually wants at least 3 on UDP.";
     MONITOR_TIMEOUT: Seconds = ours!("health-monitor-timeout"), "cloud.conf's",
         "Seconds that a check may take.";
     MONITOR_RETRIES: Retries = ours!("health-monitor-max-retries"), "cloud.conf's",
@@ -125,7 +125,7 @@ annotations! {
     RECREATE_ON_ERROR: bool = ours!("recreate-on-error"), "false",
         "Replace the load balancer if it goes to ERROR, keeping its floating IP.";
     ADOPT: bool = ours!("adopt"), "false",
-        "Take the load balancer in `load-balancer-id` from the same Service in another cluster. Removed once done.";
+        "Take the load balancer in `load-balancer-id` from its owner, the same Service in another cluster. Removed once done.";
     ID: Option<LoadBalancerId> = ours!("load-balancer-id"), "written by the controller",
         "Set it on a new Service to share that load balancer.";
     ADDRESS: Option<IpAddr> = ours!("load-balancer-address"), "written by the controller",

@@ -1,5 +1,5 @@
-//! What the controller remembers of a Service between passes. It only paces retries and words
-//! events: after a restart the same steps are taken without it.
+//! What the controller remembers of a Service between passes. It paces retries, words events and
+//! avoids what the cloud has refused: after a restart the same end is reached without it.
 
 use std::{
     collections::BTreeSet,
@@ -11,7 +11,7 @@ use std::{
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::Instant;
 
-use super::{desired::Desired, finding::Finding, plan::addresses};
+use super::{desired::Desired, finding::Finding, observed::Refusals, plan::addresses};
 use crate::{
     cluster::{Node, Service},
     runtime::Backoff,
@@ -51,7 +51,7 @@ pub struct Memory {
     pub unserved_since: Option<Instant>,
     /// Whether a create may be in flight whose reply we never got.
     pub create_in_doubt: bool,
-    pub create_was_refused: bool,
+    pub refusals: Refusals,
     failed_creates: u32,
     pub create_not_before: Option<Instant>,
     counted: Option<Gauge>,
@@ -72,7 +72,7 @@ impl Memory {
             waiting_since: None,
             unserved_since: service.ingress.is_empty().then(Instant::now),
             create_in_doubt: service.has_finalizer && service.ingress.is_empty(),
-            create_was_refused: false,
+            refusals: Refusals::default(),
             failed_creates: 0,
             create_not_before: None,
             counted: None,
@@ -93,6 +93,7 @@ impl Memory {
         if is_edited {
             self.announced &= old.wants_load_balancer() == new.wants_load_balancer();
             (self.cause, self.setbacks, self.create_not_before) = (Cause::Service, 0, None);
+            self.refusals.attach = None;
         } else if nodes_changed && self.cause == Cause::Drift {
             self.cause = Cause::Nodes;
         }
@@ -114,7 +115,8 @@ impl Memory {
 
     pub fn all_is_well(&mut self) {
         (self.cause, self.announced, self.setbacks) = (Cause::Drift, false, 0);
-        (self.create_was_refused, self.failed_creates, self.create_not_before) = (false, 0, None);
+        (self.refusals, self.failed_creates, self.create_not_before) =
+            (Refusals::default(), 0, None);
         self.done.clear();
     }
 

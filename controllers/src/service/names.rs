@@ -4,8 +4,6 @@
 use crate::cluster::{Service, Uid};
 
 pub const MAX_NAME_BYTES: usize = 255;
-/// Users' tags may not start with this, since all marks do.
-pub const RESERVED_TAG_PREFIX: &str = "kube_";
 /// Upstream counts each tag that starts with this as a Service that shares the load balancer.
 pub const SERVICE_PREFIX: &str = "kube_service_";
 
@@ -139,6 +137,19 @@ pub fn describe_one_service(floating_ip: &str, load_balancer: &str) -> bool {
     named.is_some() && named == service(load_balancer)
 }
 
+/// Whether a user's tag would pass for one of our marks. Octavia compares without regard to case.
+pub fn is_reserved(tag: &str) -> bool {
+    let marks = [
+        SERVICE_PREFIX,
+        OWNER_PREFIX,
+        PUBLIC_GUEST_PREFIX,
+        INTERNAL_GUEST_PREFIX,
+        CLUSTER_PREFIX,
+        ADOPTED_TAG,
+    ];
+    marks.iter().any(|mark| tag.to_ascii_lowercase().starts_with(mark))
+}
+
 pub fn serial_member(node: &str, address: std::net::IpAddr, port: u16) -> String {
     cut(format!("member_{node}_{address}_{port}"))
 }
@@ -175,6 +186,10 @@ impl<'a> Marks<'a> {
     /// Upstream allows no internal guests, so all that lack this mark are public.
     pub fn internal_guests(self) -> usize {
         self.with(INTERNAL_GUEST_PREFIX).count()
+    }
+
+    pub fn has_marked_guests(self) -> bool {
+        self.with(PUBLIC_GUEST_PREFIX).chain(self.with(INTERNAL_GUEST_PREFIX)).next().is_some()
     }
 
     /// None if the load balancer has no cluster's mark, or we can't read our own.

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use openstack_client::{
     Cloud, ErrorKind, LoadBalancerId, Result,
     key_manager::Certificate,
-    load_balancer::{ApiVersion, Filter, LoadBalancer, Octavia},
+    load_balancer::{ApiVersion, Filter, LoadBalancer, Octavia, ProvisioningStatus},
     network::{FloatingIp, Port},
 };
 
@@ -15,7 +15,7 @@ use super::{
     finding::{Finding, Reason},
     inventory::Inventory,
     names::Marks,
-    observed::{Observed, Tree},
+    observed::{Observed, Refusals, Tree},
     ownership::{Resolution, Role, resolve},
     placement,
     plan::addresses,
@@ -38,11 +38,7 @@ struct Target {
 }
 
 impl Observer<'_> {
-    pub async fn observe(
-        &self,
-        cluster: Option<Uid>,
-        create_was_refused: bool,
-    ) -> Result<Observed> {
+    pub async fn observe(&self, cluster: Option<Uid>, refusals: Refusals) -> Result<Observed> {
         let version = self.octavia.version().await?;
         let roots = self.candidates(version).await?;
         let trees =
@@ -67,7 +63,7 @@ impl Observer<'_> {
             site: None,
             floating_source: None,
             certificate_problem: None,
-            create_was_refused,
+            refusals,
         };
         let has_node_ports = self.add_evidence(&mut observed).await?;
         if !self.desired.service.wants_load_balancer() {
@@ -206,7 +202,7 @@ impl Observer<'_> {
     ) -> Result<()> {
         let (desired, manages_groups) = (self.desired, self.settings.manage_security_groups);
         let root = target.tree.as_ref().map(|tree| &tree.root);
-        if root.is_none() {
+        if root.is_none_or(|root| root.provisioning_status == ProvisioningStatus::Error) {
             observed.site = Some(placement::site(self.octavia, self.inventory, desired).await?);
         }
         let site = observed.site.iter().flatten().map(|site| &site.subnet.id).next();
@@ -282,6 +278,10 @@ impl Observer<'_> {
                 Ok(true) => return Ok(None),
                 Ok(false) => {
                     "Barbican has none with that ID; correct default-tls-container-ref".to_owned()
+                }
+                // A takeover happens once, and must not mistake this for a setting that isn't used.
+                Err(error) if error.is_transient() && self.desired.claim.record.is_none() => {
+                    return Err(error);
                 }
                 Err(error) => error.to_string(),
             },

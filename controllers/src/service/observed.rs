@@ -36,8 +36,17 @@ pub struct Observed {
     pub floating_source: Option<Result<FloatingSource, Finding>>,
     /// Why the certificate can't be used.
     pub certificate_problem: Option<Finding>,
-    /// Whether Octavia refused our last attempt to create this Service's load balancer.
-    pub create_was_refused: bool,
+    pub refusals: Refusals,
+}
+
+/// What the cloud has refused to do for this Service, and the planner works around.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Refusals {
+    pub create: bool,
+    /// A create, because the address that it asked for is taken.
+    pub vip: bool,
+    /// To attach this floating IP, in these words.
+    pub attach: Option<(IpAddr, String)>,
 }
 
 /// Where and by whom a new load balancer would be made.

@@ -84,6 +84,10 @@ pub fn resolve<'a>(desired: &Desired, observed: &'a Observed) -> Resolution<'a> 
         }
     }
 
+    // Beside one with our mark, one that merely has our name and network is a twin's.
+    if ours.iter().any(|standing| standing.proof == Proof::Mark) {
+        ours.retain(|standing| standing.proof != Proof::Network || is_claimed(&standing.tree.root));
+    }
     ours.sort_by_key(|standing| {
         let root = &standing.tree.root;
         let failed = root.provisioning_status == ProvisioningStatus::Error;
@@ -108,7 +112,7 @@ pub fn resolve<'a>(desired: &Desired, observed: &'a Observed) -> Resolution<'a> 
             "load balancer {id} belongs to another project; correct or remove the annotation {}", ID.key
         ))),
         Some(_) => Resolution::Refused(Reason::NotOwned.because(format!(
-            "load balancer {id} serves a Service of this name in another cluster, and is left as it is; set {}: \"true\" to transfer it to this one, or remove the annotation {} to get a new one",
+            "load balancer {id} serves a Service of this name in another cluster, and is left as it is; set {}: \"true\" to transfer it to this one if that Service owns it, or remove the annotation {} to get a new one",
             ADOPT.key, ID.key
         ))),
         None if made_its_load_balancer(desired, observed) => Resolution::Absent,
@@ -211,7 +215,10 @@ fn judge<'a>(desired: &Desired, observed: &Observed, tree: &'a Tree, claimed: bo
     let evidence = evidence(desired, observed, &guest);
     match guest.former_name {
         Some(_) if evidence == Some(Proof::Member) => return proven(guest, Proof::Member),
-        None if has_listeners && transfer => return proven(guest, Proof::Transfer),
+        // Nothing says which mark is the former guest's, and while that stays both would serve.
+        None if has_listeners && transfer && !marks.has_marked_guests() => {
+            return proven(guest, Proof::Transfer);
+        }
         None if has_listeners => {
             return evidence.map_or(Verdict::Foreign, |proof| proven(guest, proof));
         }
@@ -273,7 +280,11 @@ fn evidence(desired: &Desired, observed: &Observed, standing: &Standing) -> Opti
     }
     let vip_network = standing.tree.root.vip_network_id.as_ref();
     let on_our_network = our_ports.iter().any(|port| Some(&port.network_id) == vip_network);
-    (on_our_network && !members.iter().any(|member| is_strangers(member))).then_some(Proof::Network)
+    // An owner that has left its guests behind can be told only by their members.
+    let has_left = standing.role == Role::Owner && standing.listeners(desired).next().is_none();
+    let all = || standing.tree.pools.iter().flat_map(|pool| &pool.members).collect();
+    let concerned = if has_left { all() } else { members };
+    (on_our_network && !concerned.into_iter().any(is_strangers)).then_some(Proof::Network)
 }
 
 impl<'a> Standing<'a> {

@@ -82,7 +82,7 @@ impl Controller {
             desired,
         };
         let observed = observer
-            .observe(self.cluster_id.get().await?, memory.create_was_refused)
+            .observe(self.cluster_id.get().await?, memory.refusals.clone())
             .await
             .map_err(Failure::reading)?;
         let mut plan = plan(desired, settings, &observed);
@@ -161,14 +161,25 @@ impl Controller {
             };
             self.events.record(&*desired.service, event);
         }
-        if let Some((index, failure)) = &applied.failure
-            && let Some(Step::Create(_)) = plan.steps.get(*index)
-        {
-            if failure.is_refusal() || failure.kind() == Some(ErrorKind::Conflict) {
-                memory.create_was_refused = true;
-                memory.create_failed();
-            } else {
-                memory.create_in_doubt = true;
+        if let Some((index, failure @ Failure::Cloud { cause, .. })) = &applied.failure {
+            match plan.steps.get(*index) {
+                Some(Step::Create(_))
+                    if failure.is_refusal() || cause.kind() == ErrorKind::Conflict =>
+                {
+                    memory.refusals.create = true;
+                    memory.refusals.vip |= cause.is_address_taken();
+                    memory.create_failed();
+                }
+                Some(Step::Create(_)) => memory.create_in_doubt = true,
+                // The address that it was to replace is detached, and must go back at once.
+                Some(Step::AttachAddress { ip, .. })
+                    if failure.is_refusal()
+                        && desired.claim.address.is_some_and(|old| old != ip.address) =>
+                {
+                    memory.refusals.attach = Some((ip.address, cause.to_string()));
+                    self.wake(desired.service.meta.key.clone());
+                }
+                _ => {}
             }
         }
     }

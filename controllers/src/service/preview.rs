@@ -12,6 +12,7 @@ use super::{
     desired::Desired,
     inventory::Inventory,
     observe::Observer,
+    observed::Refusals,
     pass::{octavia_missing, paused},
     plan::{Plan, plan},
     read::read,
@@ -105,8 +106,10 @@ impl Previewer<'_> {
         let settings = &self.settings.load_balancer;
         let observer =
             Observer { cloud: self.cloud, octavia, inventory: &self.inventory, settings, desired };
-        let observed =
-            observer.observe(self.cluster.clone(), false).await.map_err(Failure::reading)?;
+        let observed = observer
+            .observe(self.cluster.clone(), Refusals::default())
+            .await
+            .map_err(Failure::reading)?;
         Ok(plan(desired, settings, &observed))
     }
 }

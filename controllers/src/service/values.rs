@@ -9,7 +9,7 @@ use openstack_client::{
 };
 
 use super::{
-    names::{MAX_NAME_BYTES, RESERVED_TAG_PREFIX},
+    names::{MAX_NAME_BYTES, is_reserved},
     selectors::{NodeSelector, SubnetPattern, SubnetTags, words},
 };
 
@@ -65,7 +65,7 @@ values! {
     Proxy, "true, v1, v2 or false", proxy;
     Hostname, "a DNS name", hostname;
     Ranges, "up to 1000 ranges such as 192.0.2.0/24, separated by commas", range_list;
-    Tags, "up to 1000 tags separated by commas, none of which starts with kube_", tags;
+    Tags, "up to 1000 tags separated by commas, none of which looks like a mark such as kube_service_x", tags;
 }
 
 fn standard<T: FromStr>(text: &str) -> Option<T> {
@@ -149,9 +149,6 @@ pub struct Tags(pub Vec<String>);
 
 fn tags(text: &str) -> Option<Tags> {
     let tags: Vec<_> = words(text).map(str::to_owned).collect();
-    // Octavia's database compares tags without regard to case.
-    let allowed = |tag: &String| {
-        tag.len() <= MAX_NAME_BYTES && !tag.to_ascii_lowercase().starts_with(RESERVED_TAG_PREFIX)
-    };
+    let allowed = |tag: &String| tag.len() <= MAX_NAME_BYTES && !is_reserved(tag);
     (tags.len() <= MAX_LIST_ITEMS && tags.iter().all(allowed)).then_some(Tags(tags))
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Neutron, list_any};
 use crate::{
-    Error, FloatingIpId, NetworkId, PortId, ProjectId, Result, SubnetId,
+    FloatingIpId, NetworkId, PortId, ProjectId, Result, SubnetId,
     transport::Request,
     wire::{if_valid, or_default},
 };
@@ -68,7 +68,7 @@ impl Neutron {
             }
             let request = self.api.post("floating_ip_create", &["floatingips"]);
             match request.json(&json!({ "floatingip": fields })).fetch("floatingip").await {
-                Err(error) if is_exhausted(&error) && subnets.peek().is_some() => {}
+                Err(error) if error.is_out_of_addresses() && subnets.peek().is_some() => {}
                 result => return result,
             }
         }
@@ -118,8 +118,4 @@ impl Neutron {
 
 fn unless_changed(request: Request, seen: &FloatingIp) -> Request {
     seen.revision_number.into_iter().fold(request, Request::if_revision)
-}
-
-fn is_exhausted(error: &Error) -> bool {
-    matches!(error.fault_type(), Some("IpAddressGenerationFailure" | "ExternalIpAddressExhausted"))
 }

@@ -126,7 +126,12 @@ impl Fault {
                 let fault = body.get("NeutronError").unwrap_or(&body["NotImplementedError"]);
                 (text(&fault["type"]), text(&fault["message"]).or_else(|| text(fault)))
             }
-            Service::LoadBalancer => (None, text(&body["faultstring"])),
+            // A member's path under a pool that is gone is answered by Octavia's web framework.
+            Service::LoadBalancer => {
+                let of_parent =
+                    || text(&body["description"]).filter(|it| it.ends_with(" not found."));
+                (None, text(&body["faultstring"]).or_else(of_parent))
+            }
             Service::KeyManager => (None, text(&body["description"])),
         };
         Some(Self { r#type, message: message.filter(|message| !message.is_empty())? })
@@ -136,6 +141,8 @@ impl Fault {
         matches!(self.r#type.as_deref(), Some("OverQuota" | "RoutesExhausted"))
             || self.message.starts_with("Quota has been met")
             || self.message.starts_with("Quota reached")
+            // Neutron's words, which OVN's provider passes on for the VIP's port.
+            || self.message.contains("Quota exceeded for resources")
     }
 
     /// A service also answers 404 for a path that it doesn't serve, as under a wrong endpoint.

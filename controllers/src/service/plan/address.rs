@@ -86,6 +86,11 @@ impl<'a> Planner<'a> {
                     && self.is_held(Aspect::Exposure, "give the Service a public address");
                 return if held { Exposure::Unsettled } else { Exposure::Floating };
             }
+            (Role::Owner, true, None)
+                if self.detached_address().is_some_and(|ip| self.stays_public(ip)) =>
+            {
+                return Exposure::Floating;
+            }
             (_, true, None) => return Exposure::Vip,
             (_, false, Some(_)) => return Exposure::Floating,
         };
@@ -93,14 +98,24 @@ impl<'a> Planner<'a> {
         Exposure::Unsettled
     }
 
-    fn withdraw(&mut self, ip: &FloatingIp) -> Exposure {
+    /// Whether a Service that says it is internal was public at takeover, and is held so.
+    fn stays_public(&mut self, ip: &FloatingIp) -> bool {
         // Upstream withdraws the address for these two as well, so they are no surprise to anyone.
         let plainly = self.settings.force_internal
             || self.desired.spellings.get(&Aspect::Exposure).is_some_and(|text| text == "true");
-        if !plainly
+        !plainly
             && self
                 .is_held(Aspect::Exposure, &format!("take away the public address {}", ip.address))
-        {
+    }
+
+    /// The floating IP that clients know, if it is on no port.
+    pub(super) fn detached_address(&self) -> Option<&'a FloatingIp> {
+        let address = self.desired.claim.address.filter(|it| self.desired.publishes(*it))?;
+        self.free_ip_at(address)
+    }
+
+    fn withdraw(&mut self, ip: &FloatingIp) -> Exposure {
+        if self.stays_public(ip) {
             return Exposure::Unsettled;
         }
         if !self.give_up(Stage::Withdraw, ip) {
@@ -271,6 +286,12 @@ impl<'a> Planner<'a> {
             )));
             return None;
         }
+        if let Some((_, refusal)) = observed.refusals.attach.as_ref().filter(|it| it.0 == asked) {
+            self.report(Reason::AddressUnavailable.because(format!(
+                "floating IP {asked} can't be attached, so the Service keeps its address until it is next edited: {refusal}"
+            )));
+            return None;
+        }
         if !desired.publishes(asked) && !self.may_open() {
             return None;
         }
@@ -380,8 +401,15 @@ impl<'a> Planner<'a> {
             desired.claim.address == Some(address)
                 && desired.service.ingress == [style.ingress(address)]
         });
+        // Once the takeover is on record, an address other than the Service's counts as drift.
+        let was_swapped = self.taking_over
+            && address.is_some_and(|new| desired.claim.address.is_some_and(|old| old != new))
+            && self.observed.floating_ip_on(&standing.tree.root).map(|ip| ip.address) == address;
         if !is_published {
-            self.push(Stage::Address, Step::Publish { address, style });
+            self.push(
+                if was_swapped { Stage::Record } else { Stage::Address },
+                Step::Publish { address, style },
+            );
         }
     }
 }

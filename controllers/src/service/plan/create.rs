@@ -1,6 +1,11 @@
 //! A new load balancer, as complete as the provider allows in one request.
 
-use openstack_client::load_balancer::{ApiVersion, LoadBalancer, NewListener, NewLoadBalancer};
+use std::net::IpAddr;
+
+use openstack_client::{
+    load_balancer::{ApiVersion, LoadBalancer, NewListener, NewLoadBalancer},
+    network::Subnet,
+};
 
 use super::{
     Planner, Stage,
@@ -48,7 +53,9 @@ impl Planner<'_> {
             Some(Err(problem)) => return self.report(problem.clone()),
             None => return,
         };
-        if let Some(Err(problem)) = &observed.floating_source {
+        if let Some(Err(problem)) = &observed.floating_source
+            && self.detached_address().is_none()
+        {
             self.refuse(problem.clone());
         }
 
@@ -75,7 +82,7 @@ impl Planner<'_> {
         // a listener or pool of its own. An unknown provider may be OVN.
         let bare = self.settings.serial_calls
             || expected.is_none()
-            || (can.is_ovn && observed.create_was_refused);
+            || (can.is_ovn && observed.refusals.create);
         let ports = desired.service.spec.ports.iter().enumerate().filter(|_| !bare);
         let listeners = ports
             .filter_map(|(index, port)| self.populated_listener(&shape, index, port))
@@ -131,25 +138,40 @@ impl Planner<'_> {
         }
     }
 
-    fn vip_address(&mut self, site: &Site) -> Option<std::net::IpAddr> {
+    fn vip_address(&mut self, site: &Site) -> Option<IpAddr> {
         let desired = self.desired;
         if desired.is_public() && desired.family == IpFamily::V4 {
             return None;
         }
-        let in_subnet = |address: &_| site.subnet.cidr.contains(address);
         let Ok(Some(asked)) = desired.address else {
-            // A replacement gets the old address again, unless that has been tried and is taken.
-            let again =
-                made_its_load_balancer(desired, self.observed) && !self.observed.create_was_refused;
-            return desired.claim.address.filter(|address| again && in_subnet(address));
+            return self.former_vip(&site.subnet);
         };
-        if !in_subnet(&asked) {
+        if !site.subnet.cidr.contains(&asked) {
             let (id, cidr) = (&site.subnet.id, site.subnet.cidr);
             self.refuse(Reason::InvalidConfiguration.because(format!(
                 "spec.loadBalancerIP {asked} would be the VIP, but it is outside the VIP's subnet {id} ({cidr})"
             )));
         }
         Some(asked)
+    }
+
+    /// A replacement gets the address that clients know again, if it can.
+    fn former_vip(&mut self, subnet: &Subnet) -> Option<IpAddr> {
+        let (desired, observed) = (self.desired, self.observed);
+        let former = desired.claim.address.filter(|address| {
+            made_its_load_balancer(desired, observed) && observed.floating_ip_at(*address).is_none()
+        })?;
+        let obstacle = if observed.refusals.vip {
+            "something else has taken it".to_owned()
+        } else if !subnet.cidr.contains(&former) {
+            format!("the VIP now goes on subnet {} ({})", subnet.id, subnet.cidr)
+        } else {
+            return Some(former);
+        };
+        self.report(Reason::AddressChanged.because(format!(
+            "the new load balancer can't have the address {former} again: {obstacle}"
+        )));
+        None
     }
 
     fn populated_listener(

@@ -35,11 +35,25 @@ pub struct Backend<'a> {
     address: IpAddr,
     /// Known only where security groups are managed.
     pub port: Option<&'a Port>,
+    is_member: bool,
 }
 
-impl Backends<'_> {
+impl Backend<'_> {
+    fn is_secured(&self) -> bool {
+        self.port.is_some_and(Port::is_secured)
+    }
+}
+
+impl<'a> Backends<'a> {
     pub fn all_secured(&self) -> bool {
-        self.nodes.iter().all(|node| node.port.is_some_and(Port::is_secured))
+        self.nodes.iter().all(Backend::is_secured)
+    }
+
+    /// Leaves out the new nodes that no security group can guard, if that leaves any to serve.
+    pub fn refuse_unsecured(&mut self) -> Vec<&'a str> {
+        let has_secured = self.nodes.iter().any(Backend::is_secured);
+        let is_refused = |node: &mut Backend| has_secured && !node.is_secured() && !node.is_member;
+        self.nodes.extract_if(.., is_refused).map(|node| node.name).collect()
     }
 }
 
@@ -101,7 +115,12 @@ impl<'a> Planner<'a> {
             let address =
                 address(node).filter(|ip| desired.selector.is_ok() || in_use.contains(ip))?;
             let port = ports.of(node).iter().find(|port| port.has_address(address)).copied();
-            seen.insert(address).then_some(Backend { name: node.name(), address, port })
+            seen.insert(address).then_some(Backend {
+                name: node.name(),
+                address,
+                port,
+                is_member: in_use.contains(&address),
+            })
         });
         let nodes: Vec<_> = nodes.collect();
         if nodes.is_empty() {

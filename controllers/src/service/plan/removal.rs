@@ -1,11 +1,14 @@
 //! Planning against nothing: the Service is being deleted, or is no longer of type LoadBalancer.
 //! None of its settings need be valid for this, and no node need exist.
 
-use openstack_client::load_balancer::{LoadBalancerFields, ProvisioningStatus};
+use openstack_client::{
+    LoadBalancerId,
+    load_balancer::{ApiVersion, LoadBalancerFields, ProvisioningStatus},
+};
 
 use super::{Planner, Stage, Wait, retagged};
 use crate::service::{
-    finding::Reason,
+    finding::{Finding, Reason},
     names::{Marks, SERVICE_PREFIX, describe_one_service},
     observed::{Slot, Tree},
     ownership::{Proof, Resolution, Role, Standing, allocated_for, made_its_load_balancer},
@@ -23,11 +26,14 @@ impl Planner<'_> {
                 self.give_up_detached();
             }
             Resolution::Refused(finding) if finding.reason == Reason::NotOwned => {
-                let id = self.desired.claimed_id().map(ToString::to_string).unwrap_or_default();
-                self.report(Reason::LeftAlone.because(format!("load balancer {id} is left as it is, because nothing proves that it is this Service's")));
+                self.findings.extend(self.desired.claimed_id().map(left_alone));
             }
             Resolution::Refused(_) => {}
             Resolution::Found { standing, .. } if standing.proof == Proof::Invitation => {}
+            Resolution::Found { standing, .. } if self.may_be_a_twins(&standing) => {
+                self.report(left_alone(&standing.tree.root.id));
+                self.give_up_detached();
+            }
             Resolution::Found { standing, spares } => {
                 if standing.role == Role::Owner {
                     forget_id = self.desired.claimed_id() == Some(&standing.tree.root.id);
@@ -47,6 +53,17 @@ impl Planner<'_> {
             self.delete_groups(self.our_groups());
             self.push(Stage::Mark, Step::Finish { forget_id });
         }
+    }
+
+    /// Whether all that speaks for a load balancer is a name and a network, which a Service in
+    /// another cluster can have too. With tags, one that we made ourselves would have our mark.
+    fn may_be_a_twins(&self, standing: &Standing) -> bool {
+        let (desired, root) = (self.desired, &standing.tree.root);
+        let floating = self.observed.floating_ip_on(root).map(|ip| ip.address);
+        standing.proof == Proof::Network
+            && self.observed.version >= ApiVersion::TAGS
+            && desired.claimed_id() != Some(&root.id)
+            && !floating.or(root.vip_address).is_some_and(|address| desired.publishes(address))
     }
 
     /// A Service that lives on must lose the ID that upstream wrote, but keep one that a user
@@ -181,4 +198,10 @@ impl Planner<'_> {
             .into_iter()
             .for_each(|change| self.push(Stage::Tidy, Step::Octavia(tree.root.id.clone(), change)));
     }
+}
+
+fn left_alone(id: &LoadBalancerId) -> Finding {
+    Reason::LeftAlone.because(format!(
+        "load balancer {id} is left as it is, because nothing proves that it is this Service's"
+    ))
 }

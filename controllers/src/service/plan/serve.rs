@@ -9,7 +9,7 @@ use crate::{
         annotations::{ID, RECREATE_ON_ERROR},
         finding::{Finding, Reason},
         names::{ADOPTED_TAG, Marks, cluster_tag},
-        ownership::{Proof, Role, Standing, is_in_use},
+        ownership::{Proof, Role, Standing, is_in_use, made_its_load_balancer},
         record::Record,
         step::{Change, Step, Why},
     },
@@ -19,8 +19,12 @@ impl Planner<'_> {
     pub(super) fn serve(&mut self, standing: &Standing, spares: &[Standing]) {
         let (desired, tree, root) = (self.desired, standing.tree, &standing.tree.root);
         let is_recorded = desired.claim.record.as_ref().is_some_and(|record| record.id == root.id);
-        self.taking_over =
-            !is_recorded && !matches!(standing.proof, Proof::Mark | Proof::Invitation);
+        self.taking_over = !is_recorded
+            && match standing.proof {
+                // `kubectl replace` strips the record, and the holds with it.
+                Proof::Mark => Marks(&root.tags).has(ADOPTED_TAG),
+                proof => proof != Proof::Invitation,
+            };
 
         // This much needs no Octavia, and must not wait for it.
         let exposure = self.exposure(standing);
@@ -90,9 +94,14 @@ impl Planner<'_> {
         let id = &root.id;
         // The ID goes on the Service when the load balancer is first ACTIVE.
         let has_served = match desired.claimed_id() {
-            Some(claimed) => claimed == id,
-            None => !desired.service.ingress.is_empty(),
-        } || is_in_use(desired, self.observed, root);
+            Some(claimed) if claimed == id => true,
+            // A replacement has the published VIP from the start.
+            Some(_) if made_its_load_balancer(desired, self.observed) => {
+                self.observed.floating_ip_on(root).is_some()
+            }
+            Some(_) => is_in_use(desired, self.observed, root),
+            None => !desired.service.ingress.is_empty() || is_in_use(desired, self.observed, root),
+        };
         let is_alone = standing.role == Role::Owner && standing.others(desired) == 0;
         if is_alone
             && (!has_served || desired.recreate_on_error)
@@ -131,6 +140,9 @@ impl Planner<'_> {
         let can = Capabilities::new(self.observed.version, &root.provider);
         let backends = self.backends(root.vip_subnet_id.as_ref(), &standing.members(desired));
         let shape = self.shape(can, desired.family, backends);
+        if let Some(Err(problem)) = &self.observed.site {
+            self.refuse(problem.clone());
+        }
         self.may_open() && !shape.backends.nodes.is_empty()
     }
 

@@ -78,14 +78,14 @@ impl<'a> Planner<'a> {
         &mut self,
         can: Capabilities,
         vip_family: IpFamily,
-        backends: Backends<'a>,
+        mut backends: Backends<'a>,
     ) -> Shape<'a> {
         let source_ranges = self.source_ranges(vip_family);
         if source_ranges
             .as_ref()
             .is_ok_and(|ranges| ranges.iter().all(|range| range.prefix_len() > 0))
         {
-            self.require_enforcement(can, &backends);
+            self.require_enforcement(can, &mut backends);
         }
         Shape {
             can,
@@ -113,7 +113,16 @@ impl<'a> Planner<'a> {
         Ok(ranges)
     }
 
-    fn require_enforcement(&mut self, can: Capabilities, backends: &Backends) {
+    fn require_enforcement(&mut self, can: Capabilities, backends: &mut Backends) {
+        if can.is_ovn
+            && self.settings.manage_security_groups
+            && !self.desired.ignore_source_ranges
+            && let Some(node) = backends.refuse_unsecured().first()
+        {
+            self.report(Reason::SettingIgnored.because(format!(
+                "node {node} is no member, because without port security it would let everyone past the source ranges"
+            )));
+        }
         let obstacle = if can.has(ApiVersion::ALLOWED_CIDRS) {
             return;
         } else if !can.is_ovn {

@@ -29,7 +29,7 @@ const EXAMPLES: &[(&str, &str, &str)] = &[
     (a::CONNECTION_LIMIT.key, "100", "-2"),
     (a::TIMEOUT_CLIENT_DATA.key, "1", "1s"),
     (a::TIMEOUT_MEMBER_CONNECT.key, "2", "-1"),
-    (a::TIMEOUT_MEMBER_DATA.key, "3", "2147483648"),
+    (a::TIMEOUT_MEMBER_DATA.key, "3", "2073600001"),
     (a::TIMEOUT_TCP_INSPECT.key, "4", "0.5"),
     (a::METHOD.key, "least_connections", "RANDOM"),
     (a::PROXY_PROTOCOL.key, "V2", "v3"),

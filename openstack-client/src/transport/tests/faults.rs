@@ -31,12 +31,32 @@ async fn faults_have_the_kind_that_callers_act_on() {
         (LoadBalancer, 403, json!({"faultstring": "Quota has been met for Pool"}), QuotaExceeded),
         (LoadBalancer, 403, json!({"faultstring": "Policy does not allow this"}), Forbidden),
         (LoadBalancer, 501, json!({"faultstring": "Not supported"}), Invalid),
+        (LoadBalancer, 404, json!({"code": 404, "description": "Pool a not found."}), NotFound),
+        (LoadBalancer, 404, json!({"code": 404, "description": ""}), Malformed),
+        (
+            LoadBalancer,
+            409,
+            json!({"faultstring": "In use: Quota exceeded for resources"}),
+            QuotaExceeded,
+        ),
         (KeyManager, 404, json!({"description": "Secret not found."}), NotFound),
     ] {
         let context = format!("{status} {body}");
         let mock = Mock::start(move |_| reply(status, body.clone())).await;
         let error = mock.cloud().api(service).get("x", &["x"]).send().await.unwrap_err();
         assert_eq!((error.kind(), mock.targets().len()), (expected, 1), "{context}");
+    }
+}
+
+#[tokio::test]
+async fn a_conflict_passes_unless_it_is_about_addresses() {
+    for (kind, message, passes) in [
+        ("PortInUse", "in use", true),
+        ("IpAddressGenerationFailure", "No more IP addresses", false),
+        ("IpAddressAlreadyAllocated", "IP address 10.0.0.1 already allocated in subnet a", false),
+    ] {
+        let mock = Mock::start(move |_| reply(409, neutron(kind, message))).await;
+        assert_eq!(get_port(&mock.cloud()).await.unwrap_err().is_transient(), passes, "{kind}");
     }
 }
 

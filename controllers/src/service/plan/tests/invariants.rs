@@ -138,7 +138,8 @@ fn nothing_is_exposed(before: &World, old: Option<&Tree>, after: &World, new: &T
     let gained =
         floating_ip.filter(|ip| !before.neutron.floating_ips.iter().any(|was| was.port == ip.port));
     if let Some(ip) = gained {
-        assert!(before.is_surely_public(), "{step}: the Service is not public");
+        let is_held = before.get(&a::INTERNAL) == Some("True") && before.publishes(ip.address);
+        assert!(before.is_surely_public() || is_held, "{step}: the Service is not public");
         let has_internal_guest =
             new.root.tags.iter().any(|it| it == "kube_internal_guest_uid_guest");
         assert!(!has_internal_guest, "{step}: a guest is internal");

@@ -211,3 +211,120 @@ fn serial_mode_removes_the_last_member_only_once_a_new_one_exists() {
     assert_eq!(removals(world.plan().steps), 1);
     assert_eq!(removals(world.converge()), 2);
 }
+
+fn held_public() -> World {
+    let mut world = World::new();
+    world.set(&a::INTERNAL, "True");
+    world.run_upstream(None, false);
+    world.converge();
+    world
+}
+
+#[test]
+fn a_hold_outlasts_the_loss_of_the_record() {
+    let mut world = held_public();
+    world.unset(&a::RECORD);
+    assert!(!world.converge().iter().any(Step::is_in_cloud));
+    assert_eq!(reasons(&world), [Reason::HeldAtTakeover]);
+}
+
+#[test]
+fn a_service_that_is_held_public_gets_its_address_back() {
+    let mut world = held_public();
+    world.tree().unwrap().root.provisioning_status = ProvisioningStatus::PendingDelete;
+    world.converge();
+    let port = world.tree().unwrap().root.vip_port_id.clone();
+    assert_eq!(addresses(&world), ["203.0.113.1"]);
+    assert_eq!(world.neutron.floating_ips[0].port, port);
+}
+
+#[test]
+fn an_address_swapped_before_the_takeover_stays_whatever_else_has_drifted() {
+    let mut world = World::new();
+    world.run_upstream(None, false);
+    let port = world.neutron.floating_ips[0].port.take();
+    let swapped = world.floating_ip("", port);
+    world.tree().unwrap().listeners[0].connection_limit = Some(5);
+    assert!(!world.converge().iter().any(Step::interrupts_traffic));
+    assert_eq!(world.address(), Some(swapped));
+}
+
+#[test]
+fn the_old_address_goes_back_when_the_new_one_cannot_be_attached() {
+    let mut world = served();
+    let unreachable = world.foreign_ip("", None);
+    world.service.spec.load_balancer_ip = unreachable.to_string();
+    assert!(matches!(world.run(1)[..], [Step::DetachAddress { .. }]));
+    world.refusals.attach = Some((unreachable, "no router".into()));
+    world.converge();
+    assert!(world.neutron.floating_ips[0].port.is_some());
+    assert_eq!(world.address(), Some(of("203.0.113.1")));
+    assert_eq!(reasons(&world), [Reason::AddressUnavailable]);
+}
+
+#[test]
+fn a_twin_that_only_its_guest_still_uses_is_not_adopted() {
+    let mut world = World::new();
+    let twin = world.add_neighbour(Neighbour::UpstreamTwin, true);
+    world.add_guest(&twin, false);
+    let tree = world.octavia.tree(&twin);
+    drop((tree.root.listeners.remove(0), tree.listeners.remove(0), tree.pools.remove(0)));
+    world.converge();
+    assert_ne!(world.get(&a::ID), Some(twin.as_str()));
+}
+
+#[test]
+fn a_service_deleted_before_it_was_served_leaves_a_memberless_twin() {
+    let mut world = World::new();
+    world.run(1);
+    let twin = world.add_neighbour(Neighbour::UpstreamTwin, true);
+    world.octavia.tree(&twin).pools[0].members.clear();
+    world.service.meta.deleting = true;
+    world.converge();
+    assert_eq!(world.octavia.trees.iter().map(|it| &it.root.id).collect::<Vec<_>>(), [&twin]);
+    assert!(!world.service.has_finalizer);
+}
+
+/// An internal Service whose load balancer has been deleted by hand.
+fn bereft() -> World {
+    let mut world = World::new();
+    world.set(&a::INTERNAL, true);
+    world.converge();
+    world.octavia.trees.clear();
+    world
+}
+
+#[test]
+fn a_replacement_gives_up_the_vip_only_if_it_is_taken_and_says_so() {
+    let mut world = bereft();
+    let asked = |world: &World| match &world.plan().steps[..] {
+        [Step::Create(new)] => (new.vip_address, reasons(world)),
+        steps => panic!("{steps:?}"),
+    };
+    world.refusals.create = true;
+    assert_eq!(asked(&world), (world.address(), vec![]));
+    world.refusals.vip = true;
+    assert_eq!(asked(&world), (None, vec![Reason::AddressChanged]));
+}
+
+#[test]
+fn a_replacement_that_ends_in_error_is_made_again() {
+    let mut world = bereft();
+    let address = world.address();
+    world.run(1);
+    world.octavia.trees[0].root.provisioning_status = ProvisioningStatus::Error;
+    world.converge();
+    assert_eq!((world.address(), reasons(&world)), (address, vec![]));
+}
+
+#[test]
+fn on_ovn_a_new_node_without_port_security_does_not_defeat_the_ranges() {
+    let mut world = World::new();
+    world.use_ovn();
+    world.config().manage_security_groups = true;
+    world.set(&a::SOURCE_RANGES, "192.0.2.0/24");
+    world.converge();
+    world.add_node(3);
+    world.neutron.ports.retain(|port| port.device_id != "server-3");
+    assert_eq!((world.converge(), reasons(&world)), (vec![], vec![Reason::SettingIgnored]));
+}

@@ -16,7 +16,7 @@ use crate::{
         annotations::{ADDRESS, ADOPT, Annotation, ID, RECORD},
         desired::Desired,
         names::Names,
-        observed::{FloatingSource, Observed, Site, Tree},
+        observed::{FloatingSource, Observed, Refusals, Site, Tree},
         plan::{Plan, plan},
         read::read,
         settings::{LoadBalancerSettings, ProviderChoice, ServiceSettings},
@@ -40,6 +40,7 @@ pub struct World {
     pub foreign: BTreeSet<String>,
     /// The IDs of the foreign load balancers that the Service may be a guest on.
     pub hosts: BTreeSet<String>,
+    pub refusals: Refusals,
 }
 
 impl World {
@@ -63,6 +64,7 @@ impl World {
             neutron: Neutron::new(),
             foreign: BTreeSet::new(),
             hosts: BTreeSet::new(),
+            refusals: Refusals::default(),
         };
         world.add_node(1);
         world.add_node(2);
@@ -162,7 +164,7 @@ impl World {
             site: Some(Ok(site)),
             floating_source: desired.floating.is_ok().then_some(Ok(source)),
             certificate_problem: None,
-            create_was_refused: false,
+            refusals: self.refusals.clone(),
         };
         plan(&desired, &self.settings.load_balancer, &observed)
     }
