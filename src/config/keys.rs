@@ -218,6 +218,8 @@ keys! {
     LOAD_BALANCER {
         /// `false` leaves all Services to another implementation.
         ENABLED: bool = "enabled", default "true";
+        /// Serve the Services with this spec.loadBalancerClass, in place of those that have none.
+        LOAD_BALANCER_CLASS: String = "load-balancer-class";
         /// Octavia's provider. Without it, `amphora` where the cloud has that. Empty is the
         /// cloud's default.
         PROVIDER: String = "lb-provider";

@@ -52,6 +52,7 @@ pub(super) fn load_balancers(document: &Document) -> LoadBalancers {
     }
     let classes = document.subsections(Section::LoadBalancerClass);
     let settings = LoadBalancerSettings {
+        load_balancer_class: table.get(&keys::LOAD_BALANCER_CLASS),
         provider: provider(&table),
         method: table.get(&keys::METHOD),
         placement: placement(&table),

@@ -20,6 +20,8 @@ pub struct ServiceSettings {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct LoadBalancerSettings {
+    /// The `spec.loadBalancerClass` that is served. With none, Services that have none are.
+    pub load_balancer_class: Option<String>,
     pub provider: ProviderChoice,
     /// With none, the provider's usual method.
     pub method: Option<Algorithm>,
@@ -49,6 +51,7 @@ pub struct LoadBalancerSettings {
 impl Default for LoadBalancerSettings {
     fn default() -> Self {
         Self {
+            load_balancer_class: None,
             provider: ProviderChoice::Unset,
             method: None,
             placement: Placement::default(),

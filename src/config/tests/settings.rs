@@ -38,13 +38,14 @@ fn every_load_balancer_key_reaches_its_setting() {
          enable-ingress-hostname=1\ningress-hostname-suffix=lb.test\ncascade-delete=off\n\
          provider-requires-serial-api-calls=yes\nresync-period=0\nsubnet-id=s\nnetwork-id=n\n\
          member-subnet-id=m\nfloating-network-id=fn\nfloating-subnet-id=fs\n\
-         floating-subnet=pub-*\nfloating-subnet-tags=&a,b\n\
+         floating-subnet=pub-*\nfloating-subnet-tags=&a,b\nload-balancer-class=example.org/lb\n\
          [ LoadBalancerClass \"DMZ\" ] # comment\nsubnet-id=upper\n\
          [LoadBalancerClass \"dmz\"]\nsubnet-id=lower\n",
     )
     .load_balancer();
     let class = |id: &str| Placement { subnet: id.parse().ok(), ..Placement::default() };
     let expected = LoadBalancerSettings {
+        load_balancer_class: Some("example.org/lb".into()),
         provider: ProviderChoice::Named("ovn".into()),
         method: Some(Algorithm::SourceIp),
         placement: Placement {
