@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode, header::AUTHORIZATION};
+use http::{Method, Request, Response, StatusCode, Uri, header::AUTHORIZATION};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use kube::{Client, Config, client::Body};
 use openstack_client::WriteGate;
@@ -121,12 +121,13 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(config: Config, metrics: Metrics) -> anyhow::Result<Self> {
+    pub fn new(mut config: Config, metrics: Metrics) -> anyhow::Result<Self> {
         let url = &config.cluster_url;
         let host = url.host().unwrap_or_default();
         let host = url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
+        config.proxy_url = config.proxy_url.map(with_scheme);
         let connections = Client::try_from(config)
-            .map_err(|error| anyhow!("{error}"))
+            .map_err(without_password)
             .with_context(|| format!("can't set up a client for the Kubernetes API at {host}"))?;
         Ok(Self { connections, host, metrics, denials: Denials::default() })
     }
@@ -163,6 +164,28 @@ impl Transport {
     fn unreachable(&self, error: kube::Error) -> Failure {
         let cause = anyhow::Error::from(error).root_cause().to_string();
         Failure::Unreachable { host: self.host.clone(), cause }
+    }
+}
+
+/// Go and curl take a proxy without a scheme for an HTTP one.
+fn with_scheme(proxy: Uri) -> Uri {
+    match proxy.scheme() {
+        Some(_) => proxy,
+        None => format!("http://{proxy}").parse().unwrap_or(proxy),
+    }
+}
+
+/// kube's own messages about a proxy quote its whole URL.
+fn without_password(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::ProxyProtocolDisabled { proxy_url, .. }
+        | kube::Error::ProxyProtocolUnsupported { proxy_url } => anyhow!(
+            "the proxy {}://{} is of an unsupported kind; give HTTPS_PROXY or the kubeconfig's \
+             proxy-url an http:// or https:// URL, or put the API server in NO_PROXY",
+            proxy_url.scheme_str().unwrap_or_default(),
+            proxy_url.host().unwrap_or_default(),
+        ),
+        other => anyhow!("{other}"),
     }
 }
 
@@ -213,6 +236,21 @@ mod tests {
 
     fn request<B: From<Vec<u8>>>(method: Method, uri: &str) -> Request<B> {
         Request::builder().method(method).uri(uri).body(Vec::new().into()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_proxy_needs_no_scheme_and_an_unusable_one_is_named_without_its_password() {
+        let through = |proxy: &str| {
+            let mut config = Config::new(Uri::from_static("http://127.0.0.1"));
+            config.proxy_url = Some(proxy.parse().unwrap());
+            Transport::new(config, Metrics::default()).map(drop).map_err(|e| format!("{e:#}"))
+        };
+        assert_eq!(through("user:hunter2@127.0.0.1:3128"), Ok(()));
+        for scheme in ["socks5", "ftp"] {
+            let error = through(&format!("{scheme}://user:hunter2@127.0.0.1:1080")).unwrap_err();
+            assert!(error.contains(&format!("{scheme}://127.0.0.1")), "{error}");
+            assert!(!error.contains("hunter2"), "{error}");
+        }
     }
 
     #[tokio::test(start_paused = true)]
