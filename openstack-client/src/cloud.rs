@@ -70,6 +70,12 @@ impl Cloud {
         Ok(self.identity().locate(self.transport(), service).await?.1)
     }
 
+    /// Fails if a recent catalog doesn't list `service`.
+    pub async fn require(&self, service: Service) -> Result<()> {
+        let endpoint = self.endpoint(service).await?;
+        endpoint.map(drop).ok_or_else(|| self.identity().not_in_catalog(service))
+    }
+
     pub(crate) fn api(&self, service: Service) -> Api {
         Api::new(self.clone(), service)
     }

@@ -5,7 +5,7 @@ mod reload;
 
 use anyhow::{Context, anyhow};
 use controllers::settings::Settings;
-use openstack_client::{Cloud, Metrics, Options, WriteGate};
+use openstack_client::{Cloud, Metrics, Options, WriteGate, config::Service};
 
 pub use reload::Reloader;
 
@@ -30,6 +30,19 @@ impl Session {
             .map_err(|error| anyhow!("{error}"))
             .context("can't set up the OpenStack client")?;
         Ok(Self { cloud, settings })
+    }
+
+    /// Fails if the catalog lacks a service that the controllers can't do without. Octavia is not
+    /// one: its absence is reported on the Services, and stops nothing else.
+    async fn ensure_endpoints(&self) -> openstack_client::Result<()> {
+        let Settings { node, lifecycle, route, service } = &self.settings;
+        if node.is_some() || lifecycle.is_some() {
+            self.cloud.require(Service::Compute).await?;
+        }
+        if node.is_some() || route.is_some() || service.as_ref().is_some_and(|it| it.accept_new) {
+            self.cloud.require(Service::Network).await?;
+        }
+        Ok(())
     }
 }
 

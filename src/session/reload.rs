@@ -83,7 +83,7 @@ impl Reloader {
         }
     }
 
-    /// Puts the files on disk to use, if they are valid, log in, and lead to the same place.
+    /// Puts the files on disk to use, if they are valid, log in, and lead to the same usable place.
     async fn adopt(&mut self) -> anyhow::Result<()> {
         let session = self.read()?;
         if self.in_use.as_ref().is_some_and(|in_use| in_use.files == self.files) {
@@ -92,11 +92,12 @@ impl Reloader {
         }
         let project = session.cloud.project().await?;
         let region = session.cloud.region().map(str::to_owned);
+        if let Some(in_use) = &self.in_use {
+            in_use.ensure_same_place(&project, region.as_deref())?;
+        }
+        session.ensure_endpoints().await?;
         match &self.in_use {
-            Some(in_use) => {
-                in_use.ensure_same_place(&project, region.as_deref())?;
-                tracing::info!("reloaded the configuration");
-            }
+            Some(_) => tracing::info!("reloaded the configuration"),
             None => tracing::info!(%project, region, "logged in to OpenStack"),
         }
         self.in_use = Some(InUse { files: self.files.clone(), project, region });

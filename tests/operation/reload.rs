@@ -49,6 +49,7 @@ async fn a_replacement_that_is_broken_or_leads_elsewhere_is_reported_and_not_use
         (format!("{good}[Global"), "cloud.conf"),
         (format!("{good}password = wrong"), "Keystone"),
         (format!("{good}region = Elsewhere"), "changes the region"),
+        (format!("{good}os-endpoint-type = admin"), "no admin endpoint"),
         (world.cloud.trustee().global_section(), "changes the project"),
     ] {
         let earlier = controller.logs().len();
@@ -118,4 +119,18 @@ async fn a_wrong_ca_is_named_at_start_and_the_ca_file_is_followed() {
 
     controller.write_file("ca.crt", [other.pem, right.pem].concat());
     controller.await_log(RELOADED).await;
+}
+
+#[tokio::test]
+async fn a_replica_is_not_ready_until_the_catalog_has_its_region() {
+    let world = World::simulated().await;
+    let controller = world.controller().serving().config("region = Nowhere").start().await;
+    let kubelet = Caller::anonymous(&controller);
+
+    controller.await_log(r#"no public endpoint in region "Nowhere""#).await;
+    kubelet.await_status("/livez", 200).await;
+    assert_eq!(kubelet.status("/readyz").await, Some(503));
+
+    controller.write_file("cloud.conf", world.cloud.global_section());
+    kubelet.await_status("/readyz", 200).await;
 }
