@@ -5,7 +5,17 @@ use super::*;
 const PROJECT: &str = "node.openstack.org/project-id";
 const LIFECYCLE_ONLY: &str = "--controllers=cloud-node-lifecycle";
 
-/// A silent node whose server is gone, and which records the right project.
+/// A patch for a node that records the right project and region, and so needs no other evidence.
+fn recorded(cloud: &Cloud) -> Value {
+    let annotated = json!({"metadata": {"annotations": {PROJECT: cloud.project_id()}}});
+    harness::merged(annotated, labelled(cloud.region()))
+}
+
+fn labelled(region: &str) -> Value {
+    json!({"metadata": {"labels": {"topology.kubernetes.io/region": region}}})
+}
+
+/// A silent node whose server is gone, and which records the right project and region.
 async fn join_orphan(
     cluster: &Cluster,
     cloud: &Cloud,
@@ -13,8 +23,7 @@ async fn join_orphan(
     patch: Value,
 ) -> Server {
     let server = Server::from(simulator.add_server(&unique("orphan")));
-    let recorded = json!({"metadata": {"annotations": {PROJECT: cloud.project_id()}}});
-    cluster.join_initialized_with(&server, harness::merged(recorded, patch)).await;
+    cluster.join_initialized_with(&server, harness::merged(recorded(cloud), patch)).await;
     cluster.set_ready(&server.name, false).await;
     simulator.delete_server(&server.id);
     server
@@ -40,8 +49,7 @@ async fn a_deleted_servers_node_is_removed_once_it_is_not_ready() {
 async fn a_credential_for_the_wrong_project_deletes_nothing() {
     let (cluster, cloud) = lab().await;
     let servers = cloud.shared_servers(3).await;
-    let recorded = json!({"metadata": {"annotations": {PROJECT: cloud.project_id()}}});
-    cluster.join_initialized_with(&servers[0], recorded).await;
+    cluster.join_initialized_with(&servers[0], recorded(&cloud)).await;
     cluster.join_initialized(&servers[1]).await;
     cluster.join_initialized(&servers[2]).await;
     for server in &servers[..2] {
@@ -61,8 +69,7 @@ async fn a_404_that_is_not_novas_word_on_the_server_deletes_nothing() {
     let (cluster, cloud) = lab().await;
     let proxy = FaultProxy::start(cloud.manifest()).await;
     let server = cloud.shared_servers(1).await.remove(0);
-    let recorded = json!({"metadata": {"annotations": {PROJECT: cloud.project_id()}}});
-    cluster.join_initialized_with(&server, recorded).await;
+    cluster.join_initialized_with(&server, recorded(&cloud)).await;
     cluster.set_ready(&server.name, false).await;
 
     for fault in [
@@ -101,12 +108,7 @@ async fn another_nodes_server_is_evidence_enough_for_a_node_that_we_never_saw() 
 async fn a_not_found_that_nova_does_not_repeat_deletes_nothing() {
     let (cluster, cloud, simulator) = simulated().await;
     let server = Server::from(simulator.add_server("worker"));
-    cluster
-        .join_initialized_with(
-            &server,
-            json!({"metadata": {"annotations": {PROJECT: cloud.project_id()}}}),
-        )
-        .await;
+    cluster.join_initialized_with(&server, recorded(&cloud)).await;
     cluster.set_ready("worker", false).await;
     let message = format!("Instance {} could not be found.", server.id);
     let not_found = Fault::json(404, json!({"itemNotFound": {"code": 404, "message": message}}));
@@ -147,9 +149,8 @@ async fn servers_in_an_unreachable_cell_keep_their_nodes() {
 async fn another_regions_node_is_kept_whether_its_id_or_its_label_says_so() {
     let (cluster, cloud, simulator) = simulated().await;
     let by_id = json!({"spec": {"providerID": "openstack://Elsewhere/0000"}});
-    let by_label = json!({"metadata": {"labels": {"topology.kubernetes.io/region": "Elsewhere"}}});
     let by_id = join_orphan(&cluster, &cloud, &simulator, by_id).await;
-    let by_label = join_orphan(&cluster, &cloud, &simulator, by_label).await;
+    let by_label = join_orphan(&cluster, &cloud, &simulator, labelled("Elsewhere")).await;
     let _controller = controller(&cluster, &cloud).start().await;
 
     let message = cluster.await_event("Node", &by_label.name, "NodeNotDeleted").await;
@@ -157,6 +158,20 @@ async fn another_regions_node_is_kept_whether_its_id_or_its_label_says_so() {
     for server in [by_id, by_label] {
         assert!(cluster.find_node(&server.name).await.is_some());
     }
+}
+
+#[tokio::test]
+async fn without_a_configured_region_only_a_node_of_the_same_region_is_evidence() {
+    let (cluster, cloud, simulator) = simulated().await;
+    cluster.join_initialized_with(&simulator.add_server("witness").into(), recorded(&cloud)).await;
+    let near = join_orphan(&cluster, &cloud, &simulator, json!({})).await;
+    let far = join_orphan(&cluster, &cloud, &simulator, labelled("Elsewhere")).await;
+    let _controller = controller(&cluster, &cloud).config("region =").start().await;
+
+    await_gone(&cluster, &near.name).await;
+    let message = cluster.await_event("Node", &far.name, "NodeNotDeleted").await;
+    assert!(message.contains("Elsewhere") && message.contains("[Global] region"), "{message}");
+    assert!(cluster.find_node(&far.name).await.is_some());
 }
 
 #[tokio::test]

@@ -84,3 +84,17 @@ async fn a_missed_name_never_deletes_a_node() {
     await_checks(&controller, 8).await;
     assert!(cluster.find_node("nameless").await.is_some());
 }
+
+#[tokio::test]
+async fn a_server_that_the_list_leaves_out_is_not_passed_over_for_its_namesake() {
+    let (cluster, cloud, simulator) = simulated().await;
+    let [_, unlisted] = ["twin"; 2].map(|name| Server::from(simulator.add_server(name)));
+    simulator.set_server_listed(&unlisted.id, false);
+    cluster.join(&unlisted).await;
+    for server in simulator.add_servers("worker", 5) {
+        cluster.join(&server.into()).await;
+    }
+    let _controller = controller(&cluster, &cloud).start().await;
+
+    assert_matched(&cluster, "twin", &unlisted).await;
+}

@@ -121,3 +121,20 @@ async fn heartbeats_cause_no_request_and_no_write() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn single_reads_stand_in_for_a_list_that_keeps_failing() {
+    let (cluster, cloud, simulator) = simulated().await;
+    for_each(&add_servers(&simulator, 120), async |server| drop(cluster.join(server).await)).await;
+    simulator.traffic().inject(|request| request.is("GET", "/detail").then(|| Fault::status(500)));
+    let controller = controller(&cluster, &cloud).flags(UNTHROTTLED).start().await;
+
+    eventually_eq("uninitialized nodes", (0, 120), async || {
+        census(&cluster, UNINITIALIZED_TAINT).await
+    })
+    .await;
+    for between_lists in controller.requests().split(is_listing) {
+        let reads = between_lists.iter().filter(|request| request.uri.contains("/servers/"));
+        assert_at_most(100, &Vec::from_iter(reads));
+    }
+}

@@ -28,6 +28,8 @@ const READS_AT_ONCE: usize = 8;
 /// After this many failed reads, the rest of a batch isn't tried. A cell that is down would
 /// otherwise cost a request for each of its servers in every pass.
 const MAX_FAILURES: usize = 4;
+/// The most single reads that stand in for a list that fails. The next batch goes on from there.
+const MAX_FALLBACK_READS: usize = 100;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Unmatched {
@@ -58,6 +60,9 @@ pub(super) struct Directory {
 struct Search<'a> {
     nova: &'a Nova,
     listing: Option<Listing<'a>>,
+    /// Why there is no listing, if one was asked for.
+    list_failure: Option<Error>,
+    reads: AtomicUsize,
     /// The servers and the names that nodes of the cluster have.
     linked: HashSet<ServerId>,
     node_names: HashSet<&'a str>,
@@ -81,11 +86,12 @@ impl Directory {
         cluster: &[Arc<Node>],
     ) -> Vec<Result<Server, Unmatched>> {
         let pages = self.project_size.load(Relaxed) / PAGE + 1;
-        let mut servers = None;
+        let (mut servers, mut list_failure) = (None, None);
         if wanted.len() >= pages * READS_PER_PAGE {
             match self.list().await {
                 Ok(listed) => servers = Some(listed),
-                Err(error) => return vec![Err(error.into()); wanted.len()],
+                // One server that Nova can't describe is enough to fail every list.
+                Err(error) => list_failure = Some(error),
             }
         }
         let guesses = wanted.iter().any(|identity| matches!(identity, Identity::Clues(_)));
@@ -93,6 +99,8 @@ impl Directory {
         let search = Search {
             nova: &self.nova,
             listing: servers.as_deref().map(Listing::new),
+            list_failure,
+            reads: AtomicUsize::new(0),
             linked: cluster.iter().filter_map(|node| node.server_id()).collect(),
             node_names: cluster.iter().map(|node| node.name()).collect(),
             failures: Mutex::default(),
@@ -165,17 +173,32 @@ impl Search<'_> {
         if let Some(server) = self.listed(id) {
             return Ok(Some(server.clone()));
         }
+        self.within_bounds(self.nova.server(id)).await
+    }
+
+    /// Sends a request about one node, unless the batch has had its share of failures or reads.
+    async fn within_bounds<T>(
+        &self,
+        read: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
         if let Some(error) = self.failures.lock().get(MAX_FAILURES - 1) {
             return Err(error.clone());
         }
-        self.nova.server(id).await.inspect_err(|error| self.failures.lock().push(error.clone()))
+        if let Some(error) = &self.list_failure
+            && self.reads.fetch_add(1, Relaxed) >= MAX_FALLBACK_READS
+        {
+            return Err(error.clone());
+        }
+        read.await.inspect_err(|error| self.failures.lock().push(error.clone()))
     }
 
     async fn by_clues(&self, clues: &Clues) -> Result<Server, Unmatched> {
         let listed = self.listing.as_ref().map(|listing| listing.named_like(&clues.name));
         if let Some(uuid) = &clues.system_uuid {
-            // Bare metal has UUIDs of its own, and a request for each would undo the listing.
-            let namesake = listed.and_then(|servers| clues.namesake(servers).ok());
+            // Bare metal has UUIDs of its own, and a request for each would undo the listing. But
+            // a provider ID is for good, so a new node's UUID is asked about before its name counts.
+            let namesake = listed.filter(|_| !clues.awaits_initialization);
+            let namesake = namesake.and_then(|servers| clues.namesake(servers).ok());
             if let Some(server) = self.listed(uuid).or(namesake) {
                 return Ok(server.clone());
             }
@@ -189,7 +212,8 @@ impl Search<'_> {
         match listed {
             Some(servers) => clues.choose(servers, is_anothers).cloned(),
             None => {
-                let servers = self.nova.servers_with_host_name(short(&clues.name)).await?;
+                let read = self.nova.servers_with_host_name(short(&clues.name));
+                let servers = self.within_bounds(read).await?;
                 clues.choose(&Vec::from_iter(&servers), is_anothers).cloned()
             }
         }

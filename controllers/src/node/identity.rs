@@ -19,7 +19,7 @@ pub(super) struct Clues {
     pub system_uuid: Option<ServerId>,
     /// Only a node that awaits initialization has declared itself to be in this cloud. Any other
     /// may be a machine elsewhere, whose name happens to be close to a server's.
-    pub short_name_will_do: bool,
+    pub awaits_initialization: bool,
 }
 
 /// A node whose provider ID is not for this controller to look up.
@@ -45,7 +45,7 @@ impl Identity {
                     .system_uuid
                     .as_ref()
                     .and_then(|id| id.to_lowercase().parse().ok()),
-                short_name_will_do: node.has_taint(UNINITIALIZED_TAINT),
+                awaits_initialization: node.has_taint(UNINITIALIZED_TAINT),
             }));
         };
         match text.parse() {
@@ -87,7 +87,7 @@ impl Clues {
         is_anothers: impl Fn(&Server) -> bool,
     ) -> Result<&'a Server, Unmatched> {
         match self.namesake(servers) {
-            Err(Unmatched::NoSuchName(_)) if self.short_name_will_do => {
+            Err(Unmatched::NoSuchName(_)) if self.awaits_initialization => {
                 let close = |server: &&Server| {
                     let (ours, theirs) = (self.name.as_str(), server.name.as_str());
                     [(ours, theirs), (short(ours), theirs), (ours, short(theirs))]
@@ -118,10 +118,10 @@ mod tests {
     use super::*;
     use crate::fixtures::{node, parse};
 
-    fn choose(node: &str, names: &[&str], short_name_will_do: bool) -> Option<String> {
+    fn choose(node: &str, names: &[&str], awaits_initialization: bool) -> Option<String> {
         let servers: Vec<Server> =
             names.iter().map(|name| parse(json!({"id": "a", "name": name}))).collect();
-        let clues = Clues { name: node.into(), system_uuid: None, short_name_will_do };
+        let clues = Clues { name: node.into(), system_uuid: None, awaits_initialization };
         let chosen = clues.choose(&Vec::from_iter(&servers), |server| server.name == "taken");
         chosen.ok().map(|server| server.name.clone())
     }

@@ -29,7 +29,6 @@ use crate::{
 };
 
 const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
-const REGION_LABEL: &str = "topology.kubernetes.io/region";
 /// The project in which the node's server was last seen.
 const PROJECT_ANNOTATION: &str = "node.openstack.org/project-id";
 const WRITE_ATTEMPTS: usize = 5;

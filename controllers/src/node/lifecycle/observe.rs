@@ -1,14 +1,17 @@
 //! The state of the servers of nodes that are not Ready, over successive checks.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use openstack_client::{Cloud, Result, compute::Power};
 use tokio::time::Instant;
 
-use super::plan::{Missing, ServerState};
+use super::plan::{Missing, ServerState, label_to_prove, needs_evidence};
 use crate::{
-    cluster::{ConditionStatus, Node, UNINITIALIZED_TAINT, Uid},
-    node::{Directory, Identity, PROJECT_ANNOTATION, Unmatched},
+    cluster::{ConditionStatus, Node, REGION_LABEL, UNINITIALIZED_TAINT, Uid},
+    node::{Directory, Identity, Unmatched},
 };
 
 pub(super) struct Observer {
@@ -48,20 +51,24 @@ impl Observer {
             .unzip();
         let found = self.directory.find(&identities, cluster).await;
 
-        let is_missing = |server: &Result<_, _>| matches!(server, Err(Unmatched::Missing(_)));
-        let needs_evidence = nodes.iter().zip(&found).any(|(node, server)| {
-            is_missing(server) && node.meta.annotation(PROJECT_ANNOTATION).is_none()
-        });
-        let found_by_id = (identities.iter().zip(&found))
-            .any(|(identity, server)| matches!(identity, Identity::Server(_)) && server.is_ok());
-        let others_in_view = match needs_evidence && !found_by_id {
-            true => self.sees_a_ready_node(cluster).await,
-            false => Ok(found_by_id),
-        };
+        let found_by_id: Vec<_> = (nodes.iter().zip(&found))
+            .filter(|(node, server)| node.provider_id.is_some() && server.is_ok())
+            .map(|(node, _)| &**node)
+            .collect();
+        let mut evidence = HashMap::new();
+        for (node, server) in nodes.iter().zip(&found) {
+            if matches!(server, Err(Unmatched::Missing(_)))
+                && needs_evidence(node, region)
+                && let Entry::Vacant(entry) = evidence.entry(label_to_prove(node, region))
+            {
+                let label = *entry.key();
+                entry.insert(self.sees_another_node(label, &found_by_id, cluster).await);
+            }
+        }
 
         let previous = std::mem::take(&mut self.previous);
         let mut observations = Vec::with_capacity(nodes.len());
-        for (node, server) in nodes.into_iter().zip(found) {
+        for (node, server) in nodes.iter().cloned().zip(found) {
             let before = previous.get(&node.meta.uid).copied();
             let shut_down_since = match before {
                 Some(Sighting::ShutDownSince(since)) => Some(since),
@@ -75,13 +82,17 @@ impl Observer {
                     (since.map(Sighting::ShutDownSince), Ok(ServerState::ShutDown { settled_for }))
                 }
                 Err(Unmatched::Missing(server)) => {
+                    let others_in_view = match needs_evidence(&node, region) {
+                        true => evidence.get(&label_to_prove(&node, region)).cloned(),
+                        false => None,
+                    };
                     let missing = self.cloud.project().await.and_then(|project| {
                         Ok(ServerState::Missing(Missing {
                             server,
                             project,
                             twice: matches!(before, Some(Sighting::Missing)),
                             region: region.map(str::to_owned),
-                            others_in_view: others_in_view.clone()?,
+                            others_in_view: others_in_view.unwrap_or(Ok(false))?,
                         }))
                     });
                     (Some(Sighting::Missing), missing)
@@ -101,8 +112,19 @@ impl Observer {
         observations
     }
 
-    async fn sees_a_ready_node(&self, cluster: &[Arc<Node>]) -> Result<bool> {
-        let ready = cluster.iter().filter(|node| node.ready == ConditionStatus::True);
+    /// Whether Nova shows the server of a node that has `label`, or of any node without one given.
+    async fn sees_another_node(
+        &self,
+        label: Option<&str>,
+        just_seen: &[&Node],
+        cluster: &[Arc<Node>],
+    ) -> Result<bool> {
+        let counts = |node: &Node| label.is_none() || node.labels.get(REGION_LABEL) == label;
+        if just_seen.iter().any(|node| counts(node)) {
+            return Ok(true);
+        }
+        let ready =
+            cluster.iter().filter(|node| node.ready == ConditionStatus::True && counts(node));
         let servers = ready.filter_map(|node| match Identity::of(node, self.cloud.region()) {
             Ok(Identity::Server(id)) => Some(id),
             _ => None,

@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::Taint;
 use openstack_client::{ProjectId, ServerId};
 
 use crate::{
-    cluster::{ConditionStatus, Node},
-    node::{PROJECT_ANNOTATION, REGION_LABEL, SHUTDOWN_TAINT, sync::label_value},
+    cluster::{ConditionStatus, Node, REGION_LABEL, label_value},
+    node::{PROJECT_ANNOTATION, SHUTDOWN_TAINT},
     settings::LifecycleSettings,
 };
 
@@ -35,7 +35,8 @@ pub(super) struct Missing {
     /// Where we asked.
     pub project: ProjectId,
     pub region: Option<String>,
-    /// Whether Nova shows the server of another node.
+    /// Whether Nova shows the server of another node. If `region` is unknown, that node must have
+    /// this one's region label, if it has one.
     pub others_in_view: bool,
 }
 
@@ -68,10 +69,13 @@ pub(super) enum Doubt {
     OtherProject { seen: String, asked: ProjectId },
     #[error("the node is labelled with region {0:?}, which is not [Global] region")]
     OtherRegion(String),
-    #[error(
-        "Nova shows no other node's server either, so the credential may be for another project"
-    )]
+    #[error("Nova shows no other node's server either, so it may be in another project or region")]
     NoEvidence,
+    #[error(
+        "Nova shows the server of no other node labelled with region {0:?}, \
+         and [Global] region doesn't say that it is the one asked"
+    )]
+    UnprovenRegion(String),
 }
 
 pub(super) fn plan(node: &Node, server: &ServerState, settings: &LifecycleSettings) -> Plan {
@@ -116,13 +120,31 @@ fn doubt(node: &Node, missing: &Missing, settings: &LifecycleSettings) -> Option
     {
         return Some(Doubt::OtherRegion(label.to_owned()));
     }
-    match node.meta.annotation(PROJECT_ANNOTATION) {
-        Some(seen) if seen == missing.project.as_str() => None,
-        Some(seen) => {
-            Some(Doubt::OtherProject { seen: seen.into(), asked: missing.project.clone() })
-        }
-        None => (!missing.others_in_view).then_some(Doubt::NoEvidence),
+    if let Some(seen) = node.meta.annotation(PROJECT_ANNOTATION)
+        && seen != missing.project.as_str()
+    {
+        return Some(Doubt::OtherProject { seen: seen.into(), asked: missing.project.clone() });
     }
+    let region = missing.region.as_deref();
+    if missing.others_in_view || !needs_evidence(node, region) {
+        return None;
+    }
+    Some(match label_to_prove(node, region) {
+        Some(label) => Doubt::UnprovenRegion(label.to_owned()),
+        None => Doubt::NoEvidence,
+    })
+}
+
+/// Whether the node itself fails to tell that `region` and our project are the place to ask.
+pub(super) fn needs_evidence(node: &Node, region: Option<&str>) -> bool {
+    node.meta.annotation(PROJECT_ANNOTATION).is_none()
+        || !region.is_some_and(|region| node.is_in(region))
+}
+
+/// The region label that another node must share to be evidence. When we don't know which region
+/// we ask, a server with any other label only shows that it is not this node's.
+pub(super) fn label_to_prove<'a>(node: &'a Node, region: Option<&str>) -> Option<&'a str> {
+    node.labels.get(REGION_LABEL).filter(|_| region.is_none())
 }
 
 fn retaint(changes: impl Iterator<Item = TaintChange>) -> Plan {

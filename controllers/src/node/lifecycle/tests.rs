@@ -7,9 +7,9 @@ use super::plan::{
     taints_after,
 };
 use crate::{
-    cluster::{ConditionStatus, Node},
+    cluster::{ConditionStatus, Node, REGION_LABEL},
     fixtures::{node, taint},
-    node::{PROJECT_ANNOTATION, REGION_LABEL, SHUTDOWN_TAINT},
+    node::{PROJECT_ANNOTATION, SHUTDOWN_TAINT},
     settings::LifecycleSettings,
 };
 
@@ -69,14 +69,14 @@ fn a_node_is_deleted_exactly_when_nothing_is_in_doubt() {
                 let plan = plan(&node, &server, &LifecycleSettings { delete_missing, ..SETTINGS });
 
                 let right_project = project.map_or(others_in_view, |id| id == "ours");
-                let proven =
-                    !ready && twice && delete_missing && right_project && region != Some("two");
+                let right_region = region.map_or(others_in_view, |name| name == "one");
+                let proven = !ready && twice && delete_missing && right_project && right_region;
                 assert_eq!(matches!(plan, Plan::Delete(_)), proven, "{node:?} {server:?}");
                 deletions += usize::from(proven);
             }
         }
     }
-    assert_eq!(deletions, 6);
+    assert_eq!(deletions, 5);
 }
 
 #[test]
@@ -84,6 +84,21 @@ fn a_kept_node_has_a_reason() {
     let server = ServerState::Missing(Missing { others_in_view: false, ..missing() });
     let expected = Plan::Withhold(missing().server, Doubt::NoEvidence);
     assert_eq!(plan(&silent_node(), &server, &SETTINGS), expected);
+}
+
+#[test]
+fn without_a_configured_region_the_project_alone_proves_nothing() {
+    let mut node = silent_node();
+    node.meta.annotations.insert(PROJECT_ANNOTATION.into(), "ours".into());
+    let planned = |node: &Node, others_in_view| {
+        let server = ServerState::Missing(Missing { region: None, others_in_view, ..missing() });
+        plan(node, &server, &SETTINGS)
+    };
+    assert_eq!(planned(&node, false), Plan::Withhold(missing().server, Doubt::NoEvidence));
+    node.labels.set(REGION_LABEL, "two");
+    let unproven = Doubt::UnprovenRegion("two".into());
+    assert_eq!(planned(&node, false), Plan::Withhold(missing().server, unproven));
+    assert_eq!(planned(&node, true), Plan::Delete(missing().server));
 }
 
 #[test]

@@ -1,14 +1,13 @@
 //! The labels that describe a node's server.
 
 use super::observe::Machine;
-use crate::node::REGION_LABEL;
+use crate::cluster::{REGION_LABEL, label_value};
 
 const INSTANCE_TYPE: [&str; 2] =
     ["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"];
 const ZONE: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 const REGION: [&str; 2] = [REGION_LABEL, "failure-domain.beta.kubernetes.io/region"];
 const HOST: &str = "topology.openstack.org/host-id";
-const MAX_LENGTH: usize = 63;
 
 type Label = (&'static str, String);
 
@@ -31,35 +30,4 @@ pub(super) fn host(machine: &Machine) -> Option<Label> {
 
 fn label(key: &'static str, text: &str) -> Option<Label> {
     Some((key, label_value(text))).filter(|(_, value)| !value.is_empty())
-}
-
-/// `text` as a label's value. Cinder's CSI driver spells zones the same way, and must agree.
-pub(in crate::node) fn label_value(text: &str) -> String {
-    const PUNCTUATION: [char; 3] = ['-', '_', '.'];
-    let allowed = |c: char| c.is_ascii_alphanumeric() || PUNCTUATION.contains(&c);
-    let parts: Vec<_> = text.split(|c| !allowed(c)).filter(|part| !part.is_empty()).collect();
-    let cut: String = parts.join("-").trim_matches(PUNCTUATION).chars().take(MAX_LENGTH).collect();
-    cut.trim_end_matches(PUNCTUATION).to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn any_text_becomes_a_valid_value() {
-        let long = "a".repeat(62);
-        for (text, expected) in [
-            ("nova", "nova"),
-            ("Zone A", "Zone-A"),
-            ("a :/ b", "a-b"),
-            ("a- b", "a--b"),
-            ("_(zürich 1).", "z-rich-1"),
-            ("北京", ""),
-            (&format!("{long}bc"), &format!("{long}b")),
-            (&format!("{long} c"), &long),
-        ] {
-            assert_eq!(label_value(text), expected);
-        }
-    }
 }

@@ -18,7 +18,6 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{Instrument, debug, info, info_span, warn};
 
-pub(super) use self::labels::label_value;
 use self::{
     observe::{Machine, find, observe},
     plan::{Blocked, Plan, Step, plan},
