@@ -137,3 +137,43 @@ async fn a_crash_after_any_write_of_a_handover_leaves_no_pair_behind() {
         assert_eq!(simulator.traffic().writes().len(), WRITES);
     }
 }
+
+#[tokio::test]
+async fn a_pass_gives_up_on_address_pairs_after_a_few_failures() {
+    let (cluster, cloud, simulator) = simulated().await;
+    for (server, index) in simulator.add_servers("worker", 30).into_iter().zip(0..) {
+        cluster.join_initialized_with(&server.into(), ipv4_range(index)).await;
+    }
+    // Transient, and no outage, so that the circuit breaker hides no attempt.
+    simulator.traffic().inject(|request| request.is("PUT", "/ports/").then(|| Fault::status(409)));
+    let controller = controller(&cluster, &cloud).start().await;
+
+    await_passes(&controller, 2).await;
+    for pass in controller.requests().split(|request| request.uri.contains("/routers/")) {
+        assert!(pass.iter().filter(|request| request.is_write()).count() < 12, "{pass:#?}");
+    }
+    simulator.traffic().heal();
+    await_routed(&cluster, "worker-29").await;
+}
+
+#[tokio::test]
+async fn a_subport_serves_only_the_node_whose_trunk_it_is_in() {
+    let (cluster, cloud, simulator) = simulated().await;
+    let [owner, other] = ["owner", "other"].map(|name| Server::from(simulator.add_server(name)));
+    let subport = machine(&cloud, "subport").await;
+    let fields = json!({"device_id": "", "device_owner": "trunk:subport"});
+    let tagged =
+        json!({"port_id": subport.port(), "segmentation_type": "vlan", "segmentation_id": 7});
+    cloud.neutron().create("trunks", json!({"port_id": owner.port(), "sub_ports": [tagged]})).await;
+    simulator.overwrite(simulated_cloud::Kind::Port, subport.port(), fields);
+    for (server, index) in [(owner, 1), (other, 2)] {
+        let server = Server { addresses: subport.addresses.clone(), ..server };
+        cluster.join_initialized_with(&server, pod_cidrs(index)).await;
+    }
+    let _controller = controller(&cluster, &cloud).start().await;
+
+    await_routed(&cluster, "owner").await;
+    await_unrouted(&cluster, "other").await;
+    assert_eq!(routes(&cloud).await, routes_to(&subport, 1));
+    assert_eq!(pairs(&cloud, subport.port()).await, ranges(1));
+}

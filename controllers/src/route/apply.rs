@@ -2,7 +2,10 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -21,6 +24,9 @@ const BATCH: usize = 250;
 /// Enough to single out a few bad routes from a batch. The next pass goes on from there.
 const MAX_REFUSED_WRITES: usize = 24;
 const PORTS_AT_ONCE: usize = 8;
+/// After this many transient failures the other ports wait for the next pass. While Neutron hangs,
+/// each would take a timeout.
+const MAX_FAILED_PORTS: usize = 4;
 
 /// Why a route, or its address pair, is not in place.
 #[derive(Debug, Clone)]
@@ -149,19 +155,33 @@ impl Applier {
         for (route, port) in pairs {
             by_port.entry(&port.id).or_insert_with(|| (port, Vec::new())).1.push(route);
         }
-        let changes: Vec<_> = by_port
+        let failed = AtomicUsize::new(0);
+        let mut changes: Vec<_> = by_port
             .into_values()
-            .map(|(port, routes)| self.change_port(port, routes, allow))
+            .map(|(port, routes)| self.change_port(port, routes, allow, &failed))
             .collect();
+        // So that ports which always fail can't always crowd others out.
+        fastrand::shuffle(&mut changes);
         stream::iter(changes).buffer_unordered(PORTS_AT_ONCE).concat().await
     }
 
-    async fn change_port(&self, port: &Port, routes: Vec<Route>, allow: bool) -> Failures {
+    async fn change_port(
+        &self,
+        port: &Port,
+        routes: Vec<Route>,
+        allow: bool,
+        failed: &AtomicUsize,
+    ) -> Failures {
+        if failed.load(Relaxed) >= MAX_FAILED_PORTS {
+            let message = "the port's address pairs have to wait, as Neutron fails for other ports";
+            return Failure { message: message.into(), is_transient: true }.of(&routes);
+        }
         let ranges: Vec<_> = routes.iter().map(|route| route.destination).collect();
         let (add, remove) = if allow { (&ranges[..], &[][..]) } else { (&[][..], &ranges[..]) };
         match self.neutron.change_address_pairs(port, add, remove).await {
             Ok(()) => Failures::new(),
             Err(error) => {
+                failed.fetch_add(error.is_transient().into(), Relaxed);
                 Failure::new("Neutron didn't change the port's address pairs", &error).of(&routes)
             }
         }

@@ -31,9 +31,10 @@ use self::{
     apply::{Applier, Failures},
     audit::Audit,
     plan::Plan,
+    read::Territory,
 };
 use crate::{
-    cluster::{Node, UNINITIALIZED_TAINT},
+    cluster::{Node, REGION_LABEL, UNINITIALIZED_TAINT},
     runtime::{Backoff, Context, Event, Recorder, Reminders, WorkQueue, Writer},
     settings::RouteSettings,
 };
@@ -47,6 +48,7 @@ const CONDITIONS_AT_ONCE: usize = 10;
 struct Controller {
     context: Context,
     settings: RouteSettings,
+    territory: Territory,
     neutron: Neutron,
     writer: Writer<Node>,
     recorder: Recorder,
@@ -92,6 +94,7 @@ pub(crate) async fn run(
         audit: Audit::default(),
         last_audit: Instant::now(),
         failed_passes: 0,
+        territory: Territory::of(&context.cloud),
         context,
         settings,
         neutron,
@@ -115,6 +118,7 @@ fn inputs(node: &Node) -> Option<impl PartialEq> {
         &node.meta.uid,
         &node.pod_cidrs,
         &node.addresses,
+        (&node.provider_id, &node.system_uuid, node.labels.get(REGION_LABEL)),
         state,
     ))
 }
@@ -138,7 +142,7 @@ impl Controller {
     /// Returns whether something failed that may work if it is tried again.
     async fn reconcile(&mut self) -> Result<bool, Fault> {
         let router = read_router(&self.neutron, &self.settings.router).await?;
-        let wishes = read::wishes(&self.context.nodes.all(), &router.routes);
+        let wishes = read::wishes(&self.context.nodes.all(), &router.routes, &self.territory);
         let cluster = &self.settings.cluster_cidrs;
 
         let mut examined = plan::stale(&wishes, &router.routes, cluster);
@@ -147,8 +151,7 @@ impl Controller {
             self.last_audit = Instant::now();
             examined.extend(self.audit.next_turn());
         }
-        let addresses: Vec<_> = examined.iter().map(|route| route.next_hop).collect();
-        let hops = observe::hops(&self.neutron, &router.id, &addresses).await?;
+        let hops = observe::hops(&self.neutron, &router.id, &examined, &wishes).await?;
 
         let plan = plan::plan(&wishes, &router.routes, &hops, cluster);
         let failures = self.applier.apply(router, &plan).await;
@@ -210,7 +213,9 @@ impl Controller {
         warn!(error = %fault, "cannot reconcile routes");
         let is_transient = matches!(fault, Fault::Cloud(error) if error.is_transient());
         let waits = |node: &Node| {
-            !node.pod_cidrs.is_empty() && !node.is_foreign() && !condition::says(node, true)
+            !node.pod_cidrs.is_empty()
+                && !self.territory.may_lack(node)
+                && !condition::says(node, true)
         };
         for node in self.context.nodes.all().iter().filter(|node| !is_transient && waits(node)) {
             let event =

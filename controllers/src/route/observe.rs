@@ -7,22 +7,30 @@ use std::{
 
 use openstack_client::{
     Result, RouterId,
-    network::{Neutron, Port},
+    network::{Neutron, Port, Route},
 };
 
+use super::read::Wish;
+
 /// The port at each address on the router's subnets. Other networks may use the same addresses.
+///
+/// A subport of a node's trunk has the `device_id` of the trunk's parent port.
 pub(super) type Hops = HashMap<IpAddr, Port>;
 
 pub(super) async fn hops(
     neutron: &Neutron,
     router: &RouterId,
-    addresses: &[IpAddr],
+    routes: &[Route],
+    wishes: &[Wish],
 ) -> Result<Hops> {
+    let addresses: Vec<_> = routes.iter().map(|route| route.next_hop).collect();
     if addresses.is_empty() {
         return Ok(Hops::new());
     }
-    let (interfaces, ports) =
-        tokio::try_join!(neutron.ports_of_router(router), neutron.ports_with_addresses(addresses))?;
+    let (interfaces, ports) = tokio::try_join!(
+        neutron.ports_of_router(router),
+        neutron.ports_with_addresses(&addresses)
+    )?;
     let subnets: HashSet<_> =
         interfaces.iter().flat_map(|port| &port.fixed_ips).map(|fixed| &fixed.subnet_id).collect();
     let mut hops = Hops::new();
@@ -30,5 +38,33 @@ pub(super) async fn hops(
         let reachable = port.fixed_ips.iter().filter(|fixed| subnets.contains(&fixed.subnet_id));
         hops.extend(reachable.map(|fixed| (fixed.ip_address, port.clone())));
     }
+    attribute_subports(neutron, &mut hops, routes, wishes).await?;
     Ok(hops)
+}
+
+/// A subport doesn't name its server, so the ports of the servers that could have it are read.
+async fn attribute_subports(
+    neutron: &Neutron,
+    hops: &mut Hops,
+    routes: &[Route],
+    wishes: &[Wish],
+) -> Result<()> {
+    let ranges: HashSet<_> = (routes.iter())
+        .filter(|route| hops.get(&route.next_hop).is_some_and(Port::is_subport))
+        .map(|route| route.destination)
+        .collect();
+    let servers: Vec<_> = (wishes.iter())
+        .filter(|wish| wish.routes.iter().any(|route| ranges.contains(&route.destination)))
+        .filter_map(Wish::server)
+        .collect();
+    let parents = neutron.ports_of_servers(&servers).await?;
+    let owners: HashMap<_, _> = (parents.iter())
+        .flat_map(|parent| parent.subports().map(|subport| (subport, &parent.device_id)))
+        .collect();
+    for port in hops.values_mut() {
+        if let Some(owner) = owners.get(&port.id) {
+            port.device_id.clone_from(owner);
+        }
+    }
+    Ok(())
 }

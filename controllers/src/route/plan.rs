@@ -1,6 +1,6 @@
 //! From the wanted routes, the router and the ports to the changes that they need.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use ipnet::IpNet;
 use openstack_client::network::{Port, Route};
@@ -9,7 +9,6 @@ use super::{
     observe::Hops,
     read::{Problem, Wish},
 };
-use crate::cluster::{Node, UNINITIALIZED_TAINT};
 
 /// Removals come first: they make room under the router's limit, and two routes to one range
 /// would split its traffic.
@@ -64,15 +63,21 @@ pub(super) fn plan<'a>(
 ) -> Plan<'a> {
     let present: HashSet<_> = existing.iter().collect();
     let mut needed_pairs = HashSet::new();
+    let mut irreplaceable = HashMap::new();
     let mut nodes = Vec::with_capacity(wishes.len());
     for wish in wishes {
         let problems = wish.unroutable.clone();
         let mut plan = NodePlan { wish, routes: Vec::new(), pairs: Vec::new(), problems };
         for route in &wish.routes {
-            let Some(port) = hops.get(&route.next_hop).filter(|port| may_serve(port, &wish.node))
-            else {
+            let at_hop = hops.get(&route.next_hop);
+            let Some(port) = at_hop.filter(|port| wish.owns(port)) else {
                 if !present.contains(route) {
-                    plan.problems.push((route.destination, Problem::NotOnRouter(route.next_hop)));
+                    let problem = match at_hop {
+                        Some(_) => Problem::StrangersPort(route.next_hop),
+                        None => Problem::NotOnRouter(route.next_hop),
+                    };
+                    plan.problems.push((route.destination, problem));
+                    irreplaceable.insert(route.destination, wish);
                 }
                 continue;
             };
@@ -91,12 +96,13 @@ pub(super) fn plan<'a>(
         });
         Removal { route, pair }
     };
-    Plan { removals: stale(wishes, existing, cluster).into_iter().map(removal).collect(), nodes }
-}
-
-/// A node can outlive its server, whose address may then go to a stranger's port.
-fn may_serve(port: &Port, node: &Node) -> bool {
-    node.server_id().is_none_or(|server| port.belongs_to(&server) || port.is_subport())
+    // A route that still reaches the node's server is better than none.
+    let is_last_way = |route: &Route| {
+        let hop = hops.get(&route.next_hop);
+        irreplaceable.get(&route.destination).zip(hop).is_some_and(|(wish, port)| wish.owns(port))
+    };
+    let unwanted = stale(wishes, existing, cluster).into_iter().filter(|route| !is_last_way(route));
+    Plan { removals: unwanted.map(removal).collect(), nodes }
 }
 
 impl NodePlan<'_> {
@@ -105,10 +111,8 @@ impl NodePlan<'_> {
         self.routes.iter().chain(self.pairs.iter().map(|(route, _)| route)).copied().collect()
     }
 
-    /// Whether its problems are none of our business: another provider's node may be anywhere,
-    /// and one that awaits initialization doesn't have its addresses yet.
+    /// Whether it has problems that are none of our business.
     pub fn is_excused(&self) -> bool {
-        let node = &self.wish.node;
-        !self.problems.is_empty() && (node.is_foreign() || node.has_taint(UNINITIALIZED_TAINT))
+        !self.problems.is_empty() && self.wish.is_optional
     }
 }

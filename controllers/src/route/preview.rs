@@ -20,11 +20,10 @@ pub(crate) async fn preview(
     let previews = async {
         let neutron = cloud.network();
         let router = read_router(&neutron, &settings.router).await?;
-        let wishes = read::wishes(nodes, &router.routes);
+        let wishes = read::wishes(nodes, &router.routes, &read::Territory::of(cloud));
         let mut routes = stale(&wishes, &router.routes, &settings.cluster_cidrs);
         routes.extend(wishes.iter().flat_map(|wish| &wish.routes));
-        let addresses: Vec<_> = routes.iter().map(|route| route.next_hop).collect();
-        let hops = observe::hops(&neutron, &router.id, &addresses).await?;
+        let hops = observe::hops(&neutron, &router.id, &routes, &wishes).await?;
         let plan = plan(&wishes, &router.routes, &hops, &settings.cluster_cidrs);
         Ok(plan.removals.iter().map(of_removal).chain(plan.nodes.iter().map(of_node)).collect())
     };

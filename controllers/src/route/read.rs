@@ -3,9 +3,12 @@
 use std::{cmp::Reverse, collections::HashMap, net::IpAddr, sync::Arc};
 
 use ipnet::IpNet;
-use openstack_client::network::Route;
+use openstack_client::{
+    Cloud, ServerId,
+    network::{Port, Route},
+};
 
-use crate::cluster::{AddressType, ConditionStatus, IpFamily, Node};
+use crate::cluster::{AddressType, ConditionStatus, IpFamily, Node, UNINITIALIZED_TAINT};
 
 /// A node that has pod ranges.
 #[derive(Debug, Clone)]
@@ -14,6 +17,43 @@ pub(super) struct Wish {
     pub routes: Vec<Route>,
     /// The ranges that can't have a route.
     pub unroutable: Vec<(IpNet, Problem)>,
+    /// Whether the node has no claim to a route, so that the lack of one is not held against it.
+    pub is_optional: bool,
+}
+
+/// The region that the router is in.
+#[derive(Debug, Default)]
+pub(super) struct Territory {
+    pub region: Option<String>,
+}
+
+impl Territory {
+    pub fn of(cloud: &Cloud) -> Self {
+        Self { region: cloud.region().map(str::to_owned) }
+    }
+
+    /// Whether the node may well be somewhere that the router doesn't reach.
+    pub fn may_lack(&self, node: &Node) -> bool {
+        node.is_foreign()
+            || match &self.region {
+                Some(region) => node.is_outside(region),
+                None => node.provider_region().is_some(),
+            }
+    }
+}
+
+impl Wish {
+    /// The server that the provider ID names or, without such an ID, the firmware does.
+    pub fn server(&self) -> Option<ServerId> {
+        let from_firmware = || self.node.system_uuid.as_ref()?.to_lowercase().parse().ok();
+        self.node.server_id().or_else(from_firmware)
+    }
+
+    /// An address proves nothing: a node can outlive its server, or be on another network that has
+    /// the same range.
+    pub fn owns(&self, port: &Port) -> bool {
+        self.server().is_some_and(|server| port.belongs_to(&server))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -27,9 +67,14 @@ pub(super) enum Problem {
          check [Route] router-id and the order of the node's addresses"
     )]
     NotOnRouter(IpAddr),
+    #[error(
+        "the port with the address {0} is not of the server that the node's provider ID or \
+         system UUID names; check the node's addresses and the kubelet's --provider-id"
+    )]
+    StrangersPort(IpAddr),
 }
 
-pub(super) fn wishes(nodes: &[Arc<Node>], existing: &[Route]) -> Vec<Wish> {
+pub(super) fn wishes(nodes: &[Arc<Node>], existing: &[Route], territory: &Territory) -> Vec<Wish> {
     let mut hops = HashMap::<IpNet, Vec<IpAddr>>::new();
     for route in existing {
         hops.entry(route.destination).or_default().push(route.next_hop);
@@ -61,7 +106,10 @@ pub(super) fn wishes(nodes: &[Arc<Node>], existing: &[Route]) -> Vec<Wish> {
     }
 
     let wish = |node: &Arc<Node>| {
-        let mut wish = Wish { node: node.clone(), routes: Vec::new(), unroutable: Vec::new() };
+        // A node that awaits initialization doesn't have its addresses yet.
+        let is_optional = territory.may_lack(node) || node.has_taint(UNINITIALIZED_TAINT);
+        let mut wish =
+            Wish { node: node.clone(), routes: Vec::new(), unroutable: Vec::new(), is_optional };
         for range in ranges(node) {
             let rival = owners.get(&range).filter(|owner| owner.name() != node.name());
             let hop = hop_in_use(node, range).or_else(|| addresses(node, range).next());

@@ -5,9 +5,14 @@ use openstack_client::network::{AddressPair, Port, Route};
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{observe::Hops, plan::plan, preview, read::wishes};
+use super::{
+    observe::Hops,
+    plan::plan,
+    preview,
+    read::{self, Territory, Wish},
+};
 use crate::{
-    cluster::{AddressType, ConditionStatus, Node, NodeAddress, NodeCondition},
+    cluster::{AddressType, ConditionStatus, Node, NodeAddress, NodeCondition, REGION_LABEL},
     fixtures::{self, parse, seeded},
 };
 
@@ -23,6 +28,11 @@ fn cluster_ranges() -> [IpNet; 2] {
     ["10.244.0.0/16", "fd00::/48"].map(|range| range.parse().unwrap())
 }
 
+fn wishes(nodes: &[Arc<Node>], existing: &[Route]) -> Vec<Wish> {
+    read::wishes(nodes, existing, &Territory { region: Some("one".into()) })
+}
+
+/// Nodes and ports are all of one server, unless a test says otherwise.
 fn node(name: &str, ranges: &[&str], addresses: &[&str]) -> Node {
     let internal = |ip: &&str| NodeAddress { kind: AddressType::InternalIp, address: (*ip).into() };
     let available = NodeCondition { status: ConditionStatus::False, ..NodeCondition::default() };
@@ -30,6 +40,7 @@ fn node(name: &str, ranges: &[&str], addresses: &[&str]) -> Node {
         pod_cidrs: ranges.iter().map(|range| range.parse().unwrap()).collect(),
         addresses: addresses.iter().map(internal).collect(),
         network_unavailable: Some(available),
+        provider_id: Some("openstack:///vm".into()),
         ..fixtures::node(name)
     }
 }
@@ -40,7 +51,7 @@ fn route(destination: &str, next_hop: &str) -> Route {
 
 fn port(id: &str, addresses: &[&str], pairs: &[&str]) -> Port {
     parse(json!({
-        "id": id, "device_id": id, "network_id": "n", "mac_address": "fa:16:3e:00:00:01",
+        "id": id, "device_id": "vm", "network_id": "n", "mac_address": "fa:16:3e:00:00:01",
         "fixed_ips": Vec::from_iter(addresses.iter().map(|ip| json!({"subnet_id": "s", "ip_address": ip}))),
         "allowed_address_pairs": Vec::from_iter(pairs.iter().map(|ip| json!({"ip_address": ip}))),
     }))
@@ -198,6 +209,46 @@ fn another_providers_node_elsewhere_is_passed_over_quietly() {
     let node = node("a", &["10.244.1.0/24"], &["192.0.2.1"]);
     let node = Node { provider_id: Some("static://a".into()), ..node };
     assert_eq!(World::new([node], &[], &[]).printed_plan(), "");
+}
+
+#[test]
+fn another_regions_node_is_passed_over_quietly() {
+    let mut labelled = node("a", &["10.244.1.0/24"], &["192.0.2.1"]);
+    let named = Node { provider_id: Some("openstack://two/vm".into()), ..labelled.clone() };
+    labelled.labels.set(REGION_LABEL, "two");
+    for node in [named, labelled] {
+        assert_eq!(World::new([node], &[], &[]).printed_plan(), "");
+    }
+}
+
+#[test]
+fn a_node_without_our_provider_id_needs_the_system_uuid_of_the_ports_server() {
+    for provider_id in [Some("k3s://a"), None] {
+        for (uuid, is_routed) in [(Some("VM"), true), (Some("other"), false), (None, false)] {
+            let node = Node {
+                provider_id: provider_id.map(Into::into),
+                system_uuid: uuid.map(Into::into),
+                ..node("a", &["10.244.1.0/24"], &["10.0.0.5"])
+            };
+            let world = World::new([node], &[], &[port("p", &["10.0.0.5"], &[])]);
+            assert_eq!(world.after_a_pass() != world, is_routed, "{provider_id:?} {uuid:?}");
+        }
+    }
+}
+
+#[test]
+fn a_route_that_cannot_be_replaced_stays_while_it_reaches_the_nodes_server() {
+    let range = "10.244.1.0/24";
+    let mut world = World::new(
+        [node("a", &[range], &["192.0.2.1"])],
+        &[route(range, "10.0.0.5")],
+        &[port("p", &["10.0.0.5"], &[range])],
+    );
+    assert_eq!(world.after_a_pass(), world);
+    assert!(world.printed_plan().contains("no port with the address 192.0.2.1"));
+
+    world.ports[0].device_id = "stranger".into();
+    assert_eq!(world.after_a_pass().routes, []);
 }
 
 const RANGE: &str = "10\\.244\\.[1-4]\\.0/24";
