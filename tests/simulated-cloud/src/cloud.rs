@@ -11,7 +11,9 @@ use crate::api::{Call, Caller, Fields, Reply};
 use crate::octavia::Provisioning;
 use crate::state::State;
 use crate::traffic::{Backend, Listeners, Response};
-use crate::{ApiError, Kind, Request, Service, Settings, Snapshot, Traffic, nova, octavia, seed};
+use crate::{
+    ApiError, Kind, Request, Service, Settings, Snapshot, Traffic, keystone, nova, octavia, seed,
+};
 
 /// A cloud seeded like the lab, with each service on a loopback port of its own. It stops when the
 /// last clone is dropped.
@@ -36,9 +38,17 @@ pub struct Server {
 
 impl SimulatedCloud {
     pub async fn start() -> Self {
+        Self::start_for(None).await
+    }
+
+    /// `project` is the ID of the tenant's, where that is shared with another cloud.
+    pub(crate) async fn start_for(project: Option<&str>) -> Self {
         let sockets = Service::ALL.map(|service| (service, Listeners::bind()));
         let origins = sockets.iter().map(|(service, (_, url))| (*service, url.clone()));
         let mut state = State::new(origins.collect());
+        if let Some(project) = project {
+            state.identity.set_tenant_project(project);
+        }
         let manifest = seed::seed(&mut state).expect("the seed is valid");
         let state = Arc::new(Mutex::new(state));
         let listeners = Listeners::new();
@@ -109,6 +119,11 @@ impl SimulatedCloud {
 
     pub fn revoke_tokens(&self) {
         self.state().identity.revoke_all();
+    }
+
+    /// Takes another Keystone's token for the tenant's, and returns the entries for its catalog.
+    pub(crate) fn accept_as_region(&self, region: &str, token: &str) -> Vec<Value> {
+        keystone::accept_as_region(&mut self.state(), region, token)
     }
 
     /// One for each successful login so far.

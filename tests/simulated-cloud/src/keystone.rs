@@ -38,6 +38,11 @@ impl Identity {
         self.accounts[name].clone()
     }
 
+    pub fn set_tenant_project(&mut self, project: &str) {
+        self.accounts
+            .insert("tenant", Caller { project: project.into(), ..self.account("tenant") });
+    }
+
     pub fn account_of_project(&self, project: &str) -> Option<&'static str> {
         self.accounts.iter().find(|(_, each)| each.project == project).map(|(name, _)| *name)
     }
@@ -177,22 +182,30 @@ fn token_reply(state: &State, status: u16, token: &str, caller: &Caller, expiry:
     Reply { headers, ..Reply::wrapped(status, "token", body) }
 }
 
+pub fn accept_as_region(state: &mut State, region: &str, token: &str) -> Vec<Value> {
+    let (tenant, lifetime) = (state.identity.account("tenant"), state.settings.token_lifetime);
+    state.identity.tokens.insert(token.to_owned(), (tenant, Instant::now() + lifetime));
+    [Service::Nova, Service::Neutron].map(|service| entry(state, service, region)).into()
+}
+
 fn catalog(state: &State) -> Value {
-    let entry = |service: Service| {
-        let (name, url) = (service.name(), state.catalog_url(service));
-        let endpoints = ["public", "internal"].map(|interface| {
-            json!({
-                "id": format!("{name}-{interface}"),
-                "interface": interface,
-                "region": REGION,
-                "region_id": REGION,
-                "url": url,
-            })
-        });
-        json!({"id": name, "name": name, "type": service.catalog_type(), "endpoints": endpoints})
-    };
     let hidden = &state.settings.hidden_services;
-    Service::ALL.into_iter().filter(|service| !hidden.contains(service)).map(entry).collect()
+    let shown = Service::ALL.into_iter().filter(|service| !hidden.contains(service));
+    shown.map(|service| entry(state, service, REGION)).collect()
+}
+
+fn entry(state: &State, service: Service, region: &str) -> Value {
+    let (name, url) = (service.name(), state.catalog_url(service));
+    let endpoints = ["public", "internal"].map(|interface| {
+        json!({
+            "id": format!("{name}-{interface}"),
+            "interface": interface,
+            "region": region,
+            "region_id": region,
+            "url": url,
+        })
+    });
+    json!({"id": name, "name": name, "type": service.catalog_type(), "endpoints": endpoints})
 }
 
 fn hex_id() -> String {

@@ -25,8 +25,7 @@ impl FaultProxy {
     pub async fn start(manifest: &Value) -> Self {
         let targets = Service::ALL.into_iter().filter_map(|service| {
             let url = manifest["urls"][service.name()].as_str()?;
-            let address = address(&url.parse().ok()?).filter(|it| it.ip().is_loopback());
-            Some((address.unwrap_or_else(|| panic!("{url} is not HTTP on loopback")), service))
+            Some((loopback_address(url), service))
         });
         let listeners = Listeners::new();
         let (socket, url) = Listeners::bind();
@@ -47,6 +46,13 @@ fn address(uri: &Uri) -> Option<SocketAddr> {
     uri.authority().filter(|_| uri.scheme_str() == Some("http"))?.as_str().parse().ok()
 }
 
+pub fn loopback_address(url: &str) -> SocketAddr {
+    let address = url.parse().ok().and_then(|uri| address(&uri));
+    address
+        .filter(|it| it.ip().is_loopback())
+        .unwrap_or_else(|| panic!("{url} is not HTTP on loopback"))
+}
+
 #[derive(Clone)]
 struct Forwarder(Arc<HashMap<SocketAddr, Service>>);
 
@@ -56,20 +62,24 @@ impl Backend for Forwarder {
     }
 
     async fn answer(&self, request: &Request) -> Option<Response> {
-        let stream = TcpStream::connect(address(&request.uri)?).await.ok()?;
-        let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream));
-        let (mut sender, connection) = handshake.await.ok()?;
-        tokio::spawn(connection);
-
-        let mut forwarded = http::Request::new(Body::from(request.raw_body.clone()));
-        *forwarded.method_mut() = request.method.clone();
-        *forwarded.uri_mut() = request.uri.path_and_query()?.clone().into();
-        *forwarded.headers_mut() = request.headers.clone();
-        let (mut head, body) = sender.send_request(forwarded).await.ok()?.into_parts();
-        for hop_by_hop in ["connection", "transfer-encoding"] {
-            head.headers.remove(hop_by_hop);
-        }
-        let body = axum::body::to_bytes(Body::new(body), usize::MAX).await.ok()?;
-        Some(Response::from_parts(head, body))
+        forward(request, address(&request.uri)?).await
     }
+}
+
+pub async fn forward(request: &Request, to: SocketAddr) -> Option<Response> {
+    let stream = TcpStream::connect(to).await.ok()?;
+    let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream));
+    let (mut sender, connection) = handshake.await.ok()?;
+    tokio::spawn(connection);
+
+    let mut forwarded = http::Request::new(Body::from(request.raw_body.clone()));
+    *forwarded.method_mut() = request.method.clone();
+    *forwarded.uri_mut() = request.uri.path_and_query()?.clone().into();
+    *forwarded.headers_mut() = request.headers.clone();
+    let (mut head, body) = sender.send_request(forwarded).await.ok()?.into_parts();
+    for hop_by_hop in ["connection", "transfer-encoding"] {
+        head.headers.remove(hop_by_hop);
+    }
+    let body = axum::body::to_bytes(Body::new(body), usize::MAX).await.ok()?;
+    Some(Response::from_parts(head, body))
 }
