@@ -102,10 +102,10 @@ async fn lead(
         let leading = *role.borrow_and_update() == Role::Leader;
         let session = sessions.borrow_and_update().clone().filter(|_| leading);
         let work = async {
-            let Some(Session { cloud, settings }) = session else {
+            let Some(Session { regions, settings }) = session else {
                 return std::future::pending().await;
             };
-            controllers::run(clients.clone(), cloud, settings, telemetry.clone()).await
+            controllers::run(clients.clone(), regions, settings, telemetry.clone()).await
         };
         tokio::select! {
             biased;

@@ -14,6 +14,7 @@ pub mod cluster;
 mod fixtures;
 pub mod node;
 mod preview;
+mod regions;
 mod route;
 pub mod runtime;
 pub mod service;
@@ -22,11 +23,11 @@ mod telemetry;
 
 use std::convert::Infallible;
 
-use openstack_client::Cloud;
 use tokio::task::JoinSet;
 
 pub use self::{
     preview::{Change, Kind, Preview, PreviewError, preview},
+    regions::Regions,
     telemetry::{Busy, Telemetry},
 };
 use self::{
@@ -50,26 +51,33 @@ pub struct Clients {
 /// Runs the controllers that have settings, until the future is dropped.
 pub async fn run(
     clients: Clients,
-    cloud: Cloud,
+    regions: Regions,
     settings: Settings,
     telemetry: Telemetry,
 ) -> Infallible {
+    let (cloud, atlas) = (regions.home.clone(), regions.atlas());
     let context =
         Context { cloud, nodes: Informer::default(), telemetry, reader: clients.watch.clone() };
     let mut tasks = JoinSet::new();
     tasks.spawn(context.nodes.clone().run(clients.watch.clone()));
     node::count_states(&context);
     if let Some(settings) = settings.node {
-        tasks.spawn(node::sync::run(context.clone(), clients.node.clone(), settings));
+        tasks.spawn(node::sync::run(
+            context.clone(),
+            regions.clone(),
+            clients.node.clone(),
+            settings,
+        ));
     }
     if let Some(settings) = settings.lifecycle {
-        tasks.spawn(node::lifecycle::run(context.clone(), clients.node.clone(), settings));
+        tasks.spawn(node::lifecycle::run(context.clone(), regions, clients.node.clone(), settings));
     }
     if let Some(settings) = settings.route {
-        tasks.spawn(route::run(context.clone(), clients.route.clone(), settings));
+        tasks.spawn(route::run(context.clone(), atlas.clone(), clients.route.clone(), settings));
     }
     if let Some(settings) = settings.service {
-        tasks.spawn(service::run(context, clients, settings));
+        let nodes = context.nodes.only(move |node| atlas.counts_as_home(node));
+        tasks.spawn(service::run(Context { nodes, ..context }, clients, settings));
     }
     // A task ends only by a bug. Going on without it would be a silent failure.
     if let Some(Err(error)) = tasks.join_next().await

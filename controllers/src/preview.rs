@@ -1,9 +1,9 @@
 //! What the controllers would do, found by their own planners and without a write.
 
-use openstack_client::Cloud;
 use serde::Serialize;
 
 use crate::{
+    Regions,
     cluster::Node,
     runtime::{self, KubeError},
     settings::Settings,
@@ -43,16 +43,18 @@ pub enum PreviewError {
 
 pub async fn preview(
     client: kube::Client,
-    cloud: Cloud,
+    regions: Regions,
     settings: Settings,
 ) -> Result<Vec<Preview>, PreviewError> {
-    let nodes = runtime::list::<Node>(&client).await?;
-    let mut previews = crate::node::preview(&cloud, &settings, &nodes).await;
+    let (cloud, atlas) = (&regions.home, regions.atlas());
+    let mut nodes = runtime::list::<Node>(&client).await?;
+    let mut previews = crate::node::preview(&regions, &settings, &nodes).await;
     if let Some(settings) = &settings.route {
-        previews.extend(crate::route::preview(&cloud, settings, &nodes).await);
+        previews.extend(crate::route::preview(cloud, &atlas, settings, &nodes).await);
     }
     if let Some(settings) = settings.service {
-        previews.extend(crate::service::preview(&client, &cloud, settings, &nodes).await?);
+        nodes.retain(|node| atlas.counts_as_home(node));
+        previews.extend(crate::service::preview(&client, cloud, settings, &nodes).await?);
     }
     Ok(previews)
 }

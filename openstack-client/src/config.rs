@@ -22,6 +22,17 @@ pub struct Config {
     pub limits: BTreeMap<Service, Limit>,
 }
 
+impl Config {
+    /// The same login, for the endpoints that the catalog has in `region`.
+    #[must_use]
+    pub fn in_region(&self, region: &str) -> Self {
+        let mut config = Self { region: Some(region.to_owned()), ..self.clone() };
+        // An override would have one region's Nova answer for another's servers.
+        config.endpoint_overrides.retain(|service, _| *service == Service::Identity);
+        config
+    }
+}
+
 #[derive(Debug, Clone)]
 pub enum Login {
     Password { user: Named, password: SecretString, scope: Scope },

@@ -47,6 +47,8 @@ pub enum Layer {
 pub(crate) struct Details {
     pub kind: ErrorKind,
     pub service: Service,
+    /// Given only where there are several.
+    pub region: Option<String>,
     pub layer: Layer,
     /// The method and the URL without its query.
     pub request: Option<String>,
@@ -62,6 +64,7 @@ impl Details {
         Self {
             kind,
             service,
+            region: None,
             layer: Layer::Http,
             request: None,
             problem: problem.into(),
@@ -87,6 +90,12 @@ impl Error {
     /// An answer that can't be used, because of `what`.
     pub fn malformed(service: Service, what: &str) -> Self {
         Details::new(ErrorKind::Malformed, service, format!("unexpected answer: {what}")).into()
+    }
+
+    /// The same error, with a text that names the region that was asked.
+    #[must_use]
+    pub fn in_region(&self, region: &str) -> Self {
+        Details { region: Some(region.to_owned()), ..self.details() }.into()
     }
 
     pub fn kind(&self) -> ErrorKind {
@@ -141,7 +150,10 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { service, request, problem, cloud_message, request_id, remedy, .. } = &*self.0;
-        write!(f, "{service}: ")?;
+        match &self.0.region {
+            Some(region) if *service != Service::Identity => write!(f, "{service} in {region}: ")?,
+            _ => write!(f, "{service}: ")?,
+        }
         if let Some(request) = request {
             write!(f, "{request}: ")?;
         }

@@ -39,6 +39,26 @@ pub async fn endpoint(cloud: &Cloud, config: &Config, service: Service) -> Findi
     })
 }
 
+/// Nova or Neutron, which are all that a further region is asked.
+pub async fn in_further_region(cloud: &Cloud, service: Service) -> Finding {
+    let answer = async {
+        let Some(url) = cloud.endpoint(service).await? else { return Ok(None) };
+        match service {
+            Service::Compute => cloud.preflight().list_a_server().await?,
+            _ => drop(cloud.network().has_extension("router").await?),
+        }
+        Ok(Some(url))
+    };
+    let name = format!("{service} in {}", cloud.region().unwrap_or_default());
+    check(name).on(answer.await, |check, url| match url {
+        Some(url) => check.ok(url),
+        None => check.fail(
+            "the catalog has no such endpoint",
+            "compare [Global] regions and os-endpoint-type with `openstack catalog list`",
+        ),
+    })
+}
+
 pub async fn nova(cloud: &Cloud) -> Finding {
     let (check, preflight) = (check("Nova API"), cloud.preflight());
     if let Err(error) = preflight.list_a_server().await {

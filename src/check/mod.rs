@@ -18,8 +18,8 @@ use std::{
 };
 
 use anyhow::Context;
-use controllers::settings::Settings;
-use openstack_client::{Cloud, WriteGate, config::Service};
+use controllers::{Regions, settings::Settings};
+use openstack_client::{WriteGate, config::Service};
 
 use self::finding::check;
 use crate::{
@@ -36,8 +36,8 @@ pub async fn run(flags: &Flags, output: Output) -> anyhow::Result<ExitCode> {
     let mut report = Report::new(io::stdout(), output, wants_colour(&io::stdout()));
     match configuration(flags, &mut report) {
         Some((config, settings)) => {
-            let cloud = openstack(flags, &config, &settings, &mut report).await;
-            cluster(flags, &settings, cloud.as_ref(), &mut report).await;
+            let regions = openstack(flags, &config, &settings, &mut report).await;
+            cluster(flags, &settings, regions.as_ref(), &mut report).await;
         }
         None => {
             report.add(check("OpenStack and Kubernetes").skip("no usable configuration"));
@@ -72,29 +72,35 @@ fn configuration(flags: &Flags, report: &mut Report) -> Option<(CloudConfig, Set
     Some((loaded.config, settings))
 }
 
-/// Returns the cloud if servers can be looked up in it.
+/// Returns the regions if servers can be looked up in all of them.
 async fn openstack(
     flags: &Flags,
     config: &CloudConfig,
     settings: &Settings,
     report: &mut Report,
-) -> Option<Cloud> {
+) -> Option<Regions> {
     let options = session::client_options(&flags.cloud, Default::default(), WriteGate::closed());
-    let cloud = Cloud::new(config.client.clone(), options);
+    let regions = session::connect(config, &options);
     let remedy = "check [Global] ca-file, cert-file and key-file, and the proxy variables";
-    let cloud = cloud.map_err(|error| report.add(check("TLS").fail(error, remedy))).ok()?;
+    let regions = regions.map_err(|error| report.add(check("TLS").fail(error, remedy))).ok()?;
+    let cloud = regions.home.clone();
     if !report.extend(connection::check_all(&cloud, &config.client).await) {
         report.add(check("OpenStack").skip("not logged in"));
         return None;
     }
 
     let client = &config.client;
-    let has_nova = report.add(apis::endpoint(&cloud, client, Service::Compute).await)
+    let mut has_nova = report.add(apis::endpoint(&cloud, client, Service::Compute).await)
         && report.add(apis::nova(&cloud).await);
     let has_neutron = report.add(apis::endpoint(&cloud, client, Service::Network).await)
         && report.add(apis::neutron(&cloud, settings).await);
-    if has_neutron {
-        report.extend(networks::of_nodes(&cloud, config).await);
+    let mut has_every_neutron = has_neutron;
+    for further in &regions.further {
+        has_nova &= report.add(apis::in_further_region(further, Service::Compute).await);
+        has_every_neutron &= report.add(apis::in_further_region(further, Service::Network).await);
+    }
+    if has_every_neutron {
+        report.extend(networks::of_nodes(&regions, config).await);
     } else {
         report.add(check("networks").skip("Neutron can't be used"));
     }
@@ -121,10 +127,15 @@ async fn openstack(
             report.add(check("load balancers").skip("they are turned off"));
         }
     }
-    has_nova.then_some(cloud)
+    has_nova.then_some(regions)
 }
 
-async fn cluster(flags: &Flags, settings: &Settings, cloud: Option<&Cloud>, report: &mut Report) {
+async fn cluster(
+    flags: &Flags,
+    settings: &Settings,
+    regions: Option<&Regions>,
+    report: &mut Report,
+) {
     let api = check("Kubernetes");
     let in_a_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     if flags.kubernetes.kubeconfig.is_none() && flags.kubernetes.master.is_none() && !in_a_pod {
@@ -149,8 +160,8 @@ async fn cluster(flags: &Flags, settings: &Settings, cloud: Option<&Cloud>, repo
         return;
     }
     report.extend(access::check_all(&cluster, flags, settings).await);
-    match cloud {
-        Some(cloud) => report.extend(nodes::check_all(&client, cloud).await),
+    match regions {
+        Some(regions) => report.extend(nodes::check_all(&client, regions).await),
         None => report.add(check("nodes").skip("Nova can't be used")),
     };
 }

@@ -1,6 +1,9 @@
 //! Every network, subnet and router that cloud.conf names.
 
-use controllers::service::settings::{LoadBalancerSettings, Placement};
+use controllers::{
+    Regions,
+    service::settings::{LoadBalancerSettings, Placement},
+};
 use openstack_client::{
     Cloud, NetworkId, SubnetId,
     network::{Network, Neutron, Subnet},
@@ -9,14 +12,14 @@ use openstack_client::{
 use super::finding::{Check, Finding, check, some_of};
 use crate::config::CloudConfig;
 
-pub async fn of_nodes(cloud: &Cloud, config: &CloudConfig) -> Vec<Finding> {
+pub async fn of_nodes(regions: &Regions, config: &CloudConfig) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (key, names) in [
         ("public-network-name", &config.networking.public_networks),
         ("internal-network-name", &config.networking.internal_networks),
     ] {
         for name in names {
-            let found = cloud.preflight().network_named(name).await;
+            let found = network_named(regions, name).await;
             let check = check(format_args!("[Networking] {key}"));
             findings.push(check.on(found, |check, found| match found {
                 Some(network) => check.ok(format_args!("{name} ({})", network.id)),
@@ -25,13 +28,23 @@ pub async fn of_nodes(cloud: &Cloud, config: &CloudConfig) -> Vec<Finding> {
         }
     }
     if let Some(id) = &config.router {
-        let found = cloud.network().router(id).await;
+        let found = regions.home.network().router(id).await;
         findings.push(check("[Route] router-id").on(found, |check, found| match found {
             Some(_) => check.ok(id),
             None => missing(check, "router", id),
         }));
     }
     findings
+}
+
+/// `[Networking]` is for all regions, and each may have networks of its own.
+async fn network_named(regions: &Regions, name: &str) -> openstack_client::Result<Option<Network>> {
+    for cloud in regions.all() {
+        if let Some(network) = cloud.preflight().network_named(name).await? {
+            return Ok(Some(network));
+        }
+    }
+    Ok(None)
 }
 
 pub async fn of_load_balancers(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<Finding> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use controllers::{
+    Regions,
     cluster::{Node, UNINITIALIZED_TAINT},
     node::{NoServer, Unmatched, Unserved, match_servers},
     runtime,
 };
 use kube::Client;
-use openstack_client::Cloud;
 
 use super::finding::{Finding, check, some_of};
 
@@ -23,7 +23,7 @@ enum Trouble {
     NeverClaimed,
 }
 
-pub async fn check_all(client: &Client, cloud: &Cloud) -> Vec<Finding> {
+pub async fn check_all(client: &Client, regions: &Regions) -> Vec<Finding> {
     let nodes = match runtime::list::<Node>(client).await {
         Ok(nodes) if nodes.is_empty() => return vec![check("nodes").skip("there are none yet")],
         Ok(nodes) => nodes,
@@ -31,7 +31,7 @@ pub async fn check_all(client: &Client, cloud: &Cloud) -> Vec<Finding> {
     };
     let mut matched = 0_usize;
     let mut troubled = BTreeMap::<_, Vec<_>>::new();
-    for (node, server) in nodes.iter().zip(match_servers(cloud, &nodes).await) {
+    for (node, server) in nodes.iter().zip(match_servers(regions, &nodes).await) {
         let trouble = match server {
             Ok(_) => {
                 matched += 1;
@@ -40,6 +40,7 @@ pub async fn check_all(client: &Client, cloud: &Cloud) -> Vec<Finding> {
             Err(NoServer::Unmatched(unmatched)) => match unmatched {
                 Unmatched::Cloud(error) => return vec![check("nodes").error(&error)],
                 Unmatched::Missing(_) => Trouble::ServerMissing,
+                Unmatched::NotHere => Trouble::Elsewhere,
                 Unmatched::Ambiguous { .. } => Trouble::Ambiguous,
                 Unmatched::NoSuchName(_) if node.has_taint(UNINITIALIZED_TAINT) => {
                     Trouble::NoSuchName

@@ -119,6 +119,8 @@ keys! {
         AUTH_URL: Url = "auth-url", yaml ["auth_url"], env ["OS_AUTH_URL"];
         /// The region whose endpoints are used. Without it, the catalog's first.
         REGION: String = "region", yaml ["region_name"], env ["OS_REGION_NAME"];
+        /// Another region that has nodes. Needs `region`, which keeps the load balancers and routes.
+        REGIONS: List = "regions";
         /// Which of the catalog's endpoints are used: `public`, `internal` or `admin`.
         ENDPOINT_TYPE: Interface = "os-endpoint-type", default "public",
             yaml ["endpoint_type", "interface"], env ["OS_INTERFACE", "OS_ENDPOINT_TYPE"];

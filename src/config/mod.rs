@@ -56,6 +56,8 @@ pub struct Loaded {
 #[derive(Debug, Clone)]
 pub struct CloudConfig {
     pub client: openstack_client::config::Config,
+    /// Without the client's own region, and without repeats.
+    pub further_regions: Vec<String>,
     pub networking: Networking,
     pub router: Option<RouterId>,
     pub delete_missing: bool,
@@ -90,6 +92,8 @@ fn read(files: &mut Files, path: &Path, report: &Report) -> Option<CloudConfig> 
     let text = files.text(path, &Origin::File(path.into()))?;
     let document = Document::parse(&text, path, report);
     let client = client::read(&document, files, report);
+    let further_regions =
+        sections::further_regions(&document.table(Section::Global), client.as_ref());
     let networking = sections::networking(&document.table(Section::Networking));
     let router = document.table(Section::Route).get(&keys::ROUTER_ID);
     let node = document.table(Section::Node);
@@ -98,6 +102,7 @@ fn read(files: &mut Files, path: &Path, report: &Report) -> Option<CloudConfig> 
     let load_balancers = sections::load_balancers(&document);
     Some(CloudConfig {
         client: client?,
+        further_regions,
         networking,
         router,
         delete_missing,

@@ -5,6 +5,7 @@ use controllers::{
     settings::Networking,
 };
 use ipnet::IpNet;
+use openstack_client::config::Config;
 
 use super::{
     LoadBalancers,
@@ -12,6 +13,25 @@ use super::{
     keys::{self, Section},
     table::Table,
 };
+
+/// `client` has the home region, which may come from clouds.yaml or a variable.
+pub(super) fn further_regions(global: &Table, client: Option<&Config>) -> Vec<String> {
+    let home = client.and_then(|client| client.region.as_ref());
+    let mut further = Vec::new();
+    for name in global.list(&keys::REGIONS) {
+        if Some(&name) != home && !further.contains(&name) {
+            further.push(name);
+        }
+    }
+    // A provider ID has no room for a slash.
+    if further.iter().any(|name| name.contains([',', '/'])) {
+        global.error(&keys::REGIONS, "expected one name, without , or /; repeat the key for more");
+    }
+    if !further.is_empty() && client.is_some() && home.is_none() {
+        global.error(&keys::REGIONS, "set region too, to say where load balancers and routes are");
+    }
+    further
+}
 
 pub(super) fn networking(table: &Table) -> Networking {
     Networking {

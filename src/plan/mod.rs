@@ -41,10 +41,10 @@ async fn preview(flags: &Flags) -> anyhow::Result<Vec<Preview>> {
         tracing::warn!("{warning}");
     }
     let options = session::client_options(&flags.cloud, Default::default(), WriteGate::closed());
-    let Session { cloud, settings } = Session::new(flags, loaded, options)?;
+    let Session { regions, settings } = Session::new(flags, loaded, options)?;
     // The pod's own identity in either credential mode: asking for a token is a write.
     let cluster = Cluster::new(&flags.kubernetes, Default::default())?;
     let client = cluster.client(Rate::from(&flags.kubernetes), WriteGate::closed());
-    cloud.project().await.map_err(|error| anyhow!("can't log in to OpenStack: {error}"))?;
-    controllers::preview(client, cloud, settings).await.map_err(|error| anyhow!("{error}"))
+    regions.home.project().await.map_err(|error| anyhow!("can't log in to OpenStack: {error}"))?;
+    controllers::preview(client, regions, settings).await.map_err(|error| anyhow!("{error}"))
 }

@@ -4,13 +4,13 @@ mod files;
 mod reload;
 
 use anyhow::{Context, anyhow};
-use controllers::settings::Settings;
-use openstack_client::{Cloud, Metrics, Options, WriteGate, config::Service};
+use controllers::{Regions, settings::Settings};
+use openstack_client::{Cloud, Metrics, Options, SetupError, WriteGate, config::Service};
 
 pub use reload::Reloader;
 
 use crate::{
-    config::{self, Loaded},
+    config::{self, CloudConfig, Loaded},
     flags::{CloudFlags, Flags},
     settings,
 };
@@ -18,7 +18,7 @@ use crate::{
 /// What the controllers need from one version of the configuration.
 #[derive(Clone)]
 pub struct Session {
-    pub cloud: Cloud,
+    pub regions: Regions,
     pub settings: Settings,
 }
 
@@ -26,24 +26,41 @@ impl Session {
     /// Sends no request.
     pub fn new(flags: &Flags, loaded: Loaded, options: Options) -> anyhow::Result<Self> {
         let settings = settings::combine(flags, &loaded.config)?;
-        let cloud = Cloud::new(loaded.config.client, options)
+        let regions = connect(&loaded.config, &options)
             .map_err(|error| anyhow!("{error}"))
             .context("can't set up the OpenStack client")?;
-        Ok(Self { cloud, settings })
+        Ok(Self { regions, settings })
     }
 
     /// Fails if the catalog lacks a service that the controllers can't do without. Octavia is not
-    /// one: its absence is reported on the Services, and stops nothing else.
+    /// one: its absence is reported on the Services, and stops nothing else. Nor does a further
+    /// region's.
     async fn ensure_endpoints(&self) -> openstack_client::Result<()> {
         let Settings { node, lifecycle, route, service } = &self.settings;
         if node.is_some() || lifecycle.is_some() {
-            self.cloud.require(Service::Compute).await?;
+            self.regions.home.require(Service::Compute).await?;
+            for cloud in &self.regions.further {
+                if let Err(error) = cloud.require(Service::Compute).await {
+                    tracing::warn!(
+                        region = cloud.region(),
+                        "can't use one of [Global] regions yet: {error}"
+                    );
+                }
+            }
         }
         if node.is_some() || route.is_some() || service.as_ref().is_some_and(|it| it.accept_new) {
-            self.cloud.require(Service::Network).await?;
+            self.regions.home.require(Service::Network).await?;
         }
         Ok(())
     }
+}
+
+/// Sends no request.
+pub fn connect(config: &CloudConfig, options: &Options) -> Result<Regions, SetupError> {
+    let further = config.further_regions.iter().map(|name| config.client.in_region(name));
+    let further = further.map(|client| Cloud::new(client, options.clone()));
+    let home = Cloud::new(config.client.clone(), options.clone())?;
+    Ok(Regions { home, further: further.collect::<Result<_, _>>()? })
 }
 
 pub fn load(flags: &CloudFlags) -> anyhow::Result<Loaded> {

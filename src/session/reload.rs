@@ -90,8 +90,8 @@ impl Reloader {
             tracing::info!("the configuration on disk is again the one in use");
             return Ok(());
         }
-        let project = session.cloud.project().await?;
-        let region = session.cloud.region().map(str::to_owned);
+        let project = session.regions.home.project().await?;
+        let region = session.regions.home.region().map(str::to_owned);
         if let Some(in_use) = &self.in_use {
             in_use.ensure_same_place(&project, region.as_deref())?;
         }

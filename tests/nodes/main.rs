@@ -6,6 +6,7 @@ mod addresses;
 mod deletion;
 mod initialization;
 mod matching;
+mod regions;
 mod scale;
 mod shutdown;
 

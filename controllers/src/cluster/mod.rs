@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::region::{REGION_LABEL, label_value};
+pub(crate) use self::region::{REGION_ANNOTATION, REGION_LABEL, label_value};
 pub use self::{labels::Labels, node::*, provider_id::*, service::*, wire::Wire};
 
 /// A kind of object that an informer keeps.

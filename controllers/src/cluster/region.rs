@@ -3,20 +3,28 @@
 use super::{Node, ProviderId};
 
 pub const REGION_LABEL: &str = "topology.kubernetes.io/region";
+/// The region in which the server of the node's provider ID was seen.
+pub const REGION_ANNOTATION: &str = "node.openstack.org/region";
 
 impl Node {
-    /// Whether its provider ID names `region`, or names none and its label does.
+    /// Whether `region` is its proven region or, if it has none, the one that its label names.
     pub fn is_in(&self, region: &str) -> bool {
-        match self.provider_region() {
-            Some(named) => named == region,
+        match self.proven_region() {
+            Some(proven) => proven == region,
             None => self.labels.get(REGION_LABEL) == Some(&label_value(region)),
         }
     }
 
     /// Whether it names a region, and not `region`.
     pub fn is_outside(&self, region: &str) -> bool {
-        let names_one = self.provider_region().is_some() || self.labels.get(REGION_LABEL).is_some();
+        let names_one = self.proven_region().is_some() || self.labels.get(REGION_LABEL).is_some();
         names_one && !self.is_in(region)
+    }
+
+    /// The one that its provider ID names, or else the one in which its server was seen.
+    pub(crate) fn proven_region(&self) -> Option<String> {
+        let recorded = || self.meta.annotation(REGION_ANNOTATION).map(str::to_owned);
+        self.provider_region().or_else(recorded)
     }
 
     pub(crate) fn provider_region(&self) -> Option<String> {

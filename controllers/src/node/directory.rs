@@ -46,6 +46,9 @@ pub enum Unmatched {
          rename all but one, or give the kubelet --provider-id"
     )]
     Ambiguous { name: String, count: usize },
+    /// The answer to a guess, which proves nothing.
+    #[error("the server seems to be in another region")]
+    NotHere,
     #[error(transparent)]
     Cloud(#[from] Error),
 }
@@ -161,6 +164,11 @@ impl Search<'_> {
         match identity {
             Identity::Server(id) => self.by_id(id).await?.ok_or(Unmatched::Missing(id.clone())),
             Identity::Clues(clues) => self.by_clues(clues).await,
+            // Most guesses are wrong, and a request for each would undo the listing.
+            Identity::Guess(id) if self.listing.is_some() => {
+                self.listed(id).cloned().ok_or(Unmatched::NotHere)
+            }
+            Identity::Guess(id) => self.by_id(id).await?.ok_or(Unmatched::NotHere),
         }
     }
 

@@ -10,6 +10,8 @@ pub(super) enum Identity {
     /// From the provider ID.
     Server(ServerId),
     Clues(Clues),
+    /// The provider ID's or the firmware's, for a server that may be in another region.
+    Guess(ServerId),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,7 +29,7 @@ pub(super) struct Clues {
 pub enum Unserved {
     #[error("the node belongs to another provider")]
     Foreign,
-    #[error("the provider ID is in region {0:?}, which is not [Global] region")]
+    #[error("the provider ID is in region {0:?}, which is not in [Global] region or regions")]
     OtherRegion(String),
     #[error(
         "the provider ID {0:?} is not openstack:///<server ID>; \
@@ -58,12 +60,20 @@ impl Identity {
         }
     }
 
+    /// The ID that the node's server has, or probably has.
+    pub fn server(&self) -> Option<&ServerId> {
+        match self {
+            Self::Server(id) | Self::Guess(id) => Some(id),
+            Self::Clues(clues) => clues.system_uuid.as_ref(),
+        }
+    }
+
     /// Whether a server that was found for this identity is still the server of `node`.
     pub fn still_fits(&self, node: &Node, server: &ServerId) -> bool {
         match (self, node.server_id()) {
             (Self::Server(id), linked) => linked.as_ref() == Some(id),
-            (Self::Clues(_), Some(linked)) => linked == *server,
-            (Self::Clues(_), None) => node.provider_id.is_none(),
+            (Self::Clues(_) | Self::Guess(_), Some(linked)) => linked == *server,
+            (Self::Clues(_) | Self::Guess(_), None) => node.provider_id.is_none(),
         }
     }
 }

@@ -7,22 +7,25 @@
 //! ```
 //!
 //! Both work on batches: all the nodes that want attention share one round of requests.
+//! Each region's nodes have a lane of their own in both.
 
 mod census;
 mod directory;
 mod identity;
+mod lane;
 pub(crate) mod lifecycle;
 pub(crate) mod sync;
 
-use std::sync::Arc;
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
-use openstack_client::{Cloud, compute::Server};
+use futures::future::join_all;
+use openstack_client::compute::Server;
 
 pub(crate) use self::census::count_states;
-use self::{directory::Directory, identity::Identity};
+use self::{directory::Directory, identity::Identity, lane::Lane};
 pub use self::{directory::Unmatched, identity::Unserved};
 use crate::{
-    Kind, Preview,
+    Kind, Preview, Regions,
     cluster::Node,
     runtime::{KubeError, Writer},
     settings::Settings,
@@ -43,15 +46,34 @@ pub enum NoServer {
 }
 
 /// The server of each node, in order, found exactly as the controllers find it.
-pub async fn match_servers(cloud: &Cloud, nodes: &[Arc<Node>]) -> Vec<Result<Server, NoServer>> {
-    let identities: Vec<_> = nodes.iter().map(|node| Identity::of(node, cloud.region())).collect();
-    let served: Vec<_> = identities.iter().flatten().cloned().collect();
-    let mut found = Directory::new(cloud).find(&served, nodes).await.into_iter();
-    let next = |identity: Result<_, Unserved>| match identity {
-        Ok(_) => Some(found.next()?.map_err(NoServer::from)),
-        Err(unserved) => Some(Err(unserved.into())),
-    };
-    identities.into_iter().filter_map(next).collect()
+pub async fn match_servers(
+    regions: &Regions,
+    nodes: &[Arc<Node>],
+) -> Vec<Result<Server, NoServer>> {
+    let mut matches = HashMap::new();
+    for lane in Lane::all(regions) {
+        let mut batch = Vec::new();
+        for node in nodes {
+            match lane.identify(node) {
+                Some(Ok(identity)) => batch.push((node.clone(), identity)),
+                Some(Err(reason)) => {
+                    drop(matches.insert(node.meta.key.clone(), Err(reason.into())))
+                }
+                None => {}
+            }
+        }
+        for share in lane.find(batch, nodes).await {
+            for ((node, _), server) in share.nodes.iter().zip(share.servers) {
+                matches.insert(node.meta.key.clone(), server.map_err(NoServer::from));
+            }
+        }
+    }
+    nodes.iter().filter_map(|node| matches.remove(&node.meta.key)).collect()
+}
+
+async fn side_by_side(loops: Vec<impl Future<Output = Infallible>>) -> Infallible {
+    join_all(loops).await;
+    std::future::pending().await
 }
 
 /// Runs `write`, which must name the node's resource version, again on the latest node for as long
@@ -76,7 +98,7 @@ async fn on_latest<T, F: Future<Output = Result<T, KubeError>>>(
 
 /// What the two controllers would do to each node.
 pub(crate) async fn preview(
-    cloud: &Cloud,
+    regions: &Regions,
     settings: &Settings,
     nodes: &[Arc<Node>],
 ) -> Vec<Preview> {
@@ -92,10 +114,10 @@ pub(crate) async fn preview(
     };
     let mut previews: Vec<_> = nodes.iter().map(blank).collect();
     if let Some(settings) = &settings.node {
-        sync::preview(cloud, settings, nodes, &mut previews).await;
+        sync::preview(regions, settings, nodes, &mut previews).await;
     }
     if let Some(settings) = &settings.lifecycle {
-        lifecycle::preview(cloud, settings, nodes, &mut previews).await;
+        lifecycle::preview(regions, settings, nodes, &mut previews).await;
     }
     previews
 }

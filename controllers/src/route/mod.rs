@@ -31,10 +31,10 @@ use self::{
     apply::{Applier, Failures},
     audit::Audit,
     plan::Plan,
-    read::Territory,
 };
 use crate::{
-    cluster::{Node, REGION_LABEL, UNINITIALIZED_TAINT},
+    cluster::{Node, REGION_ANNOTATION, REGION_LABEL, UNINITIALIZED_TAINT},
+    regions::Atlas,
     runtime::{Backoff, Context, Event, Recorder, Reminders, WorkQueue, Writer},
     settings::RouteSettings,
 };
@@ -48,7 +48,7 @@ const CONDITIONS_AT_ONCE: usize = 10;
 struct Controller {
     context: Context,
     settings: RouteSettings,
-    territory: Territory,
+    atlas: Atlas,
     neutron: Neutron,
     writer: Writer<Node>,
     recorder: Recorder,
@@ -70,6 +70,7 @@ enum Fault {
 
 pub(crate) async fn run(
     context: Context,
+    atlas: Atlas,
     client: kube::Client,
     settings: RouteSettings,
 ) -> Infallible {
@@ -94,7 +95,7 @@ pub(crate) async fn run(
         audit: Audit::default(),
         last_audit: Instant::now(),
         failed_passes: 0,
-        territory: Territory::of(&context.cloud),
+        atlas,
         context,
         settings,
         neutron,
@@ -119,6 +120,7 @@ fn inputs(node: &Node) -> Option<impl PartialEq> {
         &node.pod_cidrs,
         &node.addresses,
         (&node.provider_id, &node.system_uuid, node.labels.get(REGION_LABEL)),
+        node.meta.annotation(REGION_ANNOTATION),
         state,
     ))
 }
@@ -142,7 +144,7 @@ impl Controller {
     /// Returns whether something failed that may work if it is tried again.
     async fn reconcile(&mut self) -> Result<bool, Fault> {
         let router = read_router(&self.neutron, &self.settings.router).await?;
-        let wishes = read::wishes(&self.context.nodes.all(), &router.routes, &self.territory);
+        let wishes = read::wishes(&self.context.nodes.all(), &router.routes, &self.atlas);
         let cluster = &self.settings.cluster_cidrs;
 
         let mut examined = plan::stale(&wishes, &router.routes, cluster);
@@ -214,7 +216,7 @@ impl Controller {
         let is_transient = matches!(fault, Fault::Cloud(error) if error.is_transient());
         let waits = |node: &Node| {
             !node.pod_cidrs.is_empty()
-                && !self.territory.may_lack(node)
+                && !read::may_lack_route(node, &self.atlas)
                 && !condition::says(node, true)
         };
         for node in self.context.nodes.all().iter().filter(|node| !is_transient && waits(node)) {

@@ -9,18 +9,19 @@ use super::{
     plan::{NodePlan, Removal, plan, stale},
     read, read_router,
 };
-use crate::{Change, Kind, Preview, cluster::Node, settings::RouteSettings};
+use crate::{Change, Kind, Preview, cluster::Node, regions::Atlas, settings::RouteSettings};
 
 /// One preview for each node that has pod ranges, and one for each stale route.
 pub(crate) async fn preview(
     cloud: &Cloud,
+    atlas: &Atlas,
     settings: &RouteSettings,
     nodes: &[Arc<Node>],
 ) -> Vec<Preview> {
     let previews = async {
         let neutron = cloud.network();
         let router = read_router(&neutron, &settings.router).await?;
-        let wishes = read::wishes(nodes, &router.routes, &read::Territory::of(cloud));
+        let wishes = read::wishes(nodes, &router.routes, atlas);
         let mut routes = stale(&wishes, &router.routes, &settings.cluster_cidrs);
         routes.extend(wishes.iter().flat_map(|wish| &wish.routes));
         let hops = observe::hops(&neutron, &router.id, &routes, &wishes).await?;

@@ -4,11 +4,14 @@ use std::{cmp::Reverse, collections::HashMap, net::IpAddr, sync::Arc};
 
 use ipnet::IpNet;
 use openstack_client::{
-    Cloud, ServerId,
+    ServerId,
     network::{Port, Route},
 };
 
-use crate::cluster::{AddressType, ConditionStatus, IpFamily, Node, UNINITIALIZED_TAINT};
+use crate::{
+    cluster::{AddressType, ConditionStatus, IpFamily, Node, UNINITIALIZED_TAINT},
+    regions::Atlas,
+};
 
 /// A node that has pod ranges.
 #[derive(Debug, Clone)]
@@ -21,25 +24,14 @@ pub(super) struct Wish {
     pub is_optional: bool,
 }
 
-/// The region that the router is in.
-#[derive(Debug, Default)]
-pub(super) struct Territory {
-    pub region: Option<String>,
-}
-
-impl Territory {
-    pub fn of(cloud: &Cloud) -> Self {
-        Self { region: cloud.region().map(str::to_owned) }
-    }
-
-    /// Whether the node may well be somewhere that the router doesn't reach.
-    pub fn may_lack(&self, node: &Node) -> bool {
-        node.is_foreign()
-            || match &self.region {
-                Some(region) => node.is_outside(region),
-                None => node.provider_region().is_some(),
-            }
-    }
+/// Whether the node may well be out of the reach of a router in the home region.
+pub(super) fn may_lack_route(node: &Node, atlas: &Atlas) -> bool {
+    node.is_foreign()
+        || match &atlas.home {
+            Some(home) if atlas.has_several() => !node.is_in(home),
+            Some(home) => node.is_outside(home),
+            None => node.proven_region().is_some(),
+        }
 }
 
 impl Wish {
@@ -74,7 +66,7 @@ pub(super) enum Problem {
     StrangersPort(IpAddr),
 }
 
-pub(super) fn wishes(nodes: &[Arc<Node>], existing: &[Route], territory: &Territory) -> Vec<Wish> {
+pub(super) fn wishes(nodes: &[Arc<Node>], existing: &[Route], atlas: &Atlas) -> Vec<Wish> {
     let mut hops = HashMap::<IpNet, Vec<IpAddr>>::new();
     for route in existing {
         hops.entry(route.destination).or_default().push(route.next_hop);
@@ -107,7 +99,7 @@ pub(super) fn wishes(nodes: &[Arc<Node>], existing: &[Route], territory: &Territ
 
     let wish = |node: &Arc<Node>| {
         // A node that awaits initialization doesn't have its addresses yet.
-        let is_optional = territory.may_lack(node) || node.has_taint(UNINITIALIZED_TAINT);
+        let is_optional = may_lack_route(node, atlas) || node.has_taint(UNINITIALIZED_TAINT);
         let mut wish =
             Wish { node: node.clone(), routes: Vec::new(), unroutable: Vec::new(), is_optional };
         for range in ranges(node) {

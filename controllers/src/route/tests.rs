@@ -9,11 +9,12 @@ use super::{
     observe::Hops,
     plan::plan,
     preview,
-    read::{self, Territory, Wish},
+    read::{self, Wish},
 };
 use crate::{
     cluster::{AddressType, ConditionStatus, Node, NodeAddress, NodeCondition, REGION_LABEL},
     fixtures::{self, parse, seeded},
+    regions::Atlas,
 };
 
 /// A cluster, a router and the ports on its subnets.
@@ -29,7 +30,7 @@ fn cluster_ranges() -> [IpNet; 2] {
 }
 
 fn wishes(nodes: &[Arc<Node>], existing: &[Route]) -> Vec<Wish> {
-    read::wishes(nodes, existing, &Territory { region: Some("one".into()) })
+    read::wishes(nodes, existing, &Atlas { home: Some("one".into()), further: Vec::new() })
 }
 
 /// Nodes and ports are all of one server, unless a test says otherwise.

@@ -31,9 +31,14 @@ pub struct Change<'a, T> {
 }
 
 type Subscriber<T> = Box<dyn Fn(&Change<'_, T>) + Send + Sync>;
+type Filter<T> = Arc<dyn Fn(&T) -> bool + Send + Sync>;
 
+/// A cache, and which of its objects this handle shows.
 #[derive(Clone)]
-pub struct Informer<T>(Arc<Shared<T>>);
+pub struct Informer<T> {
+    shared: Arc<Shared<T>>,
+    shows: Filter<T>,
+}
 
 struct Shared<T> {
     objects: RwLock<BTreeMap<Key, Arc<T>>>,
@@ -43,39 +48,51 @@ struct Shared<T> {
 
 impl<T> Default for Informer<T> {
     fn default() -> Self {
-        Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             objects: RwLock::default(),
             subscribers: RwLock::default(),
             synced: watch::Sender::new(false),
-        }))
+        });
+        Self { shared, shows: Arc::new(|_| true) }
     }
 }
 
 impl<T: Object> Informer<T> {
+    /// The same cache, in which the objects that `shows` refuses seem not to exist.
+    pub fn only(&self, shows: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        Self { shared: self.shared.clone(), shows: Arc::new(shows) }
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.0.objects.read().get(key).cloned()
+        self.shared.objects.read().get(key).filter(|object| (self.shows)(object)).cloned()
     }
 
     /// Every object, ordered by key.
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.0.objects.read().values().cloned().collect()
+        self.shared.objects.read().values().filter(|object| (self.shows)(object)).cloned().collect()
     }
 
     /// Calls `subscriber` for each object that is already cached, and then for each change.
     /// It runs on the watch's task, so it should do no more than queue work. It must not hold
     /// this informer, which would then never be freed.
     pub fn subscribe(&self, subscriber: impl Fn(&Change<'_, T>) + Send + Sync + 'static) {
-        let mut subscribers = self.0.subscribers.write();
+        let mut subscribers = self.shared.subscribers.write();
         for object in self.all() {
             subscriber(&Change { key: &object.meta().key, old: None, new: Some(&object) });
         }
-        subscribers.push(Box::new(subscriber));
+        let shows = self.shows.clone();
+        subscribers.push(Box::new(move |change| {
+            let [old, new] = [change.old, change.new].map(|side| side.filter(|it| shows(it)));
+            if old.or(new).is_some() {
+                subscriber(&Change { key: change.key, old, new });
+            }
+        }));
     }
 
     /// Waits for the first complete list. Before it, an object's absence means nothing.
     pub async fn synced(&self) {
         // The sender lives in `self`, so the wait can't fail.
-        let _ = self.0.synced.subscribe().wait_for(|synced| *synced).await;
+        let _ = self.shared.synced.subscribe().wait_for(|synced| *synced).await;
     }
 
     pub async fn run(self, client: kube::Client) -> Infallible {
@@ -125,7 +142,7 @@ impl<T: Object> Informer<T> {
                 {
                     self.replace(&object.meta().key, None, |_| true);
                 }
-                self.0.synced.send_replace(true);
+                self.shared.synced.send_replace(true);
             }
             watcher::Event::Apply(wire) => {
                 let (key, version) = (Key::of(wire.meta()), version_of(&wire));
@@ -158,7 +175,7 @@ impl<T: Object> Informer<T> {
 
     fn replace(&self, key: &Key, new: Option<Arc<T>>, admit: impl FnOnce(Option<&T>) -> bool) {
         let old = {
-            let mut objects = self.0.objects.write();
+            let mut objects = self.shared.objects.write();
             if !admit(objects.get(key).map(Arc::as_ref)) {
                 return;
             }
@@ -169,7 +186,7 @@ impl<T: Object> Informer<T> {
         };
         let change = Change { key, old: old.as_deref(), new: new.as_deref() };
         if differs(&change) {
-            self.0.subscribers.read().iter().for_each(|subscriber| subscriber(&change));
+            self.shared.subscribers.read().iter().for_each(|subscriber| subscriber(&change));
         }
     }
 }

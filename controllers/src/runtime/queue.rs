@@ -176,8 +176,11 @@ impl<K: Clone + Ord + Hash> WorkQueue<K> {
 
     fn update<R>(&self, change: impl FnOnce(&mut State<K>) -> R) -> R {
         let mut state = self.0.state.lock();
+        let depth = |state: &State<K>| i64::try_from(state.wanted.len()).unwrap_or(i64::MAX);
+        let before = depth(&state);
         let result = change(&mut state);
-        self.0.depth.set(state.wanted.len().try_into().unwrap_or(i64::MAX));
+        // Queues of one name add up.
+        self.0.depth.inc_by(depth(&state) - before);
         result
     }
 }

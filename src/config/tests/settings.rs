@@ -179,3 +179,26 @@ fn certificate_files_are_checked_when_they_are_read() {
         ["cloud.conf:5: cert-file: ignored without key-file"]
     );
 }
+
+#[test]
+fn regions_adds_to_region_and_needs_it() {
+    let listed = "regions=two\nregions=one\nregions=three\nregions=two\n";
+    assert_eq!(
+        valid_and(&format!("region=one\n{listed}")).config().further_regions,
+        ["two", "three"]
+    );
+    for (lines, problem) in
+        [(listed, "set region too"), ("region=one\nregions=two,three", "repeat the key")]
+    {
+        let errors = valid_and(lines).errors();
+        assert!(matches!(&errors[..], [error] if error.contains(problem)), "{errors:?}");
+    }
+}
+
+#[test]
+fn a_further_region_inherits_no_endpoint_override() {
+    let mut client = valid_and("region=one").config().client;
+    client.endpoint_overrides.insert(Service::Compute, "https://nova.one.test".parse().unwrap());
+    let further = client.in_region("two");
+    assert_eq!((further.region.as_deref(), further.endpoint_overrides.len()), (Some("two"), 0));
+}

@@ -14,10 +14,10 @@ use kube::{
     Api,
     api::{DeleteParams, Preconditions},
 };
-use openstack_client::{Cloud, ServerId};
+use openstack_client::ServerId;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
-use tracing::{info, warn};
+use tracing::{Instrument, info, warn};
 
 use self::{
     observe::{Observation, Observer},
@@ -25,9 +25,9 @@ use self::{
         Doubt, Missing, OurTaint, Plan, ServerState, TaintChange, plan, recovery, taints_after,
     },
 };
-use super::on_latest;
+use super::{Lane, on_latest, side_by_side};
 use crate::{
-    Change, Preview,
+    Change, Preview, Regions,
     cluster::{Key, Node, Uid, Wire},
     runtime::{Backoff, Context, Event, KubeError, Recorder, Reminders, WorkQueue, Writer},
     settings::LifecycleSettings,
@@ -49,6 +49,7 @@ struct Controller {
 
 pub(crate) async fn run(
     context: Context,
+    regions: Regions,
     client: kube::Client,
     settings: LifecycleSettings,
 ) -> Infallible {
@@ -65,16 +66,20 @@ pub(crate) async fn run(
             queue.add(change.key.clone());
         }
     });
+    let mut monitors = Vec::new();
+    for lane in Lane::all(&regions) {
+        let span = lane.span();
+        monitors.push(this.monitor(Observer::new(lane)).instrument(span));
+    }
     tokio::select! {
-        never = this.monitor() => never,
+        never = side_by_side(monitors) => never,
         never = recovered.run(WRITES_AT_ONCE, |key| this.recover(&recovered, key)) => never,
         never = publishing => never,
     }
 }
 
 impl Controller {
-    async fn monitor(&self) -> Infallible {
-        let mut observer = Observer::new(&self.context.cloud);
+    async fn monitor(&self, mut observer: Observer) -> Infallible {
         let mut resting = HashMap::<Uid, Instant>::new();
         let mut reminders = Reminders::default();
         loop {
@@ -194,12 +199,15 @@ fn withheld(server: &ServerId, doubt: &Doubt) -> String {
 
 /// Adds to the preview of each of `nodes`, which `previews` has in the same order.
 pub(super) async fn preview(
-    cloud: &Cloud,
+    regions: &Regions,
     settings: &LifecycleSettings,
     nodes: &[Arc<Node>],
     previews: &mut [Preview],
 ) {
-    let observations = Observer::new(cloud).check(nodes, |_| true).await;
+    let mut observations = Vec::new();
+    for lane in Lane::all(regions) {
+        observations.extend(Observer::new(lane).check(nodes, |_| true).await);
+    }
     let mut servers: HashMap<_, _> =
         observations.into_iter().map(|seen| (seen.node.meta.key.clone(), seen.server)).collect();
     for (node, preview) in nodes.iter().zip(previews) {

@@ -5,18 +5,20 @@ use std::{
     sync::Arc,
 };
 
-use openstack_client::{Cloud, Result, compute::Power};
+use openstack_client::{Result, compute::Power};
 use tokio::time::Instant;
 
 use super::plan::{Missing, ServerState, label_to_prove, needs_evidence};
 use crate::{
     cluster::{ConditionStatus, Node, REGION_LABEL, UNINITIALIZED_TAINT, Uid},
-    node::{Directory, Identity, Unmatched},
+    node::{
+        Identity, Lane, Unmatched,
+        lane::{Rank, Share, Site},
+    },
 };
 
 pub(super) struct Observer {
-    cloud: Cloud,
-    directory: Directory,
+    lane: Lane,
     /// Losing this to a restart only delays a taint or a deletion.
     previous: HashMap<Uid, Sighting>,
 }
@@ -33,24 +35,38 @@ pub(super) struct Observation {
 }
 
 impl Observer {
-    pub fn new(cloud: &Cloud) -> Self {
-        Self { cloud: cloud.clone(), directory: Directory::new(cloud), previous: HashMap::new() }
+    pub fn new(lane: Lane) -> Self {
+        Self { lane, previous: HashMap::new() }
     }
 
-    /// Checks those nodes of `cluster` that are not Ready and that are `due`.
+    /// Checks the lane's nodes in `cluster` that are not Ready and that are `due`.
     pub async fn check(
         &mut self,
         cluster: &[Arc<Node>],
         due: impl Fn(&Node) -> bool,
     ) -> Vec<Observation> {
-        let region = self.cloud.region();
-        let (nodes, identities): (Vec<_>, Vec<_>) = (cluster.iter())
+        let batch: Vec<_> = (cluster.iter())
             .filter(|node| node.ready != ConditionStatus::True && due(node))
             .filter(|node| node.provider_id.is_some() || !node.has_taint(UNINITIALIZED_TAINT))
-            .filter_map(|node| Some((node.clone(), Identity::of(node, region).ok()?)))
-            .unzip();
-        let found = self.directory.find(&identities, cluster).await;
+            .filter_map(|node| Some((node.clone(), self.lane.identify(node)?.ok()?)))
+            .collect();
+        let mut judged = Vec::with_capacity(batch.len());
+        for share in self.lane.find(batch, cluster).await {
+            judged.extend(self.judge(share, cluster).await);
+        }
+        self.previous = (judged.iter())
+            .filter_map(|(seen, sighting)| Some((seen.node.meta.uid.clone(), (*sighting)?)))
+            .collect();
+        judged.into_iter().map(|(seen, _)| seen).collect()
+    }
 
+    async fn judge(
+        &self,
+        Share { site, nodes, servers: found }: Share<'_>,
+        cluster: &[Arc<Node>],
+    ) -> Vec<(Observation, Option<Sighting>)> {
+        let region = site.cloud.region();
+        let nodes: Vec<_> = nodes.into_iter().map(|(node, _)| node).collect();
         let found_by_id: Vec<_> = (nodes.iter().zip(&found))
             .filter(|(node, server)| node.provider_id.is_some() && server.is_ok())
             .map(|(node, _)| &**node)
@@ -62,14 +78,13 @@ impl Observer {
                 && let Entry::Vacant(entry) = evidence.entry(label_to_prove(node, region))
             {
                 let label = *entry.key();
-                entry.insert(self.sees_another_node(label, &found_by_id, cluster).await);
+                entry.insert(sees_another_node(site, label, &found_by_id, cluster).await);
             }
         }
 
-        let previous = std::mem::take(&mut self.previous);
         let mut observations = Vec::with_capacity(nodes.len());
         for (node, server) in nodes.iter().cloned().zip(found) {
-            let before = previous.get(&node.meta.uid).copied();
+            let before = self.previous.get(&node.meta.uid).copied();
             let shut_down_since = match before {
                 Some(Sighting::ShutDownSince(since)) => Some(since),
                 _ => None,
@@ -86,12 +101,13 @@ impl Observer {
                         true => evidence.get(&label_to_prove(&node, region)).cloned(),
                         false => None,
                     };
-                    let missing = self.cloud.project().await.and_then(|project| {
+                    let missing = site.cloud.project().await.and_then(|project| {
                         Ok(ServerState::Missing(Missing {
                             server,
                             project,
                             twice: matches!(before, Some(Sighting::Missing)),
                             region: region.map(str::to_owned),
+                            among_several: site.rank != Rank::Only,
                             others_in_view: others_in_view.unwrap_or(Ok(false))?,
                         }))
                     });
@@ -102,33 +118,32 @@ impl Observer {
                     (shut_down_since.map(Sighting::ShutDownSince), Err(error))
                 }
                 // A name that matches nothing proves nothing.
-                Ok(_) | Err(Unmatched::NoSuchName(_) | Unmatched::Ambiguous { .. }) => {
-                    (None, Ok(ServerState::MayBeUp))
-                }
+                Ok(_)
+                | Err(
+                    Unmatched::NoSuchName(_) | Unmatched::Ambiguous { .. } | Unmatched::NotHere,
+                ) => (None, Ok(ServerState::MayBeUp)),
             };
-            self.previous.extend(sighting.map(|sighting| (node.meta.uid.clone(), sighting)));
-            observations.push(Observation { node, server });
+            observations.push((Observation { node, server }, sighting));
         }
         observations
     }
+}
 
-    /// Whether Nova shows the server of a node that has `label`, or of any node without one given.
-    async fn sees_another_node(
-        &self,
-        label: Option<&str>,
-        just_seen: &[&Node],
-        cluster: &[Arc<Node>],
-    ) -> Result<bool> {
-        let counts = |node: &Node| label.is_none() || node.labels.get(REGION_LABEL) == label;
-        if just_seen.iter().any(|node| counts(node)) {
-            return Ok(true);
-        }
-        let ready =
-            cluster.iter().filter(|node| node.ready == ConditionStatus::True && counts(node));
-        let servers = ready.filter_map(|node| match Identity::of(node, self.cloud.region()) {
-            Ok(Identity::Server(id)) => Some(id),
-            _ => None,
-        });
-        self.directory.shows_any(&servers.collect::<Vec<_>>()).await
+/// Whether Nova shows the server of a node that has `label`, or of any node without one given.
+async fn sees_another_node(
+    site: &Site,
+    label: Option<&str>,
+    just_seen: &[&Node],
+    cluster: &[Arc<Node>],
+) -> Result<bool> {
+    let counts = |node: &Node| label.is_none() || node.labels.get(REGION_LABEL) == label;
+    if just_seen.iter().any(|node| counts(node)) {
+        return Ok(true);
     }
+    let ready = cluster.iter().filter(|node| node.ready == ConditionStatus::True && counts(node));
+    let servers = ready.filter_map(|node| match Identity::of(node, site.cloud.region()) {
+        Ok(Identity::Server(id)) => Some(id),
+        _ => None,
+    });
+    site.directory.shows_any(&servers.collect::<Vec<_>>()).await
 }

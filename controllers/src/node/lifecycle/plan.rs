@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Taint;
 use openstack_client::{ProjectId, ServerId};
 
 use crate::{
-    cluster::{ConditionStatus, Node, REGION_LABEL, label_value},
+    cluster::{ConditionStatus, Node, REGION_ANNOTATION, REGION_LABEL, label_value},
     node::{PROJECT_ANNOTATION, SHUTDOWN_TAINT},
     settings::LifecycleSettings,
 };
@@ -35,6 +35,8 @@ pub(super) struct Missing {
     /// Where we asked.
     pub project: ProjectId,
     pub region: Option<String>,
+    /// Whether the cluster has other regions too. Those that may have the server said the same.
+    pub among_several: bool,
     /// Whether Nova shows the server of another node. If `region` is unknown, that node must have
     /// this one's region label, if it has one.
     pub others_in_view: bool,
@@ -67,8 +69,12 @@ pub(super) enum Doubt {
     TurnedOff,
     #[error("the server was in project {seen}, and the credential is for {asked}")]
     OtherProject { seen: String, asked: ProjectId },
-    #[error("the node is labelled with region {0:?}, which is not [Global] region")]
+    #[error("the node is labelled with region {0:?}, which is not the one that was asked")]
     OtherRegion(String),
+    #[error("it was last seen in region {0:?}, which was not asked; check [Global] regions")]
+    SeenElsewhere(String),
+    #[error("the node has no {REGION_LABEL} label to tell which region is its own")]
+    UnknownRegion,
     #[error("Nova shows no other node's server either, so it may be in another project or region")]
     NoEvidence,
     #[error(
@@ -120,12 +126,18 @@ fn doubt(node: &Node, missing: &Missing, settings: &LifecycleSettings) -> Option
     {
         return Some(Doubt::OtherRegion(label.to_owned()));
     }
+    let region = missing.region.as_deref();
+    if let Some(seen) = node.meta.annotation(REGION_ANNOTATION).filter(|it| Some(*it) != region) {
+        return Some(Doubt::SeenElsewhere(seen.to_owned()));
+    }
+    if missing.among_several && !region.is_some_and(|region| node.is_in(region)) {
+        return Some(Doubt::UnknownRegion);
+    }
     if let Some(seen) = node.meta.annotation(PROJECT_ANNOTATION)
         && seen != missing.project.as_str()
     {
         return Some(Doubt::OtherProject { seen: seen.into(), asked: missing.project.clone() });
     }
-    let region = missing.region.as_deref();
     if missing.others_in_view || !needs_evidence(node, region) {
         return None;
     }

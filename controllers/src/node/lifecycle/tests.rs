@@ -7,7 +7,7 @@ use super::plan::{
     taints_after,
 };
 use crate::{
-    cluster::{ConditionStatus, Node, REGION_LABEL},
+    cluster::{ConditionStatus, Node, REGION_ANNOTATION, REGION_LABEL},
     fixtures::{node, taint},
     node::{PROJECT_ANNOTATION, SHUTDOWN_TAINT},
     settings::LifecycleSettings,
@@ -30,6 +30,7 @@ fn missing() -> Missing {
         twice: true,
         project: "ours".parse().unwrap(),
         region: Some("one".into()),
+        among_several: false,
         others_in_view: true,
     }
 }
@@ -99,6 +100,28 @@ fn without_a_configured_region_the_project_alone_proves_nothing() {
     let unproven = Doubt::UnprovenRegion("two".into());
     assert_eq!(planned(&node, false), Plan::Withhold(missing().server, unproven));
     assert_eq!(planned(&node, true), Plan::Delete(missing().server));
+}
+
+#[test]
+fn among_several_regions_only_the_nodes_own_can_say_that_its_server_is_gone() {
+    let server = ServerState::Missing(Missing { among_several: true, ..missing() });
+    for (id, recorded, label, doubt) in [
+        ("openstack://one/server", None, None, None),
+        ("openstack:///server", Some("one"), None, None),
+        ("openstack:///server", None, Some("one"), None),
+        ("openstack:///server", None, None, Some(Doubt::UnknownRegion)),
+        ("openstack:///server", Some("two"), Some("one"), Some(Doubt::SeenElsewhere("two".into()))),
+        ("openstack:///server", Some("one"), Some("two"), Some(Doubt::OtherRegion("two".into()))),
+    ] {
+        let mut node = Node { provider_id: Some(id.into()), ..node("n") };
+        node.meta.annotations.extend(recorded.map(|it| (REGION_ANNOTATION.into(), it.into())));
+        label.into_iter().for_each(|label| node.labels.set(REGION_LABEL, label));
+        let expected = match doubt {
+            Some(doubt) => Plan::Withhold(missing().server, doubt),
+            None => Plan::Delete(missing().server),
+        };
+        assert_eq!(plan(&node, &server, &SETTINGS), expected);
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::plan::Step;
 use crate::{
-    cluster::{Node, UNINITIALIZED_TAINT},
+    cluster::{Node, REGION_ANNOTATION, UNINITIALIZED_TAINT},
     node::PROJECT_ANNOTATION,
     runtime::{KubeError, Writer},
 };
@@ -34,6 +34,9 @@ pub(super) async fn apply(
             Step::SetLabel(key, value) => patch["metadata"]["labels"][key] = json!(value),
             Step::RecordProject(id) => {
                 patch["metadata"]["annotations"][PROJECT_ANNOTATION] = json!(id)
+            }
+            Step::RecordRegion(name) => {
+                patch["metadata"]["annotations"][REGION_ANNOTATION] = json!(name)
             }
             Step::RemoveTaint => {
                 let others = node.taints.iter().filter(|taint| taint.key != UNINITIALIZED_TAINT);

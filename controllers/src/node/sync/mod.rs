@@ -7,24 +7,29 @@ mod apply;
 mod labels;
 mod observe;
 mod plan;
+mod preview;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use openstack_client::Cloud;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{Instrument, debug, info, info_span, warn};
 
+pub(super) use self::preview::preview;
 use self::{
-    observe::{Machine, find, observe},
+    observe::{Machine, observe},
     plan::{Blocked, Plan, Step, plan},
 };
-use super::{Directory, Identity, Unmatched, Unserved, on_latest};
+use super::{
+    Identity, Lane, Unmatched, Unserved,
+    lane::{Share, Site},
+    on_latest, side_by_side,
+};
 use crate::{
-    Change, Preview,
+    Regions,
     cluster::{Key, Node, PROVIDED_NODE_IP, UNINITIALIZED_TAINT},
     runtime::{
         Backoff, Context, Event, KubeError, Recorder, Reminders, WorkQueue, Writer, jittered,
@@ -38,17 +43,20 @@ const PASS_SPACING: Duration = Duration::from_secs(1);
 const OBSERVED_AT_ONCE: usize = 500;
 /// Long enough for Nova to catch up with Neutron.
 const SETTLING_TIME: Duration = Duration::from_secs(10);
+/// For which a node of unknown region is left to the regions' own lanes.
+const HEAD_START: Duration = Duration::from_secs(3);
 /// A server may be just about to get its name or its address.
 const WHILE_BLOCKED: Backoff =
     Backoff { first: Duration::from_secs(1), most: Duration::from_secs(60) };
 
+/// One for each lane.
 struct Controller {
     context: Context,
     settings: NodeSettings,
-    directory: Directory,
+    lane: Arc<Lane>,
     writer: Writer<Node>,
     recorder: Recorder,
-    reminders: Mutex<Reminders>,
+    reminders: Arc<Mutex<Reminders>>,
     new: WorkQueue<Key>,
     refresh: WorkQueue<Key>,
     /// Only for nodes that are new or failing.
@@ -58,6 +66,12 @@ struct Controller {
 struct Progress {
     since: Instant,
     failures: u32,
+}
+
+struct Outcome {
+    node: Arc<Node>,
+    identity: Identity,
+    result: Result<bool, Failure>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,49 +86,72 @@ enum Failure {
 
 pub(crate) async fn run(
     context: Context,
+    regions: Regions,
     client: kube::Client,
     settings: NodeSettings,
 ) -> Infallible {
     let (recorder, publishing) = Recorder::new(client.clone(), "cloud-node-controller");
-    let this = Controller {
-        directory: Directory::new(&context.cloud),
-        writer: Writer::new(client, context.nodes.clone()),
-        new: WorkQueue::new("node", &context.telemetry),
-        refresh: WorkQueue::new("node_refresh", &context.telemetry),
-        progress: Arc::default(),
-        reminders: Mutex::default(),
-        recorder,
-        settings,
-        context,
-    };
-    this.context.nodes.synced().await;
-    this.watch();
-    let NodeSettings { concurrency, refresh_concurrency, .. } = this.settings;
+    let reminders = Arc::default();
+    context.nodes.synced().await;
+    let mut lanes = Vec::new();
+    for lane in Lane::all(&regions) {
+        let span = lane.span();
+        let controller = Controller {
+            lane: Arc::new(lane),
+            writer: Writer::new(client.clone(), context.nodes.clone()),
+            new: WorkQueue::new("node", &context.telemetry),
+            refresh: WorkQueue::new("node_refresh", &context.telemetry),
+            progress: Arc::default(),
+            reminders: Arc::clone(&reminders),
+            recorder: recorder.clone(),
+            settings: settings.clone(),
+            context: context.clone(),
+        };
+        lanes.push(controller.run().instrument(span));
+    }
     tokio::select! {
-        never = this.new.run_batches(|keys| this.pass(keys, true, concurrency.get())) => never,
-        never = this.refresh.run_batches(|keys| this.pass(keys, false, refresh_concurrency.get())) => never,
-        never = this.refresh_periodically() => never,
+        never = side_by_side(lanes) => never,
         never = publishing => never,
     }
 }
 
 impl Controller {
+    async fn run(self) -> Infallible {
+        self.watch();
+        let NodeSettings { concurrency, refresh_concurrency, .. } = self.settings;
+        tokio::select! {
+            never = self.new.run_batches(|keys| self.pass(keys, true, concurrency.get())) => never,
+            never = self.refresh.run_batches(|keys| self.pass(keys, false, refresh_concurrency.get())) => never,
+            never = self.refresh_periodically() => never,
+        }
+    }
+
     fn watch(&self) {
-        let (new, refresh, progress) =
-            (self.new.clone(), self.refresh.clone(), self.progress.clone());
+        let (new, refresh) = (self.new.clone(), self.refresh.clone());
+        let (lane, progress) = (self.lane.clone(), self.progress.clone());
         self.context.nodes.subscribe(move |change| {
-            let Some(node) = change.new else {
+            let concerns_us = |node: &Node| lane.has(node) || lane.guess(node).is_some();
+            let Some(node) = change.new.filter(|node| concerns_us(node)) else {
                 progress.lock().remove(change.key);
                 return;
             };
-            if change.old.is_some_and(|old| inputs(old) == inputs(node)) {
+            if change
+                .old
+                .is_some_and(|old| inputs(old) == inputs(node) && lane.has(old) == lane.has(node))
+            {
                 return;
             }
-            if node.has_taint(UNINITIALIZED_TAINT) {
+            let queue = if node.has_taint(UNINITIALIZED_TAINT) {
                 progress.lock().entry(change.key.clone()).or_insert_with(Progress::new);
-                new.add(change.key.clone());
+                &new
             } else if change.old.is_none_or(|old| !old.has_taint(UNINITIALIZED_TAINT)) {
-                refresh.add(change.key.clone());
+                &refresh
+            } else {
+                return;
+            };
+            match lane.is_last_resort_for(node) {
+                true => queue.add_after(change.key.clone(), HEAD_START),
+                false => queue.add(change.key.clone()),
             }
         });
     }
@@ -131,7 +168,7 @@ impl Controller {
 
     async fn pass(&self, keys: Vec<Key>, initializing: bool, concurrency: usize) {
         let started = Instant::now();
-        let Context { cloud, nodes, .. } = &self.context;
+        let nodes = &self.context.nodes;
         let batch: Vec<_> = (keys.iter().filter_map(|key| nodes.get(key)))
             .filter(|node| node.has_taint(UNINITIALIZED_TAINT) == initializing)
             .filter_map(|node| Some((node.clone(), self.identify(&node)?)))
@@ -139,26 +176,34 @@ impl Controller {
         if batch.is_empty() {
             return;
         }
-        let mut found = find(&self.directory, &batch, &nodes.all()).await.into_iter();
         let mut outcomes = Vec::with_capacity(batch.len());
-        for part in batch.chunks(OBSERVED_AT_ONCE) {
-            let servers = found.by_ref().take(part.len()).collect();
-            let machines = observe(cloud, &self.settings.networking, part, servers).await;
-            let syncs = stream::iter(part.iter().cloned().zip(machines).collect::<Vec<_>>())
-                .map(|((node, identity), machine)| async move {
-                    let span = info_span!("node", object = node.name());
-                    let outcome = self.sync(&node, &identity, machine).instrument(span).await;
-                    (node, outcome)
-                })
-                .buffer_unordered(concurrency);
-            outcomes.extend(syncs.collect::<Vec<_>>().await);
+        for share in self.lane.find(batch, &nodes.all()).await {
+            outcomes.extend(self.sync_all(share, concurrency).await);
         }
         self.follow_up(outcomes, initializing);
         sleep_until(started + PASS_SPACING).await;
     }
 
+    async fn sync_all(&self, share: Share<'_>, concurrency: usize) -> Vec<Outcome> {
+        let (site, mut found) = (share.site, share.servers.into_iter());
+        let mut outcomes = Vec::with_capacity(share.nodes.len());
+        for part in share.nodes.chunks(OBSERVED_AT_ONCE) {
+            let servers = found.by_ref().take(part.len()).collect();
+            let machines = observe(&site.cloud, &self.settings.networking, part, servers).await;
+            let syncs = stream::iter(part.iter().cloned().zip(machines).collect::<Vec<_>>())
+                .map(|((node, identity), machine)| async move {
+                    let span = info_span!("node", object = node.name());
+                    let result = self.sync(site, &node, &identity, machine).instrument(span).await;
+                    Outcome { node, identity, result }
+                })
+                .buffer_unordered(concurrency);
+            outcomes.extend(syncs.collect::<Vec<_>>().await);
+        }
+        outcomes
+    }
+
     fn identify(&self, node: &Node) -> Option<Identity> {
-        let identity = Identity::of(node, self.context.cloud.region());
+        let Some(identity) = self.lane.identify(node) else { return self.lane.guess(node) };
         if let Err(reason @ (Unserved::OtherRegion(_) | Unserved::Malformed(_))) = &identity
             && node.has_taint(UNINITIALIZED_TAINT)
         {
@@ -170,6 +215,7 @@ impl Controller {
     /// Returns whether the node should be looked at again soon.
     async fn sync(
         &self,
+        site: &Site,
         node: &Arc<Node>,
         identity: &Identity,
         machine: Result<Machine, Unmatched>,
@@ -179,20 +225,22 @@ impl Controller {
         let Some(node) = cached.filter(|cached| cached.meta.uid == node.meta.uid) else {
             return Ok(false);
         };
+        // The write may take the node out of this lane, and its progress with it.
+        let since = self.progress.lock().get(&node.meta.key).map(|progress| progress.since);
         let write = |node: Arc<Node>| async move {
             // If it no longer fits, that change has queued the node again.
             if !identity.still_fits(&node, &machine.server.id) {
                 return Ok(Plan::default());
             }
-            let plan = plan(&node, machine, &self.settings, self.context.cloud.region());
+            let plan = plan(&node, machine, &self.settings, site.cloud.region(), site.rank);
             apply::apply(&self.writer, node, &plan.steps).await.map(|()| plan)
         };
         let Plan { steps, blocked } =
             on_latest(&self.writer, node.clone(), write).await?.unwrap_or_default();
         if steps.contains(&Step::RemoveTaint) {
             self.recorder.record(&*node, Event::normal("Synced", "Node synced successfully"));
-            if let Some(progress) = self.progress.lock().get(&node.meta.key) {
-                self.context.telemetry.became_ready("node", progress.since.elapsed());
+            if let Some(since) = since {
+                self.context.telemetry.became_ready("node", since.elapsed());
             }
         } else {
             steps.iter().for_each(|step| info!("{step}"));
@@ -204,13 +252,13 @@ impl Controller {
     }
 
     /// Nodes that failed alike get the very same delay, so that they stay one batch.
-    fn follow_up(&self, outcomes: Vec<(Arc<Node>, Result<bool, Failure>)>, initializing: bool) {
+    fn follow_up(&self, outcomes: Vec<Outcome>, initializing: bool) {
         self.reminders.lock().prune();
         let mut delays = HashMap::new();
         let mut unrefreshed = Vec::new();
-        for (node, outcome) in outcomes {
+        for Outcome { node, identity, result } in outcomes {
             let key = node.meta.key.clone();
-            let failure = match outcome {
+            let failure = match result {
                 Ok(again) => {
                     self.progress.lock().remove(&key);
                     if again {
@@ -222,6 +270,11 @@ impl Controller {
             };
             let transient = failure.is_transient();
             match &failure {
+                // The node may be another region's. The lane that asks them all does the reporting.
+                Failure::Unmatched(_) if matches!(identity, Identity::Guess(_)) && !transient => {
+                    continue;
+                }
+                Failure::Unmatched(_) if matches!(identity, Identity::Guess(_)) => {}
                 _ if initializing => self.report(&node, &failure),
                 Failure::Blocked(reason) => {
                     let message = format!("Cannot update the node's addresses: {reason}");
@@ -283,43 +336,6 @@ impl Failure {
             Self::Unmatched(Unmatched::Cloud(error)) => error.is_transient(),
             Self::Kubernetes(error) => error.code() != Some(422),
             Self::Unmatched(_) | Self::Blocked(_) => false,
-        }
-    }
-}
-
-/// Adds to the preview of each of `nodes`, which `previews` has in the same order.
-pub(super) async fn preview(
-    cloud: &Cloud,
-    settings: &NodeSettings,
-    nodes: &[Arc<Node>],
-    previews: &mut [Preview],
-) {
-    let (mut batch, mut served) = (Vec::new(), Vec::new());
-    for (node, preview) in nodes.iter().zip(previews) {
-        match Identity::of(node, cloud.region()) {
-            Ok(identity) => {
-                batch.push((node.clone(), identity));
-                served.push(preview);
-            }
-            Err(reason) => preview.notes.push(format!("left alone: {reason}")),
-        }
-    }
-    let found = find(&Directory::new(cloud), &batch, nodes).await;
-    let machines = observe(cloud, &settings.networking, &batch, found).await;
-    for (((node, _), machine), preview) in batch.iter().zip(machines).zip(served) {
-        let initializing = node.has_taint(UNINITIALIZED_TAINT);
-        match machine.map(|machine| plan(node, &machine, settings, cloud.region())) {
-            Ok(Plan { steps, blocked }) => {
-                preview.changes.extend(steps.iter().map(|step| Change {
-                    description: step.to_string(),
-                    interrupts_traffic: step.interrupts_traffic(node),
-                }));
-                preview.error = blocked.map(|reason| reason.to_string());
-            }
-            Err(reason) if initializing || matches!(reason, Unmatched::Cloud(_)) => {
-                preview.error = Some(reason.to_string());
-            }
-            Err(reason) => preview.notes.push(reason.to_string()),
         }
     }
 }

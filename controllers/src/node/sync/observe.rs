@@ -14,7 +14,7 @@ use openstack_client::{
 
 use crate::{
     cluster::{Node, UNINITIALIZED_TAINT},
-    node::{Directory, Identity, Unmatched},
+    node::{Identity, Unmatched},
     settings::Networking,
 };
 
@@ -48,17 +48,7 @@ impl Machine {
     }
 }
 
-/// A result for each of `nodes`, in order.
-pub(super) async fn find(
-    directory: &Directory,
-    nodes: &[(Arc<Node>, Identity)],
-    cluster: &[Arc<Node>],
-) -> Vec<Result<Server, Unmatched>> {
-    let identities: Vec<_> = nodes.iter().map(|(_, identity)| identity.clone()).collect();
-    directory.find(&identities, cluster).await
-}
-
-/// Adds to what [`find`] has found for each of `nodes`.
+/// Adds to the server that was found for each of `nodes`.
 pub(super) async fn observe(
     cloud: &Cloud,
     networking: &Networking,

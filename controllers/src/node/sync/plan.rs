@@ -6,8 +6,11 @@ use openstack_client::ProjectId;
 
 use super::{addresses, labels, observe::Machine};
 use crate::{
-    cluster::{AddressType, IpFamily, Node, NodeAddress, ProviderId, UNINITIALIZED_TAINT},
-    node::PROJECT_ANNOTATION,
+    cluster::{
+        AddressType, IpFamily, Node, NodeAddress, ProviderId, REGION_ANNOTATION,
+        UNINITIALIZED_TAINT,
+    },
+    node::{PROJECT_ANNOTATION, lane::Rank},
     settings::NodeSettings,
 };
 
@@ -17,6 +20,7 @@ pub(super) enum Step {
     SetProviderId(ProviderId),
     SetLabel(&'static str, String),
     RecordProject(ProjectId),
+    RecordRegion(String),
     /// Always last: pods are scheduled as soon as it is done.
     RemoveTaint,
 }
@@ -46,6 +50,7 @@ pub(super) fn plan(
     machine: &Machine,
     settings: &NodeSettings,
     region: Option<&str>,
+    rank: Rank,
 ) -> Plan {
     let server = &machine.server;
     let initializing = node.has_taint(UNINITIALIZED_TAINT);
@@ -58,7 +63,9 @@ pub(super) fn plan(
     }
 
     if initializing && node.provider_id.is_none() {
-        let region = region.filter(|_| settings.regional).map(str::to_owned);
+        // A controller for the home region alone would take a bare ID for a deleted server's.
+        let region =
+            region.filter(|_| settings.regional || rank == Rank::Further).map(str::to_owned);
         steps.push(Step::SetProviderId(ProviderId { region, server: server.id.clone() }));
     }
     let labels = labels::initial(machine, region)
@@ -67,11 +74,18 @@ pub(super) fn plan(
         .chain(labels::host(machine));
     let labels = labels.filter(|(key, value)| node.labels.get(key) != Some(value));
     steps.extend(labels.map(|(key, value)| Step::SetLabel(key, value)));
+    let is_linked = initializing || node.provider_id.is_some();
     if let Some(project) = &server.project
-        && (initializing || node.provider_id.is_some())
+        && is_linked
         && node.meta.annotation(PROJECT_ANNOTATION) != Some(project.as_str())
     {
         steps.push(Step::RecordProject(project.clone()));
+    }
+    let recorded = node.meta.annotation(REGION_ANNOTATION);
+    if let Some(region) = region.filter(|region| is_linked && recorded != Some(*region))
+        && (rank != Rank::Only || recorded.is_some())
+    {
+        steps.push(Step::RecordRegion(region.to_owned()));
     }
     steps.extend(initializing.then_some(Step::RemoveTaint));
     Plan { steps, blocked }
@@ -110,6 +124,7 @@ impl fmt::Display for Step {
             Self::SetProviderId(id) => write!(f, "set provider ID {id}"),
             Self::SetLabel(key, value) => write!(f, "set label {key}={value}"),
             Self::RecordProject(id) => write!(f, "set annotation {PROJECT_ANNOTATION}={id}"),
+            Self::RecordRegion(name) => write!(f, "set annotation {REGION_ANNOTATION}={name}"),
             Self::RemoveTaint => write!(f, "remove taint {UNINITIALIZED_TAINT}"),
         }
     }

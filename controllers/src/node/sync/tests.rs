@@ -8,9 +8,11 @@ use super::{
     plan::{Blocked, Plan, Step, plan},
 };
 use crate::{
-    cluster::{AddressType, Node, NodeAddress, PROVIDED_NODE_IP, UNINITIALIZED_TAINT},
+    cluster::{
+        AddressType, Node, NodeAddress, PROVIDED_NODE_IP, REGION_ANNOTATION, UNINITIALIZED_TAINT,
+    },
     fixtures::{node, parse, seeded, taint},
-    node::PROJECT_ANNOTATION,
+    node::{PROJECT_ANNOTATION, lane::Rank},
     settings::{Networking, NodeSettings},
 };
 
@@ -55,15 +57,18 @@ fn two_nics(known: usize) -> Machine {
     machine(vec![primary, nic("alpha", &["10.1.0.5"])], known)
 }
 
-fn plan_with(node: &Node, machine: &Machine, networking: Networking) -> Plan {
-    let settings = NodeSettings {
+fn settings(networking: Networking) -> NodeSettings {
+    NodeSettings {
         regional: true,
         networking,
         refresh_period: Duration::MAX,
         concurrency: NonZeroUsize::MIN,
         refresh_concurrency: NonZeroUsize::MIN,
-    };
-    plan(node, machine, &settings, Some("RegionOne"))
+    }
+}
+
+fn plan_with(node: &Node, machine: &Machine, networking: Networking) -> Plan {
+    plan(node, machine, &settings(networking), Some("RegionOne"), Rank::Only)
 }
 
 fn after(node: &Node, plan: Plan) -> Node {
@@ -75,6 +80,9 @@ fn after(node: &Node, plan: Plan) -> Node {
             Step::SetLabel(key, value) => node.labels.set(key, &value),
             Step::RecordProject(id) => {
                 node.meta.annotations.insert(PROJECT_ANNOTATION.into(), id.to_string());
+            }
+            Step::RecordRegion(name) => {
+                node.meta.annotations.insert(REGION_ANNOTATION.into(), name);
             }
             Step::RemoveTaint => node.taints.clear(),
         }
@@ -110,6 +118,22 @@ fn a_new_node_gets_everything_before_its_taint_goes() {
     set annotation node.openstack.org/project-id=project
     remove taint node.cloudprovider.kubernetes.io/uninitialized
     ");
+}
+
+#[test]
+fn among_several_regions_each_is_recorded_and_a_further_one_is_in_the_provider_id() {
+    let settings = NodeSettings { regional: false, ..settings(Networking::default()) };
+    for (rank, id, recorded) in [
+        (Rank::Only, "openstack:///server", None),
+        (Rank::Home, "openstack:///server", Some("r")),
+        (Rank::Further, "openstack://r/server", Some("r")),
+    ] {
+        let planned = |node: &Node| plan(node, &two_nics(2), &settings, Some("r"), rank);
+        let node = after(&new_node(), planned(&new_node()));
+        assert_eq!(node.provider_id.as_deref(), Some(id));
+        assert_eq!(node.meta.annotation(REGION_ANNOTATION), recorded);
+        assert_eq!(planned(&node), Plan::default());
+    }
 }
 
 #[test]

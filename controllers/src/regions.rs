@@ -1,0 +1,131 @@
+//! The regions that have nodes, and which of them a node is in.
+
+use openstack_client::Cloud;
+
+use crate::cluster::{Node, REGION_LABEL, UNINITIALIZED_TAINT, label_value};
+
+/// A connection to each region. They share no limiter and no circuit breaker.
+#[derive(Debug, Clone)]
+pub struct Regions {
+    /// The one that also has the load balancers and the routes.
+    pub home: Cloud,
+    pub further: Vec<Cloud>,
+}
+
+/// The regions' names.
+#[derive(Debug, Clone)]
+pub(crate) struct Atlas {
+    pub home: Option<String>,
+    pub further: Vec<String>,
+}
+
+/// Where a node's server is looked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    Home,
+    /// An index of [`Regions::further`].
+    Further(usize),
+    /// In every region.
+    Unknown,
+}
+
+impl Regions {
+    /// Home first.
+    pub fn all(&self) -> impl Iterator<Item = &Cloud> {
+        std::iter::once(&self.home).chain(&self.further)
+    }
+
+    pub(crate) fn atlas(&self) -> Atlas {
+        let name = |cloud: &Cloud| cloud.region().map(str::to_owned);
+        let further = self.further.iter().map(|cloud| name(cloud).unwrap_or_default());
+        Atlas { home: name(&self.home), further: further.collect() }
+    }
+}
+
+impl Atlas {
+    pub fn has_several(&self) -> bool {
+        !self.further.is_empty()
+    }
+
+    /// A node that no region serves is `Home`'s to report.
+    pub fn place(&self, node: &Node) -> Place {
+        if !self.has_several() {
+            return Place::Home;
+        }
+        if node.provider_id.is_none() {
+            return self.labelled(node).unwrap_or(Place::Unknown);
+        }
+        // Anyone may have set the label, and the wrong region's "not found" would delete this node.
+        let proven = node.proven_region().and_then(|proven| self.find(|name| name == proven));
+        let may_be_anywhere = node.server_id().is_some() && node.provider_region().is_none();
+        proven.unwrap_or(if may_be_anywhere { Place::Unknown } else { Place::Home })
+    }
+
+    /// Whether the home region's load balancers may use the node.
+    pub fn counts_as_home(&self, node: &Node) -> bool {
+        if !self.has_several() {
+            return true;
+        }
+        match (node.proven_region(), self.labelled(node)) {
+            (Some(proven), _) => Some(proven) == self.home,
+            (None, Some(place)) => place == Place::Home,
+            // A new node gets its addresses before its region. An older one may carry traffic.
+            (None, None) => !node.has_taint(UNINITIALIZED_TAINT),
+        }
+    }
+
+    pub fn labelled(&self, node: &Node) -> Option<Place> {
+        let label = node.labels.get(REGION_LABEL)?;
+        self.find(|name| label_value(name) == label)
+    }
+
+    fn find(&self, matches: impl Fn(&str) -> bool) -> Option<Place> {
+        if self.home.as_deref().is_some_and(&matches) {
+            return Some(Place::Home);
+        }
+        self.further.iter().position(|name| matches(name)).map(Place::Further)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Place::*, *};
+    use crate::{
+        cluster::REGION_ANNOTATION,
+        fixtures::{node, taint},
+    };
+
+    fn atlas(further: &[&str]) -> Atlas {
+        Atlas { home: Some("one".into()), further: further.iter().map(|&it| it.into()).collect() }
+    }
+
+    #[test]
+    fn only_proof_places_a_node_that_could_be_deleted() {
+        for (id, recorded, label, place, is_home) in [
+            (Some("openstack://two/a"), Some("one"), Some("one"), Further(0), false),
+            (Some("openstack://nine/a"), None, None, Home, false),
+            (Some("openstack:///a"), Some("two"), Some("one"), Further(0), false),
+            (Some("openstack:///a"), Some("one"), Some("two"), Home, true),
+            (Some("openstack:///a"), Some("nine"), None, Unknown, false),
+            (Some("openstack:///a"), None, Some("two"), Unknown, false),
+            (Some("openstack:///a"), None, Some("one"), Unknown, true),
+            (Some("openstack:///a"), None, None, Unknown, true),
+            (Some("rke2://a"), None, None, Home, true),
+            (None, None, Some("two"), Further(0), false),
+            (None, None, Some("nine"), Unknown, true),
+        ] {
+            let mut node = Node { provider_id: id.map(Into::into), ..node("n") };
+            node.meta.annotations.extend(recorded.map(|it| (REGION_ANNOTATION.into(), it.into())));
+            label.into_iter().for_each(|label| node.labels.set(REGION_LABEL, label));
+            let judge = |atlas: Atlas| (atlas.place(&node), atlas.counts_as_home(&node));
+            assert_eq!(judge(atlas(&["two"])), (place, is_home), "{node:?}");
+            assert_eq!(judge(atlas(&[])), (Home, true), "{node:?}");
+        }
+    }
+
+    #[test]
+    fn a_new_node_is_no_member_before_its_region_is_known() {
+        let new = Node { taints: vec![taint(UNINITIALIZED_TAINT)], ..node("n") };
+        assert!(!atlas(&["two"]).counts_as_home(&new));
+    }
+}
