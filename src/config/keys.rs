@@ -119,6 +119,8 @@ keys! {
         AUTH_URL: Url = "auth-url", yaml ["auth_url"], env ["OS_AUTH_URL"];
         /// The region whose endpoints are used. Without it, the catalog's first.
         REGION: String = "region", yaml ["region_name"], env ["OS_REGION_NAME"];
+        /// Another region that has nodes. Needs `region`, which keeps the load balancers and routes.
+        REGIONS: List = "regions";
         /// Which of the catalog's endpoints are used: `public`, `internal` or `admin`.
         ENDPOINT_TYPE: Interface = "os-endpoint-type", default "public",
             yaml ["endpoint_type", "interface"], env ["OS_INTERFACE", "OS_ENDPOINT_TYPE"];
@@ -218,6 +220,8 @@ keys! {
     LOAD_BALANCER {
         /// `false` leaves all Services to another implementation.
         ENABLED: bool = "enabled", default "true";
+        /// Serve the Services with this spec.loadBalancerClass, in place of those that have none.
+        LOAD_BALANCER_CLASS: String = "load-balancer-class";
         /// Octavia's provider. Without it, `amphora` where the cloud has that. Empty is the
         /// cloud's default.
         PROVIDER: String = "lb-provider";

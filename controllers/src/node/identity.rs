@@ -10,6 +10,8 @@ pub(super) enum Identity {
     /// From the provider ID.
     Server(ServerId),
     Clues(Clues),
+    /// The provider ID's or the firmware's, for a server that may be in another region.
+    Guess(ServerId),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,7 +21,7 @@ pub(super) struct Clues {
     pub system_uuid: Option<ServerId>,
     /// Only a node that awaits initialization has declared itself to be in this cloud. Any other
     /// may be a machine elsewhere, whose name happens to be close to a server's.
-    pub short_name_will_do: bool,
+    pub awaits_initialization: bool,
 }
 
 /// A node whose provider ID is not for this controller to look up.
@@ -27,7 +29,7 @@ pub(super) struct Clues {
 pub enum Unserved {
     #[error("the node belongs to another provider")]
     Foreign,
-    #[error("the provider ID is in region {0:?}, which is not [Global] region")]
+    #[error("the provider ID is in region {0:?}, which is not in [Global] region or regions")]
     OtherRegion(String),
     #[error(
         "the provider ID {0:?} is not openstack:///<server ID>; \
@@ -45,7 +47,7 @@ impl Identity {
                     .system_uuid
                     .as_ref()
                     .and_then(|id| id.to_lowercase().parse().ok()),
-                short_name_will_do: node.has_taint(UNINITIALIZED_TAINT),
+                awaits_initialization: node.has_taint(UNINITIALIZED_TAINT),
             }));
         };
         match text.parse() {
@@ -58,12 +60,20 @@ impl Identity {
         }
     }
 
+    /// The ID that the node's server has, or probably has.
+    pub fn server(&self) -> Option<&ServerId> {
+        match self {
+            Self::Server(id) | Self::Guess(id) => Some(id),
+            Self::Clues(clues) => clues.system_uuid.as_ref(),
+        }
+    }
+
     /// Whether a server that was found for this identity is still the server of `node`.
     pub fn still_fits(&self, node: &Node, server: &ServerId) -> bool {
         match (self, node.server_id()) {
             (Self::Server(id), linked) => linked.as_ref() == Some(id),
-            (Self::Clues(_), Some(linked)) => linked == *server,
-            (Self::Clues(_), None) => node.provider_id.is_none(),
+            (Self::Clues(_) | Self::Guess(_), Some(linked)) => linked == *server,
+            (Self::Clues(_) | Self::Guess(_), None) => node.provider_id.is_none(),
         }
     }
 }
@@ -87,7 +97,7 @@ impl Clues {
         is_anothers: impl Fn(&Server) -> bool,
     ) -> Result<&'a Server, Unmatched> {
         match self.namesake(servers) {
-            Err(Unmatched::NoSuchName(_)) if self.short_name_will_do => {
+            Err(Unmatched::NoSuchName(_)) if self.awaits_initialization => {
                 let close = |server: &&Server| {
                     let (ours, theirs) = (self.name.as_str(), server.name.as_str());
                     [(ours, theirs), (short(ours), theirs), (ours, short(theirs))]
@@ -118,10 +128,10 @@ mod tests {
     use super::*;
     use crate::fixtures::{node, parse};
 
-    fn choose(node: &str, names: &[&str], short_name_will_do: bool) -> Option<String> {
+    fn choose(node: &str, names: &[&str], awaits_initialization: bool) -> Option<String> {
         let servers: Vec<Server> =
             names.iter().map(|name| parse(json!({"id": "a", "name": name}))).collect();
-        let clues = Clues { name: node.into(), system_uuid: None, short_name_will_do };
+        let clues = Clues { name: node.into(), system_uuid: None, awaits_initialization };
         let chosen = clues.choose(&Vec::from_iter(&servers), |server| server.name == "taken");
         chosen.ok().map(|server| server.name.clone())
     }

@@ -38,13 +38,14 @@ fn every_load_balancer_key_reaches_its_setting() {
          enable-ingress-hostname=1\ningress-hostname-suffix=lb.test\ncascade-delete=off\n\
          provider-requires-serial-api-calls=yes\nresync-period=0\nsubnet-id=s\nnetwork-id=n\n\
          member-subnet-id=m\nfloating-network-id=fn\nfloating-subnet-id=fs\n\
-         floating-subnet=pub-*\nfloating-subnet-tags=&a,b\n\
+         floating-subnet=pub-*\nfloating-subnet-tags=&a,b\nload-balancer-class=example.org/lb\n\
          [ LoadBalancerClass \"DMZ\" ] # comment\nsubnet-id=upper\n\
          [LoadBalancerClass \"dmz\"]\nsubnet-id=lower\n",
     )
     .load_balancer();
     let class = |id: &str| Placement { subnet: id.parse().ok(), ..Placement::default() };
     let expected = LoadBalancerSettings {
+        load_balancer_class: Some("example.org/lb".into()),
         provider: ProviderChoice::Named("ovn".into()),
         method: Some(Algorithm::SourceIp),
         placement: Placement {
@@ -177,4 +178,27 @@ fn certificate_files_are_checked_when_they_are_read() {
         with("cert-file=cert").warnings(),
         ["cloud.conf:5: cert-file: ignored without key-file"]
     );
+}
+
+#[test]
+fn regions_adds_to_region_and_needs_it() {
+    let listed = "regions=two\nregions=one\nregions=three\nregions=two\n";
+    assert_eq!(
+        valid_and(&format!("region=one\n{listed}")).config().further_regions,
+        ["two", "three"]
+    );
+    for (lines, problem) in
+        [(listed, "set region too"), ("region=one\nregions=two,three", "repeat the key")]
+    {
+        let errors = valid_and(lines).errors();
+        assert!(matches!(&errors[..], [error] if error.contains(problem)), "{errors:?}");
+    }
+}
+
+#[test]
+fn a_further_region_inherits_no_endpoint_override() {
+    let mut client = valid_and("region=one").config().client;
+    client.endpoint_overrides.insert(Service::Compute, "https://nova.one.test".parse().unwrap());
+    let further = client.in_region("two");
+    assert_eq!((further.region.as_deref(), further.endpoint_overrides.len()), (Some("two"), 0));
 }

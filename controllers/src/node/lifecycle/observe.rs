@@ -1,19 +1,24 @@
 //! The state of the servers of nodes that are not Ready, over successive checks.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
-use openstack_client::{Cloud, Result, compute::Power};
+use openstack_client::{Result, compute::Power};
 use tokio::time::Instant;
 
-use super::plan::{Missing, ServerState};
+use super::plan::{Missing, ServerState, label_to_prove, needs_evidence};
 use crate::{
-    cluster::{ConditionStatus, Node, UNINITIALIZED_TAINT, Uid},
-    node::{Directory, Identity, PROJECT_ANNOTATION, Unmatched},
+    cluster::{ConditionStatus, Node, REGION_LABEL, UNINITIALIZED_TAINT, Uid},
+    node::{
+        Identity, Lane, Unmatched,
+        lane::{Rank, Share, Site},
+    },
 };
 
 pub(super) struct Observer {
-    cloud: Cloud,
-    directory: Directory,
+    lane: Lane,
     /// Losing this to a restart only delays a taint or a deletion.
     previous: HashMap<Uid, Sighting>,
 }
@@ -30,39 +35,56 @@ pub(super) struct Observation {
 }
 
 impl Observer {
-    pub fn new(cloud: &Cloud) -> Self {
-        Self { cloud: cloud.clone(), directory: Directory::new(cloud), previous: HashMap::new() }
+    pub fn new(lane: Lane) -> Self {
+        Self { lane, previous: HashMap::new() }
     }
 
-    /// Checks those nodes of `cluster` that are not Ready and that are `due`.
+    /// Checks the lane's nodes in `cluster` that are not Ready and that are `due`.
     pub async fn check(
         &mut self,
         cluster: &[Arc<Node>],
         due: impl Fn(&Node) -> bool,
     ) -> Vec<Observation> {
-        let region = self.cloud.region();
-        let (nodes, identities): (Vec<_>, Vec<_>) = (cluster.iter())
+        let batch: Vec<_> = (cluster.iter())
             .filter(|node| node.ready != ConditionStatus::True && due(node))
             .filter(|node| node.provider_id.is_some() || !node.has_taint(UNINITIALIZED_TAINT))
-            .filter_map(|node| Some((node.clone(), Identity::of(node, region).ok()?)))
-            .unzip();
-        let found = self.directory.find(&identities, cluster).await;
+            .filter_map(|node| Some((node.clone(), self.lane.identify(node)?.ok()?)))
+            .collect();
+        let mut judged = Vec::with_capacity(batch.len());
+        for share in self.lane.find(batch, cluster).await {
+            judged.extend(self.judge(share, cluster).await);
+        }
+        self.previous = (judged.iter())
+            .filter_map(|(seen, sighting)| Some((seen.node.meta.uid.clone(), (*sighting)?)))
+            .collect();
+        judged.into_iter().map(|(seen, _)| seen).collect()
+    }
 
-        let is_missing = |server: &Result<_, _>| matches!(server, Err(Unmatched::Missing(_)));
-        let needs_evidence = nodes.iter().zip(&found).any(|(node, server)| {
-            is_missing(server) && node.meta.annotation(PROJECT_ANNOTATION).is_none()
-        });
-        let found_by_id = (identities.iter().zip(&found))
-            .any(|(identity, server)| matches!(identity, Identity::Server(_)) && server.is_ok());
-        let others_in_view = match needs_evidence && !found_by_id {
-            true => self.sees_a_ready_node(cluster).await,
-            false => Ok(found_by_id),
-        };
+    async fn judge(
+        &self,
+        Share { site, nodes, servers: found }: Share<'_>,
+        cluster: &[Arc<Node>],
+    ) -> Vec<(Observation, Option<Sighting>)> {
+        let region = site.cloud.region();
+        let nodes: Vec<_> = nodes.into_iter().map(|(node, _)| node).collect();
+        let found_by_id: Vec<_> = (nodes.iter().zip(&found))
+            .filter(|(node, server)| node.provider_id.is_some() && server.is_ok())
+            .map(|(node, _)| &**node)
+            .collect();
+        let mut evidence = HashMap::new();
+        for (node, server) in nodes.iter().zip(&found) {
+            if matches!(server, Err(Unmatched::Missing(_)))
+                && needs_evidence(node, region)
+                && let Entry::Vacant(entry) = evidence.entry(label_to_prove(node, region))
+            {
+                let label = *entry.key();
+                entry.insert(sees_another_node(site, label, &found_by_id, cluster).await);
+            }
+        }
 
-        let previous = std::mem::take(&mut self.previous);
         let mut observations = Vec::with_capacity(nodes.len());
-        for (node, server) in nodes.into_iter().zip(found) {
-            let before = previous.get(&node.meta.uid).copied();
+        for (node, server) in nodes.iter().cloned().zip(found) {
+            let before = self.previous.get(&node.meta.uid).copied();
             let shut_down_since = match before {
                 Some(Sighting::ShutDownSince(since)) => Some(since),
                 _ => None,
@@ -75,13 +97,18 @@ impl Observer {
                     (since.map(Sighting::ShutDownSince), Ok(ServerState::ShutDown { settled_for }))
                 }
                 Err(Unmatched::Missing(server)) => {
-                    let missing = self.cloud.project().await.and_then(|project| {
+                    let others_in_view = match needs_evidence(&node, region) {
+                        true => evidence.get(&label_to_prove(&node, region)).cloned(),
+                        false => None,
+                    };
+                    let missing = site.cloud.project().await.and_then(|project| {
                         Ok(ServerState::Missing(Missing {
                             server,
                             project,
                             twice: matches!(before, Some(Sighting::Missing)),
                             region: region.map(str::to_owned),
-                            others_in_view: others_in_view.clone()?,
+                            among_several: site.rank != Rank::Only,
+                            others_in_view: others_in_view.unwrap_or(Ok(false))?,
                         }))
                     });
                     (Some(Sighting::Missing), missing)
@@ -91,22 +118,32 @@ impl Observer {
                     (shut_down_since.map(Sighting::ShutDownSince), Err(error))
                 }
                 // A name that matches nothing proves nothing.
-                Ok(_) | Err(Unmatched::NoSuchName(_) | Unmatched::Ambiguous { .. }) => {
-                    (None, Ok(ServerState::MayBeUp))
-                }
+                Ok(_)
+                | Err(
+                    Unmatched::NoSuchName(_) | Unmatched::Ambiguous { .. } | Unmatched::NotHere,
+                ) => (None, Ok(ServerState::MayBeUp)),
             };
-            self.previous.extend(sighting.map(|sighting| (node.meta.uid.clone(), sighting)));
-            observations.push(Observation { node, server });
+            observations.push((Observation { node, server }, sighting));
         }
         observations
     }
+}
 
-    async fn sees_a_ready_node(&self, cluster: &[Arc<Node>]) -> Result<bool> {
-        let ready = cluster.iter().filter(|node| node.ready == ConditionStatus::True);
-        let servers = ready.filter_map(|node| match Identity::of(node, self.cloud.region()) {
-            Ok(Identity::Server(id)) => Some(id),
-            _ => None,
-        });
-        self.directory.shows_any(&servers.collect::<Vec<_>>()).await
+/// Whether Nova shows the server of a node that has `label`, or of any node without one given.
+async fn sees_another_node(
+    site: &Site,
+    label: Option<&str>,
+    just_seen: &[&Node],
+    cluster: &[Arc<Node>],
+) -> Result<bool> {
+    let counts = |node: &Node| label.is_none() || node.labels.get(REGION_LABEL) == label;
+    if just_seen.iter().any(|node| counts(node)) {
+        return Ok(true);
     }
+    let ready = cluster.iter().filter(|node| node.ready == ConditionStatus::True && counts(node));
+    let servers = ready.filter_map(|node| match Identity::of(node, site.cloud.region()) {
+        Ok(Identity::Server(id)) => Some(id),
+        _ => None,
+    });
+    site.directory.shows_any(&servers.collect::<Vec<_>>()).await
 }
