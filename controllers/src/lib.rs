@@ -10,6 +10,7 @@
 //! [`run`] runs them and [`preview()`] says what they would do. No controller imports another.
 
 pub mod cluster;
+mod digest;
 #[cfg(test)]
 mod fixtures;
 pub mod node;

@@ -159,6 +159,15 @@ impl Error {
         self.kind() != ErrorKind::QuotaExceeded && self.cloud_message().is_some_and(says_so)
     }
 
+    /// Whether Octavia's provider has turned down a load balancer for having more than one VIP.
+    pub fn is_additional_vip_unsupported(&self) -> bool {
+        let says_so = |message: &str| {
+            let message = message.to_ascii_lowercase().replace('_', " ");
+            message.contains("not support") && message.contains("additional vip")
+        };
+        self.cloud_message().is_some_and(says_so)
+    }
+
     pub(crate) fn details(&self) -> Details {
         Details::clone(&self.0)
     }

@@ -60,10 +60,12 @@ impl fmt::Display for Certificate {
 impl Cloud {
     /// None if the catalog has no Barbican.
     pub async fn key_manager(&self) -> Result<Option<Barbican>> {
-        Ok(self
-            .endpoint(Service::KeyManager)
-            .await?
-            .map(|_| Barbican(self.api(Service::KeyManager))))
+        Ok(self.endpoint(Service::KeyManager).await?.map(|_| self.barbican()))
+    }
+
+    /// Its requests fail if the catalog has no Barbican.
+    pub fn barbican(&self) -> Barbican {
+        Barbican(self.api(Service::KeyManager))
     }
 }
 
@@ -99,14 +101,15 @@ impl Barbican {
     }
 
     pub async fn store(&self, name: &str, payload: &SecretSlice<u8>) -> Result<()> {
+        let payload = BASE64_STANDARD.encode(payload.expose_secret());
         let secret = json!({
             "name": name,
             "secret_type": "opaque",
-            "payload": BASE64_STANDARD.encode(payload.expose_secret()),
+            "payload": payload,
             "payload_content_type": "application/octet-stream",
             "payload_content_encoding": "base64",
         });
-        self.0.post("secret_create", &["secrets"]).json(&secret).send().await
+        self.0.post("secret_create", &["secrets"]).json(&secret).hiding(payload.into()).send().await
     }
 
     pub async fn delete_secret(&self, id: &BarbicanId) -> Result<()> {

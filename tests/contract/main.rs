@@ -20,6 +20,7 @@ macro_rules! contracts {
     )+};
 }
 
+mod barbican;
 mod controls;
 mod faults;
 mod keystone;

@@ -181,20 +181,14 @@ async fn an_active_load_balancer_with_pending_members_is_waited_for() {
 
 #[tokio::test]
 async fn a_create_that_ovn_refuses_is_not_repeated_so_ports_do_not_pile_up() {
-    let stage = Stage::lab().await;
-    let controller = stage.controller(&[OVN, "create-monitor = true"]).await;
-    // OVN has no SCTP monitor.
-    stage
-        .create(
-            "web",
-            json!({INTERNAL: "true"}),
-            json!({"ports": [{"port": 9000, "protocol": "SCTP"}]}),
-        )
-        .await;
+    let (stage, _simulator) = Stage::simulated().await;
+    let controller = stage.controller(&[OVN]).await;
+    // Like older OVN providers, the simulated one knows a single method.
+    stage.create("web", json!({INTERNAL: "true", "lb-method": "SOURCE_IP"}), json!({})).await;
     stage.condition_saying("web", "CloudRefused", "cannot create load balancer").await;
-    stage.condition_saying("web", "CloudRefused", "cannot create the SCTP monitor").await;
+    stage.condition_saying("web", "CloudRefused", "cannot create the TCP pool").await;
 
-    stage.annotate("web", json!({"enable-health-monitor": "false"})).await;
+    stage.annotate("web", json!({"lb-method": null})).await;
     stage.ready("web").await;
     let creates =
         controller.cloud_writes().into_iter().filter(|write| write.uri.ends_with("/loadbalancers"));

@@ -4,10 +4,6 @@ use harness::{Lab, ServiceExt, Value, ValueExt, eventually, eventually_eq, json}
 
 use crate::stage::*;
 
-fn fields(resource: &Value, names: &[&str]) -> Value {
-    names.iter().map(|name| resource[name].clone()).collect()
-}
-
 #[tokio::test]
 async fn settings_apply_at_creation_and_follow_edits_and_a_persons_additions_stay() {
     let stage = Stage::lab().await;
@@ -186,7 +182,8 @@ async fn a_local_traffic_policy_is_checked_over_http_and_warns_without_a_monitor
 #[tokio::test]
 async fn ovn_balances_by_source_ip_and_port_and_refuses_ranges_that_nothing_enforces() {
     let stage = Stage::lab().await;
-    let controller = stage.controller(&[OVN, "availability-zone = az1"]).await;
+    let controller =
+        stage.controller(&[OVN, "availability-zone = az1", "create-monitor = true"]).await;
     let ports = json!([{"name": "a", "port": 80}, {"name": "b", "port": 9000, "protocol": "SCTP"}]);
     stage
         .create(
@@ -206,6 +203,9 @@ async fn ovn_balances_by_source_ip_and_port_and_refuses_ranges_that_nothing_enfo
     let balancer = stage.ready("web").await;
     assert_eq!(balancer.listening().await, set(["TCP:80", "SCTP:9000"]));
     assert_eq!(balancer.pool(80).await.text("lb_algorithm"), "SOURCE_IP_PORT");
+    stage
+        .event_saying("web", "LoadBalancerSettingIgnored", "9000/SCTP has no health monitor")
+        .await;
     stage.event("web", "LoadBalancerSourceRangesIgnored").await;
     stage.event("web", "LoadBalancerAvailabilityZonesIgnored").await;
 }

@@ -3,7 +3,9 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod addresses;
+mod classes;
 mod drift;
+mod dual_stack;
 mod faults;
 mod feedback;
 mod groups;
@@ -12,7 +14,9 @@ mod listeners;
 mod members;
 mod ownership;
 mod placement;
+mod ports;
 mod sharing;
 mod stage;
 mod takeover;
+mod tls;
 mod upstream;

@@ -41,6 +41,10 @@ pub fn texts(list: &Value) -> BTreeSet<String> {
     list.as_array().into_iter().flatten().map(|item| item.as_str().unwrap().to_owned()).collect()
 }
 
+pub fn fields(resource: &Value, names: &[&str]) -> Value {
+    names.iter().map(|name| resource[name].clone()).collect()
+}
+
 pub fn set<T: ToString>(items: impl IntoIterator<Item = T>) -> BTreeSet<String> {
     items.into_iter().map(|item| item.to_string()).collect()
 }
@@ -118,6 +122,19 @@ impl Stage {
 
     pub async fn address(&self, service: &str) -> Option<String> {
         self.cluster.service(service).await.address().map(str::to_owned)
+    }
+
+    /// Every address in the status, in order.
+    pub async fn addresses(&self, service: &str) -> Vec<String> {
+        let status = json!(self.cluster.service(service).await.status);
+        status["loadBalancer"].items("ingress").iter().map(|it| it.text("ip").to_owned()).collect()
+    }
+
+    /// What `plan` prints, where it finds changes.
+    pub async fn planned(&self, settings: &[&str]) -> String {
+        let plan = self.builder(settings).run(&["plan"]).await;
+        assert_eq!(plan.code, 2, "{plan}");
+        plan.stdout
     }
 
     pub async fn await_address(&self, service: &str, address: &str) {

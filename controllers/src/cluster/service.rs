@@ -1,23 +1,40 @@
-//! A Service that wants a load balancer from us, or still has one.
+//! A Service that wants a load balancer, or still has one.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use k8s_openapi::{
     api::core::v1::{LoadBalancerIngress, LoadBalancerStatus},
     apimachinery::pkg::apis::meta::v1::Condition,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{IpFamily, Meta, Object, Wire};
+use crate::digest::short_digest;
 
-pub const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
+const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
+const CLASS_FINALIZER_PREFIX: &str = "loadbalancer.openstack.org/cleanup-";
 pub const READY_CONDITION: &str = "LoadBalancerReady";
+
+/// Says whose work a Service is. Each `spec.loadBalancerClass` has its own, because the field is
+/// wiped when the Service's type changes, and other implementations use the standard one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finalizer(Cow<'static, str>);
+
+impl Finalizer {
+    pub fn of_class(class: Option<&str>) -> Self {
+        Self(class.map_or(CLEANUP_FINALIZER.into(), |class| {
+            format!("{CLASS_FINALIZER_PREFIX}{}", short_digest::<6>([class.as_bytes()])).into()
+        }))
+    }
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Service {
     /// With the annotations under `loadbalancer.openstack.org/` and `service.beta.kubernetes.io/`.
     pub meta: Meta,
     pub generation: Option<i64>,
+    /// The one that it has, or is to get.
+    pub finalizer: Finalizer,
     pub has_finalizer: bool,
     pub spec: ServiceSpec,
     pub ingress: Vec<LoadBalancerIngress>,
@@ -34,7 +51,15 @@ impl Service {
     }
 
     pub fn wants_load_balancer(&self) -> bool {
-        self.spec.kind == ServiceType::LoadBalancer && !self.meta.deleting
+        self.spec.kind == ServiceType::LoadBalancer
+            && !self.meta.deleting
+            && self.finalizer == Finalizer::of_class(self.spec.load_balancer_class.as_deref())
+    }
+
+    /// Whether the controller of this `spec.loadBalancerClass` has anything to do for it.
+    pub fn is_work_for(&self, class: Option<&str>) -> bool {
+        self.finalizer == Finalizer::of_class(class)
+            && (self.has_finalizer || self.wants_load_balancer())
     }
 }
 
@@ -83,6 +108,7 @@ pub enum TrafficPolicy {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServicePort {
+    pub name: String,
     pub protocol: Transport,
     pub port: u16,
     pub node_port: Option<u16>,
@@ -121,12 +147,15 @@ impl Object for Service {
     type Status = ServiceStatus;
 
     fn from_wire(Wire { mut metadata, spec, status }: Wire<Self>) -> Option<Self> {
-        let has_finalizer =
-            metadata.finalizers.iter().flatten().any(|name| name == CLEANUP_FINALIZER);
-        // Other implementations use the same finalizer, so a class rules a Service out in any case.
-        if spec.load_balancer_class.is_some()
-            || !(has_finalizer || spec.kind == ServiceType::LoadBalancer)
-        {
+        let present = || metadata.finalizers.iter().flatten();
+        // An earlier class cleans up before the present one starts.
+        let finalizer =
+            present().find(|name| name.starts_with(CLASS_FINALIZER_PREFIX)).map_or_else(
+                || Finalizer::of_class(spec.load_balancer_class.as_deref()),
+                |name| Finalizer(name.clone().into()),
+            );
+        let has_finalizer = present().any(|name| *name == finalizer.0);
+        if !(has_finalizer || spec.kind == ServiceType::LoadBalancer) {
             return None;
         }
         let wanted = |key: &str| {
@@ -136,6 +165,7 @@ impl Object for Service {
         Some(Self {
             meta: Meta::take(&mut metadata, wanted),
             generation: metadata.generation,
+            finalizer,
             has_finalizer,
             spec,
             ingress: status.load_balancer.ingress.unwrap_or_default(),
@@ -152,5 +182,38 @@ impl Object for Service {
 
     fn meta_mut(&mut self) -> &mut Meta {
         &mut self.meta
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures;
+
+    const OURS: &str = "example.com/octavia";
+    const OUR_FINALIZER: &str = "loadbalancer.openstack.org/cleanup-775da5d04b3d";
+
+    /// Whether it is work for the default class and for ours, and whether it is to be served.
+    fn work(kind: &str, class: Option<&str>, finalizers: &[&str]) -> [bool; 3] {
+        let wire = json!({
+            "metadata": {"name": "web", "finalizers": finalizers},
+            "spec": {"type": kind, "loadBalancerClass": class},
+        });
+        Service::from_wire(fixtures::parse(wire)).map_or([false; 3], |it| {
+            [it.is_work_for(None), it.is_work_for(Some(OURS)), it.wants_load_balancer()]
+        })
+    }
+
+    #[test]
+    fn a_service_is_the_work_of_one_class_until_that_has_cleaned_up() {
+        assert_eq!(Finalizer::of_class(Some(OURS)).0, OUR_FINALIZER);
+        assert_eq!(work("LoadBalancer", None, &[]), [true, false, true]);
+        assert_eq!(work("LoadBalancer", Some(OURS), &[]), [false, true, true]);
+        assert_eq!(work("LoadBalancer", Some("a/b"), &[CLEANUP_FINALIZER]), [false, false, true]);
+        assert_eq!(work("ClusterIP", None, &[CLEANUP_FINALIZER]), [true, false, false]);
+        assert_eq!(work("ClusterIP", None, &[OUR_FINALIZER]), [false, true, false]);
+        assert_eq!(work("LoadBalancer", None, &[OUR_FINALIZER]), [false, true, false]);
     }
 }

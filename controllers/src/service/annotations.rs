@@ -7,21 +7,18 @@ use openstack_client::{
 };
 
 use super::{
-    finding::{Finding, Reason},
     selectors::{NodeSelector, SubnetPattern, SubnetTags},
-    values::{ConnectionLimit, Hostname, Number, Proxy, Ranges, Tags, Value},
+    values::{ConnectionLimit, Hostname, Number, Proxy, Ranges, SecretNames, Tags, UrlPath, Value},
 };
-use crate::cluster::Meta;
+use crate::cluster::AddressType;
 
-const PREFIX: &str = "loadbalancer.openstack.org/";
-/// Enough to recognize a value by, in a message.
-const MAX_QUOTED_BYTES: usize = 80;
-const MAX_UNKNOWN_REPORTED: usize = 5;
+pub const PREFIX: &str = "loadbalancer.openstack.org/";
 
 /// Octavia's own limits.
 type Milliseconds = Number<0, 2_073_600_000>;
 type Seconds = Number<0, 2_147_483_647>;
 type Retries = Number<1, 10>;
+type PortNumber = Number<1, 65_535>;
 
 pub struct Annotation<T> {
     pub key: &'static str,
@@ -34,6 +31,13 @@ pub struct Reference {
     pub takes: fn() -> String,
     pub default: &'static str,
     pub help: &'static str,
+}
+
+impl Reference {
+    /// Whether the key can have a port's number or name as a suffix.
+    pub fn is_per_port(&self) -> bool {
+        PER_PORT.contains(&self.key)
+    }
 }
 
 macro_rules! ours {
@@ -80,6 +84,8 @@ annotations! {
         "Detach the floating IP where it would be released.";
     HOSTNAME: Option<Hostname> = ours!("hostname"), "none",
         "Published in the status in place of the address.";
+    INGRESS_HOSTNAME: bool = ours!("enable-ingress-hostname"), "cloud.conf's",
+        "With the PROXY protocol, publish the address as a host name under `ingress-hostname-suffix`.";
     CONNECTION_LIMIT: ConnectionLimit = ours!("connection-limit"), "-1",
         "Connections per listener.";
     TIMEOUT_CLIENT_DATA: Milliseconds = ours!("timeout-client-data"), "50000",
@@ -93,13 +99,21 @@ annotations! {
     METHOD: Option<Algorithm> = ours!("lb-method"), "cloud.conf's, else ROUND_ROBIN (SOURCE_IP_PORT on OVN)",
         "How a node is picked.";
     PROXY_PROTOCOL: Proxy = ours!("proxy-protocol"), "false",
-        "Speak the PROXY protocol to nodes, on TCP ports. Not with `x-forwarded-for`.";
+        "Speak the PROXY protocol to nodes, on TCP ports. Not with `x-forwarded-*`.";
     FORWARDED_FOR: bool = ours!("x-forwarded-for"), "false",
         "Serve TCP ports as HTTP and insert `X-Forwarded-For`.";
+    FORWARDED_PORT: Option<bool> = ours!("x-forwarded-port"), "the header is left as it is",
+        "Serve TCP ports as HTTP and insert `X-Forwarded-Port`.";
+    FORWARDED_PROTO: Option<bool> = ours!("x-forwarded-proto"), "the header is left as it is",
+        "Serve TCP ports as HTTP and insert `X-Forwarded-Proto`.";
+    TLS_SECRET: SecretNames = ours!("tls-secret"), "none",
+        "Terminate TLS on TCP ports with the first of these `kubernetes.io/tls` Secrets, and the others by SNI. Empty turns it off.";
     TLS_CERTIFICATE: Option<String> = ours!("default-tls-container-ref"), "cloud.conf's",
         "Terminate TLS on TCP ports with this Barbican `containers/` or `secrets/` URL. Empty turns it off.";
     MONITOR: bool = ours!("enable-health-monitor"), "cloud.conf's `create-monitor`",
         "Check the health of nodes.";
+    MONITOR_PATH: Option<UrlPath> = ours!("health-monitor-http-path"), "none",
+        "Check TCP ports with a GET of this path, which must answer 200. Turns the monitor on.";
     MONITOR_DELAY: Seconds = ours!("health-monitor-delay"), "cloud.conf's",
         "Seconds between checks. Octavia usually wants at least 3 on UDP.";
     MONITOR_TIMEOUT: Seconds = ours!("health-monitor-timeout"), "cloud.conf's",
@@ -108,12 +122,22 @@ annotations! {
         "Passed checks before a node is used.";
     MONITOR_RETRIES_DOWN: Retries = ours!("health-monitor-max-retries-down"), "cloud.conf's",
         "Failed checks before a node is avoided.";
+    METRICS: bool = ours!("metrics-enable"), "false",
+        "Serve Octavia's own Prometheus metrics on the load balancer's address.";
+    METRICS_PORT: PortNumber = ours!("metrics-port"), "9100",
+        "The port of those metrics.";
+    METRICS_RANGES: Ranges = ours!("metrics-allow-cidrs"), "the source ranges, if internal",
+        "Who may read those metrics. Required on a public address.";
+    PROVIDER: Option<String> = ours!("lb-provider"), "cloud.conf's",
+        "Octavia's provider, such as `amphora` or `ovn`. At creation only.";
     FLAVOR: Option<FlavorId> = ours!("flavor-id"), "cloud.conf's",
         "At creation only. Empty overrides cloud.conf.";
     ZONE: Option<String> = ours!("availability-zone"), "cloud.conf's",
         "Octavia's availability zone. At creation only. Empty overrides cloud.conf.";
     NODE_SELECTOR: NodeSelector = ours!("node-selector"), "cloud.conf's",
         "Only nodes with all these labels are members. Empty overrides cloud.conf.";
+    NODE_ADDRESS_TYPE: AddressType = ours!("node-address-type"), "InternalIP",
+        "The kind of address at which nodes are reached, where they have one.";
     LOAD_BALANCER_TAGS: Tags = ours!("load-balancer-tags"), "none",
         "Added to the load balancer. A tag is never removed.";
     LISTENER_TAGS: Tags = ours!("listener-tags"), "none",
@@ -134,95 +158,32 @@ annotations! {
         "Whether the Service owns its load balancer, and the settings held at takeover.";
 }
 
+const PER_PORT: &[&str] = &[
+    CONNECTION_LIMIT.key,
+    TIMEOUT_CLIENT_DATA.key,
+    TIMEOUT_MEMBER_CONNECT.key,
+    TIMEOUT_MEMBER_DATA.key,
+    TIMEOUT_TCP_INSPECT.key,
+    METHOD.key,
+    PROXY_PROTOCOL.key,
+    FORWARDED_FOR.key,
+    FORWARDED_PORT.key,
+    FORWARDED_PROTO.key,
+    TLS_SECRET.key,
+    TLS_CERTIFICATE.key,
+    MONITOR.key,
+    MONITOR_PATH.key,
+    MONITOR_DELAY.key,
+    MONITOR_TIMEOUT.key,
+    MONITOR_RETRIES.key,
+    MONITOR_RETRIES_DOWN.key,
+    LISTENER_TAGS.key,
+    POOL_TAGS.key,
+];
+
 /// Stands for a value that couldn't be understood, and has been reported.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Unreadable;
 
 /// What depends on an unreadable setting stays as it is in the cloud.
 pub type Setting<T> = Result<T, Unreadable>;
-
-/// Reads one Service's annotations, and collects what is wrong with them.
-pub struct Reader<'a> {
-    meta: &'a Meta,
-    findings: Vec<Finding>,
-}
-
-impl<'a> Reader<'a> {
-    pub fn new(meta: &'a Meta) -> Self {
-        let is_known = |key: &str| REFERENCE.iter().any(|known| known.key == key);
-        let unknown =
-            meta.annotations.keys().filter(|key| key.starts_with(PREFIX) && !is_known(key));
-        Self {
-            meta,
-            findings: unknown
-                .take(MAX_UNKNOWN_REPORTED)
-                .map(|key| unknown_annotation(key))
-                .collect(),
-        }
-    }
-
-    /// `fallback` if the annotation isn't there.
-    pub fn read<T: Value>(&mut self, annotation: &Annotation<T>, fallback: T) -> Setting<T> {
-        match self.meta.annotation(annotation.key) {
-            Some(text) => self.parse(&format!("annotation {}", annotation.key), text),
-            None => Ok(fallback),
-        }
-    }
-
-    /// Reads text from anywhere in the Service. `subject` says where.
-    pub fn parse<T: Value>(&mut self, subject: &str, text: &str) -> Setting<T> {
-        T::parse(text.trim()).ok_or_else(|| {
-            let reason = if subject.ends_with(METHOD.key) {
-                Reason::InvalidMethod
-            } else {
-                Reason::InvalidConfiguration
-            };
-            self.report(reason.because(format!(
-                "{subject} is {}; it takes {}",
-                quoted(text),
-                T::takes()
-            )));
-            Unreadable
-        })
-    }
-
-    /// The value, if it is there and valid. Reports nothing.
-    pub fn peek<T: Value>(&self, annotation: &Annotation<T>) -> Option<T> {
-        T::parse(self.text(annotation)?.trim())
-    }
-
-    pub fn text<T>(&self, annotation: &Annotation<T>) -> Option<&'a str> {
-        self.meta.annotation(annotation.key)
-    }
-
-    /// Reports values that can be read but not used.
-    pub fn refuse(&mut self, message: impl Into<String>) -> Unreadable {
-        self.report(Reason::InvalidConfiguration.because(message));
-        Unreadable
-    }
-
-    pub fn report(&mut self, finding: Finding) {
-        self.findings.push(finding);
-    }
-
-    pub fn take_findings(&mut self) -> Vec<Finding> {
-        std::mem::take(&mut self.findings)
-    }
-}
-
-pub fn quoted(text: &str) -> String {
-    let shown = &text[..text.floor_char_boundary(MAX_QUOTED_BYTES)];
-    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
-}
-
-fn unknown_annotation(key: &str) -> Finding {
-    let name = |key: &'_ str| key.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
-    let similarity = |known: &Reference| {
-        strsim::sorensen_dice(&name(key), &name(known.key))
-            + strsim::normalized_damerau_levenshtein(&name(key), &name(known.key))
-    };
-    let nearest = REFERENCE.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
-    let nearest = nearest.map(|known| known.key).unwrap_or_default();
-    Reason::UnknownAnnotation
-        .because(format!("annotation {key} is unknown and has no effect; the nearest is {nearest}"))
-}

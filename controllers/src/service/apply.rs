@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use openstack_client::{
     ErrorKind, LoadBalancerId,
+    key_manager::Barbican,
     load_balancer::{Octavia, ProvisioningStatus},
     network::Neutron,
 };
@@ -72,6 +73,7 @@ pub struct Applied {
 pub struct Applier<'a, 'w> {
     pub octavia: &'a Octavia,
     pub neutron: &'a Neutron,
+    pub barbican: &'a Barbican,
     pub port_groups: &'a PortGroups,
     pub turns: &'a Turns,
     pub desired: &'a Desired,
@@ -169,9 +171,9 @@ impl Applier<'_, '_> {
         match step {
             Step::Record { record, claim } => self.subject.record(record, *claim).await?,
             Step::EndTransfer => self.subject.end_transfer().await?,
-            Step::Publish { address, style } => {
+            Step::Publish { address, ingress } => {
                 if let Some(address) = address.or(*allocated) {
-                    self.subject.publish(address, style).await?;
+                    self.subject.publish(address, ingress).await?;
                 }
             }
             Step::Finish { forget_id } => self.subject.finish(*forget_id).await?,
@@ -227,6 +229,10 @@ impl Applier<'_, '_> {
                 self.port_groups.change(neutron, group, ports, false).await?
             }
             Step::DeleteGroup(id) => neutron.delete_security_group(id).await?,
+            Step::StoreCertificate { name, pair, .. } => {
+                self.barbican.store(name, &pair.bundle).await?
+            }
+            Step::DeleteCertificate(stored) => self.barbican.delete_secret(&stored.id).await?,
             Step::Record { .. }
             | Step::EndTransfer
             | Step::Publish { .. }

@@ -27,6 +27,7 @@ use super::{
     roster::Roster,
     settings::ServiceSettings,
     status::{Subject, Writers, is_ready},
+    tls::Watches,
 };
 use crate::{
     Clients, Telemetry,
@@ -38,6 +39,7 @@ pub const NOT_CONFIGURED: &str = "load balancers are off, because cloud.conf has
 
 pub struct Controller {
     pub(super) cloud: Cloud,
+    pub(super) reader: kube::Client,
     pub(super) settings: ServiceSettings,
     pub(super) telemetry: Telemetry,
     pub(super) events: Recorder,
@@ -51,6 +53,7 @@ pub struct Controller {
     services: Informer<Service>,
     nodes: Informer<Node>,
     roster: Roster,
+    secrets: Watches,
     queue: WorkQueue<Key>,
     /// Services that need a pass although nothing about them has changed in the cluster.
     woken: Mutex<HashSet<Key>>,
@@ -61,7 +64,10 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
     let Context { cloud, nodes, telemetry, reader } = context;
     let services = Informer::<Service>::default();
     let (events, publish_events) = Recorder::new(clients.service.clone(), "service-controller");
+    let (secrets, secret_changes) = Watches::new(reader.clone());
     let controller = Controller {
+        secrets,
+        reader: reader.clone(),
         inventory: Inventory::new(cloud.network()),
         cluster_id: ClusterId::new(reader.clone()),
         port_groups: PortGroups::default(),
@@ -87,6 +93,7 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
         never = services.run(reader) => never,
         never = publish_events => never,
         never = controller.pending.run(&controller.cloud, |key| controller.wake(key)) => never,
+        never = controller.secrets.run(secret_changes, |key| controller.wake(key)) => never,
         never = controller.work() => never,
     }
 }
@@ -139,10 +146,8 @@ impl Controller {
     async fn attend(&self, key: Key) {
         let is_woken = self.woken.lock().remove(&key);
         let remembered = self.memories.lock().remove(&key);
-        let service = self
-            .services
-            .get(&key)
-            .filter(|service| service.has_finalizer || service.wants_load_balancer());
+        let class = self.settings.load_balancer.load_balancer_class.as_deref();
+        let service = self.services.get(&key).filter(|service| service.is_work_for(class));
         let Some(service) = service else { return self.forget(&key, remembered.is_some()) };
         let remembered = remembered.filter(|memory| memory.service.meta.uid == service.meta.uid);
 
@@ -160,6 +165,7 @@ impl Controller {
         let nodes = if is_routine { self.roster.steady() } else { self.roster.latest() };
         let desired = read(&service, &self.settings, nodes);
         if memory.needs_pass(&desired) || is_woken {
+            self.secrets.set(&key, desired.secrets());
             let delay = self.reconcile(&desired, &mut memory).await;
             memory.due = delay.and_then(|delay| Instant::now().checked_add(delay));
         }
@@ -195,6 +201,7 @@ impl Controller {
 
     fn forget(&self, key: &Key, was_known: bool) {
         self.pending.cancel(key);
+        self.secrets.set(key, []);
         self.turns.leave(key).into_iter().for_each(|next| self.wake(next));
         if was_known {
             // It may have held an address, a port or a place that another Service is waiting for.

@@ -1,6 +1,10 @@
 //! What a Service asks for, with cloud.conf's defaults filled in. See `read` for how it is made.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Arc,
+};
 
 use ipnet::IpNet;
 use openstack_client::{
@@ -12,17 +16,20 @@ use super::{
     annotations::Setting,
     finding::Finding,
     names::Names,
+    observed::Slot,
     record::{Aspect, Record},
     selectors::{SubnetPattern, SubnetTags},
-    values::Hostname,
+    values::{Hostname, SecretName, UrlPath},
 };
-use crate::cluster::{IpFamily, Node, Service};
+use crate::cluster::{AddressType, IpFamily, Node, Service};
 
 #[derive(Debug, Clone)]
 pub struct Desired {
     pub service: Arc<Service>,
     pub names: Names,
     pub family: IpFamily,
+    /// Of a dual-stack Service.
+    pub second_family: Option<IpFamily>,
     pub claim: Claim,
     pub paused: bool,
     pub recreate_on_error: bool,
@@ -32,6 +39,7 @@ pub struct Desired {
     pub address: Setting<Option<IpAddr>>,
     pub keep_floating_ip: bool,
     pub hostname: Setting<Option<Hostname>>,
+    pub ingress_hostname: bool,
     pub vip: Setting<VipRequest>,
     pub floating: Setting<FloatingRequest>,
     pub flavor: Option<FlavorId>,
@@ -42,15 +50,10 @@ pub struct Desired {
     /// Of both families. Empty means everyone.
     pub source_ranges: Setting<Vec<IpNet>>,
     pub ignore_source_ranges: bool,
-    pub protocols: Setting<Protocols>,
-    pub connection_limit: Setting<i32>,
-    /// An unreadable one is `None`.
-    pub timeouts: Timeouts,
-    pub listener_tags: Vec<String>,
+    pub ports: Vec<PortRequest>,
+    pub metrics: Setting<Option<MetricsRequest>>,
 
-    pub method: Setting<Option<Algorithm>>,
-    pub monitor: Setting<Option<MonitorRequest>>,
-    pub pool_tags: Vec<String>,
+    pub address_type: Setting<AddressType>,
     pub member_subnet: Setting<Option<SubnetId>>,
     /// Every node of the cluster, as evidence of whose a load balancer is.
     pub cluster_nodes: Vec<Arc<Node>>,
@@ -99,6 +102,7 @@ pub enum SubnetChoice {
 /// balancer its owner should hear of it; a new default in cloud.conf concerns only new Services.
 #[derive(Debug, Clone, Default)]
 pub struct Annotated {
+    pub provider: Option<String>,
     pub flavor: Option<FlavorId>,
     pub zone: Option<String>,
     pub subnet: Option<SubnetId>,
@@ -107,22 +111,96 @@ pub struct Annotated {
     pub floating_network: Option<NetworkId>,
 }
 
-/// These apply to TCP ports only.
+/// One port's listener, pool and monitor.
+#[derive(Debug, Clone)]
+pub struct PortRequest {
+    /// Its place in the spec, which goes into names.
+    pub index: usize,
+    pub slot: Slot,
+    pub node_port: Option<u16>,
+    pub protocols: Setting<Protocols>,
+    pub connection_limit: Setting<i32>,
+    /// An unreadable one is `None`.
+    pub timeouts: Timeouts,
+    pub listener_tags: Vec<String>,
+    /// Without cloud.conf's default, which may not suit the load balancer's provider.
+    pub method: Setting<Option<Algorithm>>,
+    pub monitor: Setting<Option<MonitorRequest>>,
+    pub pool_tags: Vec<String>,
+}
+
+/// Only a TCP port has any of these.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Protocols {
     pub proxy: Option<Protocol>,
     pub forwarded_for: bool,
-    pub certificate: Option<String>,
+    /// People added these two headers by hand under upstream, so None leaves them alone.
+    pub forwarded_port: Option<bool>,
+    pub forwarded_proto: Option<bool>,
+    pub tls: Option<Tls>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+impl Protocols {
+    /// The headers that the Service has a say in, and whether each is inserted.
+    pub fn headers(&self) -> impl Iterator<Item = (&'static str, bool)> + use<> {
+        [
+            ("X-Forwarded-For", Some(self.forwarded_for)),
+            ("X-Forwarded-Port", self.forwarded_port),
+            ("X-Forwarded-Proto", self.forwarded_proto),
+        ]
+        .into_iter()
+        .filter_map(|(name, is_on)| Some((name, is_on?)))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Tls {
+    /// The URL of what someone else has stored.
+    Reference(String),
+    /// The default certificate, then those for SNI.
+    Secrets(Vec<SecretName>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MonitorRequest {
     pub timing: MonitorTiming,
+    pub path: Option<UrlPath>,
     /// Where kube-proxy says whether a node has a pod of the Service.
     pub health_port: Option<u16>,
 }
 
+/// Octavia's Prometheus listener.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MetricsRequest {
+    pub port: u16,
+    pub ranges: Vec<IpNet>,
+}
+
 impl Desired {
+    /// In the order of `spec.ipFamilies`.
+    pub fn families(&self) -> impl Iterator<Item = IpFamily> + use<> {
+        [self.family].into_iter().chain(self.second_family)
+    }
+
+    /// `spec.loadBalancerIP`, unless it is meant for a dual-stack Service's other family.
+    pub fn address_in(&self, family: IpFamily) -> Setting<Option<IpAddr>> {
+        let is_meant = |ip: &IpAddr| self.second_family.is_none() || IpFamily::of(*ip) == family;
+        Ok(self.address?.filter(is_meant))
+    }
+
+    pub fn tls(&self) -> impl Iterator<Item = &Tls> {
+        self.ports.iter().filter_map(|port| port.protocols.as_ref().ok()?.tls.as_ref())
+    }
+
+    /// The Secrets that the Service needs now.
+    pub fn secrets(&self) -> BTreeSet<&SecretName> {
+        let named = self.tls().flat_map(|tls| match tls {
+            Tls::Secrets(names) if self.service.wants_load_balancer() => names.as_slice(),
+            _ => &[],
+        });
+        named.collect()
+    }
+
     pub fn claimed_id(&self) -> Option<&LoadBalancerId> {
         self.claim.id.as_ref().ok()?.as_ref()
     }

@@ -4,7 +4,7 @@
 //!  controller    when a Service gets a pass (memory, pending, adoption and locks pace it)
 //!   └ pass
 //!      ├ read      Service + settings ─▶ Desired    (annotations, values, selectors, names)
-//!      ├ observe   the cloud          ─▶ Observed   (inventory, placement)
+//!      ├ observe   the cloud          ─▶ Observed   (inventory, placement, tls)
 //!      ├ plan      Desired + Observed ─▶ Steps      (pure; ownership decides what is ours)
 //!      ├ apply     Steps              ─▶ Progress   (status, port_groups)
 //!      └ report    events, the condition, and the time of the next pass
@@ -17,6 +17,7 @@ mod cluster_id;
 mod controller;
 mod desired;
 mod finding;
+mod ingress;
 mod inventory;
 mod locks;
 mod memory;
@@ -38,6 +39,7 @@ mod selectors;
 pub mod settings;
 mod status;
 mod step;
+mod tls;
 mod values;
 
 pub use self::{

@@ -14,6 +14,8 @@ const CLUSTER_PREFIX: &str = "kube_cluster_id_";
 /// On a load balancer that we marked after something else had made it.
 pub const ADOPTED_TAG: &str = "kube_adopted";
 
+const CERTIFICATE_PREFIX: &str = "kube_tls_";
+
 const DESCRIPTION_PREFIX: &str = "Kubernetes external service ";
 const FLOATING_IP_PREFIX: &str = "Floating IP for ";
 
@@ -107,6 +109,21 @@ impl Names {
         cut(format!(
             "Security Group for {namespace}/{name} Service LoadBalancer in cluster {cluster}"
         ))
+    }
+
+    pub fn metrics_listener(&self) -> String {
+        cut(format!("listener_metrics_{}", self.service))
+    }
+
+    /// Starts the name of every certificate that we have stored for this Service.
+    pub fn certificate_prefix(&self) -> String {
+        format!("{CERTIFICATE_PREFIX}{}_", self.uid)
+    }
+
+    /// What follows the fingerprint is for people, and for finding a dead cluster's certificates.
+    pub fn certificate(&self, fingerprint: &str, cluster: Option<&Uid>) -> String {
+        let cluster = cluster.map_or("unknown", Uid::as_str);
+        cut(format!("{}{fingerprint}_{cluster}_{}", self.certificate_prefix(), self.service))
     }
 
     pub fn owner_tag(&self) -> String {

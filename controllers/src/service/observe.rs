@@ -1,27 +1,29 @@
 //! Gathers what the plan for one Service depends on, and no more.
 
-use std::{collections::HashSet, net::IpAddr};
+use std::{
+    collections::{HashMap, HashSet},
+    net::IpAddr,
+};
 
 use futures::future::try_join_all;
 use openstack_client::{
     Cloud, ErrorKind, LoadBalancerId, Result,
-    key_manager::Certificate,
     load_balancer::{ApiVersion, Filter, LoadBalancer, Octavia, ProvisioningStatus},
     network::{FloatingIp, Port},
 };
 
 use super::{
     desired::Desired,
-    finding::{Finding, Reason},
     inventory::Inventory,
     names::Marks,
-    observed::{Observed, Refusals, Tree},
+    observed::{Certificates, Observed, Refusals, Tree},
     ownership::{Resolution, Role, resolve},
     placement,
     plan::addresses,
-    settings::{ContainerStore, LoadBalancerSettings},
+    settings::LoadBalancerSettings,
+    tls::{self, KeyPairs},
 };
-use crate::cluster::{IpFamily, Transport, Uid};
+use crate::cluster::{IpFamily, Uid};
 
 pub struct Observer<'a> {
     pub cloud: &'a Cloud,
@@ -38,7 +40,12 @@ struct Target {
 }
 
 impl Observer<'_> {
-    pub async fn observe(&self, cluster: Option<Uid>, refusals: Refusals) -> Result<Observed> {
+    pub async fn observe(
+        &self,
+        cluster: Option<Uid>,
+        secrets: KeyPairs,
+        refusals: Refusals,
+    ) -> Result<Observed> {
         let version = self.octavia.version().await?;
         let roots = self.candidates(version).await?;
         let trees =
@@ -62,7 +69,11 @@ impl Observer<'_> {
             subnets: Vec::new(),
             site: None,
             floating_source: None,
-            certificate_problem: None,
+            certificates: Certificates {
+                bad_references: HashMap::new(),
+                secrets,
+                stored: tls::stored(self.cloud, self.desired).await,
+            },
             refusals,
         };
         let has_node_ports = self.add_evidence(&mut observed).await?;
@@ -70,9 +81,10 @@ impl Observer<'_> {
             return Ok(observed);
         }
         let target = match resolve(self.desired, &observed) {
-            Resolution::Absent => {
-                Target { tree: None, may_allocate: self.desired.family == IpFamily::V4 }
-            }
+            Resolution::Absent => Target {
+                tree: None,
+                may_allocate: self.desired.families().any(|it| it == IpFamily::V4),
+            },
             Resolution::Found { standing, .. }
                 if !standing.tree.root.provisioning_status.is_busy() =>
             {
@@ -144,12 +156,12 @@ impl Observer<'_> {
             .filter_map(|root| root.vip_port_id.clone())
             .chain(desired.annotated.port.clone());
         let mut found = self.inventory.floating_ips_on(vip_ports.collect()).await?;
-        let asked = desired.address.ok().flatten().filter(|_| desired.is_public());
+        let asked = desired.address_in(IpFamily::V4).ok().flatten().filter(|_| desired.is_public());
         let requested = desired.claim.record.as_ref().and_then(|record| record.requested);
         let is_accounted_for = |address: IpAddr| {
             address.is_ipv6()
                 || found.iter().any(|ip| ip.address == address)
-                || roots.iter().any(|root| root.vip_address == Some(address))
+                || roots.iter().flat_map(LoadBalancer::vips).any(|(vip, _)| vip == address)
         };
         let others = [asked, desired.claim.address, requested]
             .into_iter()
@@ -205,23 +217,26 @@ impl Observer<'_> {
         if root.is_none_or(|root| root.provisioning_status == ProvisioningStatus::Error) {
             observed.site = Some(placement::site(self.octavia, self.inventory, desired).await?);
         }
-        let site = observed.site.iter().flatten().map(|site| &site.subnet.id).next();
-        let vip_subnet = root.and_then(|root| root.vip_subnet_id.as_ref()).or(site).cloned();
+        // IPv4 comes first, as it does in a load balancer of ours.
+        let sites = observed.site.iter().flatten();
+        let mut sites: Vec<_> =
+            sites.flat_map(|it| [&it.subnet].into_iter().chain(&it.second_subnet)).collect();
+        sites.sort_by_key(|subnet| subnet.cidr);
+        let present =
+            root.into_iter().flat_map(LoadBalancer::vips).filter_map(|(_, subnet)| subnet);
+        let vip_subnets: Vec<_> = present.chain(sites.iter().map(|it| &it.id)).cloned().collect();
 
         let chosen = desired.member_subnet.as_ref().ok().and_then(Option::as_ref);
-        let wanted = [
-            chosen,
-            self.settings.placement.subnet.as_ref(),
-            vip_subnet.as_ref().filter(|_| manages_groups),
-        ];
-        for id in wanted.into_iter().flatten() {
+        let for_groups = vip_subnets.iter().filter(|_| manages_groups);
+        for id in chosen.into_iter().chain(&self.settings.placement.subnet).chain(for_groups) {
             observed.subnets.extend(self.inventory.subnet(id).await?);
         }
         let has_hidden_nics = chosen.and_then(|id| observed.subnet(id)).is_some_and(|subnet| {
+            let family = IpFamily::of(subnet.cidr.addr());
             desired
                 .nodes
                 .iter()
-                .any(|node| !addresses(node, desired.family).any(|ip| subnet.cidr.contains(&ip)))
+                .any(|node| !addresses(node, family).any(|ip| subnet.cidr.contains(&ip)))
         });
         if !has_node_ports && (manages_groups || has_hidden_nics || desired.member_subnet.is_err())
         {
@@ -229,7 +244,7 @@ impl Observer<'_> {
             add_ports(observed, ports);
         }
 
-        let lacks_address = match desired.address {
+        let lacks_address = match desired.address_in(IpFamily::V4) {
             Ok(Some(asked)) => observed.floating_ip_at(asked).is_none(),
             _ => root.and_then(|root| observed.floating_ip_on(root)).is_none(),
         };
@@ -239,57 +254,12 @@ impl Observer<'_> {
             && let Ok(request) = &desired.floating
         {
             observed.floating_source = Some(
-                placement::floating_source(self.inventory, request, vip_subnet.as_ref()).await?,
+                placement::floating_source(self.inventory, request, vip_subnets.first()).await?,
             );
         }
-        observed.certificate_problem = self.check_certificate(target.tree.as_ref()).await?;
+        observed.certificates.bad_references =
+            tls::bad_references(self.cloud, self.settings, desired, target.tree.as_ref()).await?;
         Ok(())
-    }
-
-    /// Only a certificate that no listener has yet is checked, so that trouble with Barbican
-    /// doesn't touch Services that are running.
-    async fn check_certificate(&self, tree: Option<&Tree>) -> Result<Option<Finding>> {
-        let Some(url) = self
-            .desired
-            .protocols
-            .as_ref()
-            .ok()
-            .and_then(|protocols| protocols.certificate.as_ref())
-        else {
-            return Ok(None);
-        };
-        let is_used = tree
-            .iter()
-            .flat_map(|tree| &tree.listeners)
-            .any(|listener| listener.default_tls_container_ref.as_ref() == Some(url));
-        let is_needed =
-            self.desired.service.spec.ports.iter().any(|port| port.protocol == Transport::Tcp);
-        let to_check =
-            is_needed && !is_used && self.settings.container_store == ContainerStore::Barbican;
-        let Some(certificate) = url.parse::<Certificate>().ok().filter(|_| to_check) else {
-            return Ok(None);
-        };
-        let fault = match self.cloud.key_manager().await? {
-            None => {
-                "the catalog has no Barbican; set container-store=external if it is kept elsewhere"
-                    .to_owned()
-            }
-            Some(barbican) => match barbican.exists(&certificate).await {
-                Ok(true) => return Ok(None),
-                Ok(false) => {
-                    "Barbican has none with that ID; correct default-tls-container-ref".to_owned()
-                }
-                // A takeover happens once, and must not mistake this for a setting that isn't used.
-                Err(error) if error.is_transient() && self.desired.claim.record.is_none() => {
-                    return Err(error);
-                }
-                Err(error) => error.to_string(),
-            },
-        };
-        Ok(Some(
-            Reason::InvalidConfiguration
-                .because(format!("the TLS {certificate} can't be used: {fault}")),
-        ))
     }
 }
 

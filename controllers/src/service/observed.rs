@@ -5,13 +5,14 @@ use std::{collections::HashMap, fmt, net::IpAddr};
 
 use openstack_client::{
     NetworkId, ProjectId, SubnetId,
+    key_manager::StoredSecret,
     load_balancer::{
         ApiVersion, Listener, LoadBalancer, Member, Monitor, Pool, Protocol, ProvisioningStatus,
     },
     network::{FloatingIp, Port, SecurityGroup, Subnet},
 };
 
-use super::finding::Finding;
+use super::{finding::Finding, tls::KeyPairs};
 use crate::cluster::{Node, ServicePort, Transport, Uid};
 
 #[derive(Debug, Clone)]
@@ -34,9 +35,17 @@ pub struct Observed {
     pub site: Option<Result<Site, Finding>>,
     /// Looked for only when a floating IP may have to be allocated.
     pub floating_source: Option<Result<FloatingSource, Finding>>,
-    /// Why the certificate can't be used.
-    pub certificate_problem: Option<Finding>,
+    pub certificates: Certificates,
     pub refusals: Refusals,
+}
+
+#[derive(Debug, Clone)]
+pub struct Certificates {
+    /// The URLs that the Service gives and that can't be used, and why.
+    pub bad_references: HashMap<String, Finding>,
+    pub secrets: KeyPairs,
+    /// What we have stored for the Service, oldest first, or why that can't be known.
+    pub stored: Result<Vec<StoredSecret>, Finding>,
 }
 
 /// What the cloud has refused to do for this Service, and the planner works around.
@@ -45,6 +54,8 @@ pub struct Refusals {
     pub create: bool,
     /// A create, because the address that it asked for is taken.
     pub vip: bool,
+    /// A create, because the provider gives no load balancer a second VIP.
+    pub second_vip: bool,
     /// To attach this floating IP, in these words.
     pub attach: Option<(IpAddr, String)>,
 }
@@ -52,7 +63,10 @@ pub struct Refusals {
 /// Where and by whom a new load balancer would be made.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Site {
+    /// Of the Service's first family.
     pub subnet: Subnet,
+    /// Of its second family, on the same network.
+    pub second_subnet: Option<Subnet>,
     pub providers: Vec<String>,
 }
 

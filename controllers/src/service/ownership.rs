@@ -125,7 +125,7 @@ pub fn resolve<'a>(desired: &Desired, observed: &'a Observed) -> Resolution<'a> 
 /// Whether clients may be reaching the load balancer, or other Services depend on it.
 pub fn is_in_use(desired: &Desired, observed: &Observed, root: &LoadBalancer) -> bool {
     observed.floating_ip_on(root).is_some()
-        || root.vip_address.is_some_and(|vip| desired.publishes(vip))
+        || root.vips().any(|(vip, _)| desired.publishes(vip))
         || Marks(&root.tags).services().any(|tag| tag != desired.names.service && tag != root.name)
 }
 

@@ -12,6 +12,7 @@ use super::{
     plan::{Plan, plan},
     status::{Readiness, Subject},
     step::{Change, Step, Why},
+    tls,
 };
 use crate::runtime::Event;
 
@@ -71,6 +72,7 @@ impl Controller {
             subject.add_finalizer(desired.service.ready.is_none().then(provisioning)).await?;
         }
 
+        let secrets = tls::read(&self.reader, desired).await?;
         let _exclusive = self.locks.acquire(desired.claimed_id()).await;
         let undecided = self.port_groups.expect_wishes();
         let settings = &self.settings.load_balancer;
@@ -82,7 +84,7 @@ impl Controller {
             desired,
         };
         let observed = observer
-            .observe(self.cluster_id.get().await?, memory.refusals.clone())
+            .observe(self.cluster_id.get().await?, secrets, memory.refusals.clone())
             .await
             .map_err(Failure::reading)?;
         let mut plan = plan(desired, settings, &observed);
@@ -92,6 +94,7 @@ impl Controller {
         let applier = Applier {
             octavia: &octavia,
             neutron: &self.inventory.neutron,
+            barbican: &self.cloud.barbican(),
             port_groups: &self.port_groups,
             turns: &self.turns,
             desired,
@@ -168,6 +171,7 @@ impl Controller {
                 {
                     memory.refusals.create = true;
                     memory.refusals.vip |= cause.is_address_taken();
+                    memory.refusals.second_vip |= cause.is_additional_vip_unsupported();
                     memory.create_failed();
                 }
                 Some(Step::Create(_)) => memory.create_in_doubt = true,

@@ -71,7 +71,13 @@ pub async fn site(
             Some(port) => subnet_of_port(inventory, port, desired.family).await?,
             None => vip_subnet(inventory, request, desired).await?,
         };
-        Ok(Site { subnet, providers: octavia.providers().await? })
+        let second_subnet = match desired.second_family {
+            Some(family) => {
+                subnet_on(inventory, &subnet.network_id, family, request, desired).await?
+            }
+            None => None,
+        };
+        Ok(Site { subnet, second_subnet, providers: octavia.providers().await? })
     };
     sort_out(search.await)
 }
@@ -109,18 +115,32 @@ async fn vip_subnet(
     });
     let network = match (subnet, &request.network) {
         (Some(subnet), _) if family_of(&subnet) == family => return Ok(subnet),
-        (Some(subnet), _) if desired.annotated.subnet.is_some() => {
+        (Some(subnet), _)
+            if desired.annotated.subnet.is_some() && desired.second_family.is_none() =>
+        {
             return fail(format!(
                 "subnet {} is not {family} like the Service; correct subnet-id",
                 subnet.id
             ));
         }
-        // cloud.conf's one subnet stands for its network when a Service is of the other family.
+        // One subnet stands for its network where a VIP of the other family is needed.
         (Some(subnet), _) => subnet.network_id,
         (None, Some(network)) => network.clone(),
         (None, None) => return subnet_of_nodes(inventory, desired).await,
     };
-    let subnets = inventory.neutron.subnets_on(std::slice::from_ref(&network)).await?;
+    let best = subnet_on(inventory, &network, family, request, desired).await?;
+    best.map_or_else(|| fail(format!("network {network} has no {family} subnet that this project can see; set subnet-id or network-id")), Ok)
+}
+
+/// The subnet of a family that suits the Service best.
+async fn subnet_on(
+    inventory: &Inventory,
+    network: &NetworkId,
+    family: IpFamily,
+    request: &VipRequest,
+    desired: &Desired,
+) -> Search<Option<Subnet>> {
+    let subnets = inventory.neutron.subnets_on(std::slice::from_ref(network)).await?;
     let preference = |subnet: &Subnet| {
         let has_asked_address =
             desired.address.ok().flatten().is_some_and(|ip| subnet.cidr.contains(&ip));
@@ -128,11 +148,9 @@ async fn vip_subnet(
             .nodes
             .iter()
             .any(|node| addresses(node, family).any(|ip| subnet.cidr.contains(&ip)));
-        (!has_asked_address, !has_nodes, subnet.cidr)
+        (request.subnet.as_ref() != Some(&subnet.id), !has_asked_address, !has_nodes, subnet.cidr)
     };
-    let best =
-        subnets.into_iter().filter(|subnet| family_of(subnet) == family).min_by_key(preference);
-    best.map_or_else(|| fail(format!("network {network} has no {family} subnet that this project can see; set subnet-id or network-id")), Ok)
+    Ok(subnets.into_iter().filter(|subnet| family_of(subnet) == family).min_by_key(preference))
 }
 
 async fn subnet_of_nodes(inventory: &Inventory, desired: &Desired) -> Search<Subnet> {

@@ -18,6 +18,7 @@ use super::{
     read::read,
     settings::ServiceSettings,
     step::Step,
+    tls,
 };
 use crate::{
     Change, Kind, Preview, PreviewError,
@@ -32,8 +33,10 @@ pub async fn preview(
     nodes: &[Arc<Node>],
 ) -> Result<Vec<Preview>, PreviewError> {
     let mut services = runtime::list::<Service>(client).await?;
-    services.retain(|service| service.has_finalizer || service.wants_load_balancer());
+    let class = settings.load_balancer.load_balancer_class.as_deref();
+    services.retain(|service| service.is_work_for(class));
     let previewer = Previewer {
+        client,
         cloud,
         octavia: cloud.load_balancer().await?,
         inventory: Inventory::new(cloud.network()),
@@ -46,6 +49,7 @@ pub async fn preview(
 }
 
 struct Previewer<'a> {
+    client: &'a kube::Client,
     cloud: &'a Cloud,
     octavia: Option<Octavia>,
     inventory: Inventory,
@@ -107,7 +111,11 @@ impl Previewer<'_> {
         let observer =
             Observer { cloud: self.cloud, octavia, inventory: &self.inventory, settings, desired };
         let observed = observer
-            .observe(self.cluster.clone(), Refusals::default())
+            .observe(
+                self.cluster.clone(),
+                tls::read(self.client, desired).await?,
+                Refusals::default(),
+            )
             .await
             .map_err(Failure::reading)?;
         Ok(plan(desired, settings, &observed))

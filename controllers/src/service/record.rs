@@ -20,11 +20,20 @@ pub struct Record {
     /// one that the user had already.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requested: Option<IpAddr>,
+    /// Whether Barbican may hold certificates of the Service. It is set before one is stored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub certificates: bool,
 }
 
 impl Record {
     pub fn owner_of(id: &LoadBalancerId) -> Self {
-        Self { id: id.clone(), owner: true, held: BTreeMap::new(), requested: None }
+        Self {
+            id: id.clone(),
+            owner: true,
+            held: BTreeMap::new(),
+            requested: None,
+            certificates: false,
+        }
     }
 }
 
@@ -43,8 +52,10 @@ impl Aspect {
         match self {
             Self::Exposure => "the openstack-internal-load-balancer annotation",
             Self::Address => "spec.loadBalancerIP",
-            Self::Protocols => "proxy-protocol, x-forwarded-for or default-tls-container-ref",
-            Self::MemberSubnet => "member-subnet-id",
+            Self::Protocols => {
+                "proxy-protocol, x-forwarded-*, tls-secret or default-tls-container-ref"
+            }
+            Self::MemberSubnet => "member-subnet-id or node-address-type",
         }
     }
 }
@@ -69,5 +80,10 @@ mod tests {
         let record = Record::parse(stored).unwrap();
         assert_eq!(record.held[&Aspect::Exposure], "True");
         assert_eq!(serde_json::to_string(&record).unwrap(), stored);
+        assert!(
+            Record::parse(r#"{"id":"lb-1","owner":true,"certificates":true}"#)
+                .unwrap()
+                .certificates
+        );
     }
 }

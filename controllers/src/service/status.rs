@@ -8,11 +8,11 @@ use serde_json::{Map, Value, json};
 
 use super::{
     annotations::{ADDRESS, ADOPT, ID, RECORD},
+    ingress::Ingress,
     record::Record,
-    step::IngressStyle,
 };
 use crate::{
-    cluster::{CLEANUP_FINALIZER, READY_CONDITION, Service},
+    cluster::{READY_CONDITION, Service},
     runtime::{KubeError, Writer},
 };
 
@@ -69,7 +69,7 @@ impl<'a> Subject<'a> {
             readiness.iter().map(|readiness| self.condition(readiness)).collect();
         let status =
             if conditions.is_empty() { json!({}) } else { json!({ "conditions": conditions }) };
-        self.patch_status(json!({ "finalizers": [CLEANUP_FINALIZER] }), status).await
+        self.patch_status(json!({ "finalizers": [self.service.finalizer] }), status).await
     }
 
     pub async fn record(&mut self, record: &Record, claim: bool) -> Result<(), KubeError> {
@@ -82,13 +82,9 @@ impl<'a> Subject<'a> {
     }
 
     /// The annotation goes first: it is how we find the address again if it is ever detached.
-    pub async fn publish(
-        &mut self,
-        address: IpAddr,
-        style: &IngressStyle,
-    ) -> Result<(), KubeError> {
+    pub async fn publish(&mut self, address: IpAddr, ingress: &Ingress) -> Result<(), KubeError> {
         self.annotate([(ADDRESS.key, Some(address.to_string()))]).await?;
-        let ingress = [style.ingress(address)];
+        let ingress = ingress.entries(address);
         if self.service.ingress == ingress {
             return Ok(());
         }
@@ -109,7 +105,7 @@ impl<'a> Subject<'a> {
             status["conditions"] = json!([{"type": READY_CONDITION, "$patch": "delete"}]);
         }
         self.patch_status(
-            json!({ "$deleteFromPrimitiveList/finalizers": [CLEANUP_FINALIZER] }),
+            json!({ "$deleteFromPrimitiveList/finalizers": [self.service.finalizer] }),
             status,
         )
         .await?;

@@ -2,16 +2,16 @@
 
 use std::{fmt, net::IpAddr};
 
-use k8s_openapi::api::core::v1::LoadBalancerIngress;
 use openstack_client::{
     ListenerId, LoadBalancerId, MemberId, MonitorId, PoolId, PortId, SecurityGroupId,
     SecurityRuleId,
+    key_manager::StoredSecret,
     load_balancer::*,
     network::{FloatingIp, NewFloatingIp, Opening, Port},
 };
 use serde::Serialize;
 
-use super::{observed::Slot, record::Record};
+use super::{ingress::Ingress, observed::Slot, record::Record, tls::KeyPair, values::SecretName};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
@@ -25,7 +25,7 @@ pub enum Step {
     /// With no address, the one that an earlier step has allocated.
     Publish {
         address: Option<IpAddr>,
-        style: IngressStyle,
+        ingress: Ingress,
     },
     /// Removes what we wrote on the Service, and the finalizer.
     Finish {
@@ -59,6 +59,13 @@ pub enum Step {
     JoinGroup(SecurityGroupId, Vec<Port>),
     LeaveGroup(SecurityGroupId, Vec<Port>),
     DeleteGroup(SecurityGroupId),
+
+    StoreCertificate {
+        secret: SecretName,
+        name: String,
+        pair: KeyPair,
+    },
+    DeleteCertificate(StoredSecret),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -99,41 +106,6 @@ pub enum Why {
     Failed,
 }
 
-/// How an address appears in the Service's status.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum IngressStyle {
-    Vip,
-    /// Tells kube-proxy not to short-cut the load balancer, which adds the PROXY header.
-    Proxy,
-    Hostname(String),
-    /// The address as a host name under this domain.
-    Suffixed(String),
-}
-
-impl IngressStyle {
-    pub fn ingress(&self, address: IpAddr) -> LoadBalancerIngress {
-        let ip = |mode: &str| LoadBalancerIngress {
-            ip: Some(address.to_string()),
-            ip_mode: Some(mode.to_owned()),
-            ..LoadBalancerIngress::default()
-        };
-        let hostname =
-            |name| LoadBalancerIngress { hostname: Some(name), ..LoadBalancerIngress::default() };
-        match self {
-            Self::Vip => ip("VIP"),
-            Self::Proxy => ip("Proxy"),
-            Self::Hostname(name) => hostname(name.clone()),
-            Self::Suffixed(suffix) => hostname(match address {
-                IpAddr::V4(address) => format!("{address}.{suffix}"),
-                IpAddr::V6(address) => format!(
-                    "{}.{suffix}",
-                    address.segments().map(|part| format!("{part:x}")).join("-")
-                ),
-            }),
-        }
-    }
-}
-
 impl Step {
     /// Whether the step writes to OpenStack, as opposed to the Service.
     pub fn is_in_cloud(&self) -> bool {
@@ -150,6 +122,7 @@ impl Step {
             Self::Create(_)
             | Self::Octavia(..)
             | Self::CreateGroup { .. }
+            | Self::StoreCertificate { .. }
             | Self::AttachAddress { .. } => true,
             _ => false,
         }
@@ -201,13 +174,19 @@ impl fmt::Display for Step {
                 write!(f, "note load balancer {} on the Service", record.id)
             }
             Self::EndTransfer => f.write_str("remove the adopt annotation"),
-            Self::Publish { address: Some(address), .. } => write!(f, "publish {address}"),
-            Self::Publish { address: None, .. } => f.write_str("publish the new address"),
+            Self::Publish { address, ingress } => {
+                match address {
+                    Some(address) => write!(f, "publish {address}")?,
+                    None => f.write_str("publish the new address")?,
+                }
+                ingress.second.address().map_or(Ok(()), |vip| write!(f, " and {vip}"))
+            }
             Self::Finish { .. } => f.write_str("remove the finalizer"),
             Self::Create(new) => write!(
                 f,
-                "create load balancer {} with {}",
+                "create load balancer {} with {}{}",
                 new.name,
+                if new.additional_vips.is_empty() { "" } else { "an IPv4 and an IPv6 VIP, and " },
                 count(new.listeners.len(), "listener")
             ),
             Self::Octavia(id, change) => change.describe(id, f),
@@ -233,6 +212,12 @@ impl fmt::Display for Step {
                 write!(f, "remove {} from security group {group}", count(ports.len(), "port"))
             }
             Self::DeleteGroup(id) => write!(f, "delete security group {id}"),
+            Self::StoreCertificate { secret, .. } => {
+                write!(f, "store the certificate of Secret {} in Barbican", secret.as_str())
+            }
+            Self::DeleteCertificate(stored) => {
+                write!(f, "delete the unused certificate {} from Barbican", stored.id)
+            }
         }
     }
 }

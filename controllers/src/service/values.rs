@@ -12,9 +12,12 @@ use super::{
     names::{MAX_NAME_BYTES, is_reserved},
     selectors::{NodeSelector, SubnetPattern, SubnetTags, words},
 };
+use crate::cluster::AddressType;
 
 /// Lists are far shorter in practice; a longer one would make a request that the cloud refuses.
 const MAX_LIST_ITEMS: usize = 1000;
+/// Each costs a watch, and a read in every pass.
+pub const MAX_SECRETS: usize = 16;
 
 pub trait Value: Sized {
     /// Completes "it takes ...".
@@ -64,6 +67,9 @@ values! {
     ConnectionLimit, "a number of connections, or -1 for no limit", connection_limit;
     Proxy, "true, v1, v2 or false", proxy;
     Hostname, "a DNS name", hostname;
+    AddressType, "InternalIP or ExternalIP", address_type;
+    UrlPath, "a URL's path, such as /healthz, of at most 255 bytes", url_path;
+    SecretNames, "the names of up to 16 Secrets in the Service's namespace, separated by commas", secret_names;
     Ranges, "up to 1000 ranges such as 192.0.2.0/24, separated by commas", range_list;
     Tags, "up to 1000 tags separated by commas, none of which looks like a mark such as kube_service_x", tags;
 }
@@ -116,15 +122,66 @@ fn proxy(text: &str) -> Option<Proxy> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Hostname(pub String);
 
-fn hostname(text: &str) -> Option<Hostname> {
+fn is_dns_name(name: &str) -> bool {
     let is_label = |label: &str| {
         let inner = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         inner && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
     };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+fn hostname(text: &str) -> Option<Hostname> {
     let name = text.strip_suffix('.').unwrap_or(text);
-    let valid =
-        name.len() <= 253 && name.split('.').all(is_label) && name.parse::<IpAddr>().is_err();
+    let valid = is_dns_name(name) && name.parse::<IpAddr>().is_err();
     valid.then(|| Hostname(name.to_ascii_lowercase()))
+}
+
+fn address_type(text: &str) -> Option<AddressType> {
+    match text.to_ascii_lowercase().as_str() {
+        "internalip" => Some(AddressType::InternalIp),
+        "externalip" => Some(AddressType::ExternalIp),
+        _ => None,
+    }
+}
+
+/// With a query, if any. Amphora writes it into HAProxy's configuration, so it has no quotes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct UrlPath(pub String);
+
+fn url_path(text: &str) -> Option<UrlPath> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~%?&=+,:@".contains(&byte);
+    let is_path = text.starts_with('/') && !text.starts_with("//");
+    (is_path && text.len() <= MAX_NAME_BYTES && text.bytes().all(is_plain))
+        .then(|| UrlPath(text.to_owned()))
+}
+
+/// It has no `/`, so it can't lead out of a namespace.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SecretName(String);
+
+impl SecretName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// In the order given, without repeats.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct SecretNames(pub Vec<SecretName>);
+
+fn secret_names(text: &str) -> Option<SecretNames> {
+    let mut names = Vec::new();
+    for word in words(text) {
+        let name = is_dns_name(word).then(|| SecretName(word.to_owned()))?;
+        if !names.contains(&name) {
+            names.push(name);
+        }
+        if names.len() > MAX_SECRETS {
+            return None;
+        }
+    }
+    // As with ranges, bare commas are a template's mistake, and mustn't turn TLS off.
+    (text.is_empty() || !names.is_empty()).then_some(SecretNames(names))
 }
 
 /// Sorted, without repeats, and with no host bits.

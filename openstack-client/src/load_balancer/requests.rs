@@ -6,7 +6,8 @@ use ipnet::IpNet;
 use serde::Serialize;
 
 use super::{
-    Algorithm, HttpProbe, MonitorTiming, MonitorType, Protocol, SessionPersistence, Timeouts,
+    AdditionalVip, Algorithm, HttpProbe, MonitorTiming, MonitorType, Protocol, SessionPersistence,
+    Timeouts,
 };
 use crate::{FlavorId, PortId, SubnetId};
 
@@ -27,6 +28,8 @@ pub struct NewLoadBalancer {
     pub vip_port_id: Option<PortId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vip_address: Option<IpAddr>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub additional_vips: Vec<AdditionalVip>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub listeners: Vec<NewListener>,
 }
@@ -64,6 +67,8 @@ pub struct ListenerFields {
     pub insert_headers: Option<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_tls_container_ref: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sni_container_refs: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_cidrs: Option<Vec<IpNet>>,
     #[serde(flatten)]

@@ -37,6 +37,9 @@ pub struct LoadBalancer {
     pub vip_subnet_id: Option<SubnetId>,
     #[serde(default, deserialize_with = "if_valid")]
     pub vip_network_id: Option<NetworkId>,
+    /// On the same port as the first.
+    #[serde(default, deserialize_with = "or_default")]
+    pub additional_vips: Vec<AdditionalVip>,
     #[serde(default, deserialize_with = "if_valid")]
     pub flavor_id: Option<FlavorId>,
     #[serde(default, deserialize_with = "if_valid")]
@@ -45,6 +48,23 @@ pub struct LoadBalancer {
     pub listeners: Vec<ListenerId>,
     #[serde(default, deserialize_with = "ids")]
     pub pools: Vec<PoolId>,
+}
+
+impl LoadBalancer {
+    /// Each VIP with its subnet, the main one first.
+    pub fn vips(&self) -> impl Iterator<Item = (IpAddr, Option<&SubnetId>)> {
+        let main = self.vip_address.map(|address| (address, self.vip_subnet_id.as_ref()));
+        let additional = self.additional_vips.iter();
+        main.into_iter()
+            .chain(additional.filter_map(|vip| Some((vip.ip_address?, Some(&vip.subnet_id)))))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AdditionalVip {
+    pub subnet_id: SubnetId,
+    #[serde(default, deserialize_with = "if_valid", skip_serializing_if = "Option::is_none")]
+    pub ip_address: Option<IpAddr>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]

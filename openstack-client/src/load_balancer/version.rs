@@ -12,6 +12,8 @@ impl ApiVersion {
     pub const ALLOWED_CIDRS: Self = Self(2, 12);
     pub const ZONES: Self = Self(2, 14);
     pub const HTTP_MONITORS_ON_UDP: Self = Self(2, 16);
+    pub const PROMETHEUS: Self = Self(2, 25);
+    pub const ADDITIONAL_VIPS: Self = Self(2, 26);
 }
 
 impl FromStr for ApiVersion {

@@ -7,6 +7,7 @@ use reqwest::{
     Method,
     header::{HeaderMap, HeaderName, HeaderValue, IF_MATCH},
 };
+use secrecy::SecretString;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -37,6 +38,7 @@ pub(crate) struct Request {
     query: Vec<(String, String)>,
     headers: HeaderMap,
     body: Result<Option<Bytes>>,
+    secret: Option<SecretString>,
 }
 
 impl Api {
@@ -85,6 +87,7 @@ impl Api {
             query: Vec::new(),
             headers: HeaderMap::new(),
             body,
+            secret: None,
         }
     }
 
@@ -104,6 +107,11 @@ impl Request {
         let encoded = serde_json::to_vec(body).map_err(|error| self.api.invalid(error.to_string()));
         self.body = self.body.and(encoded).map(|body| Some(body.into()));
         self
+    }
+
+    /// Names a part of the body that no error may quote.
+    pub fn hiding(self, secret: SecretString) -> Self {
+        Self { secret: Some(secret), ..self }
     }
 
     /// Makes Neutron refuse the write if the resource has changed since `revision`.
@@ -189,6 +197,7 @@ impl Request {
             headers,
             body,
             fresh_token,
+            secret: self.secret.clone(),
             for_nodes: *for_nodes,
             ..Call::new(*service, self.metric, self.method.clone(), url)
         };

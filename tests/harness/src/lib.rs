@@ -47,7 +47,7 @@ mod wait;
 
 pub use cloud::{Account, Api, Cloud, Reply, Request, Server};
 pub use cluster::{
-    ApiCall, Cluster, NodeExt, POD_CIDRS, Permission, SHUTDOWN_TAINT, ServiceExt,
+    ApiCall, Cluster, KeyPair, NodeExt, POD_CIDRS, Permission, SHUTDOWN_TAINT, ServiceExt,
     UNINITIALIZED_TAINT, pod_cidrs,
 };
 pub use controller::{Builder, Controller, Output, Signal};

@@ -18,10 +18,16 @@ pub struct Inventory {
     pub groups: Vec<Value>,
     pub ports: Vec<Value>,
     pub routes: Vec<Value>,
+    /// The URLs of Barbican's secrets.
+    pub certificates: Vec<Value>,
 }
 
 fn by_id(resources: Vec<Value>) -> HashMap<String, Value> {
     resources.into_iter().map(|it| (it.id().to_owned(), it)).collect()
+}
+
+fn urls(secrets: &[Value]) -> Vec<Value> {
+    secrets.iter().map(|secret| secret["secret_ref"].clone()).collect()
 }
 
 impl Inventory {
@@ -35,6 +41,7 @@ impl Inventory {
             groups: cloud.list(Kind::SecurityGroup),
             ports: cloud.list(Kind::Port),
             routes: cloud.list(Kind::Router)[0].items("routes").to_vec(),
+            certificates: urls(&cloud.list(Kind::Secret)),
         }
     }
 
@@ -47,6 +54,7 @@ impl Inventory {
             let page = octavia.find(&format!("pools/{}/members", pool.id())).await;
             members.extend(page.iter().flat_map(Value::as_array).flatten().cloned());
         }
+        let secrets = cloud.barbican().send("GET", "secrets?limit=100", Value::Null).await.body;
         let router = neutron.get(&format!("routers/{}", cloud.router())).await;
         Self {
             balancers: octavia.list("loadbalancers").await,
@@ -57,6 +65,7 @@ impl Inventory {
             groups: neutron.list("security-groups").await,
             ports: neutron.list("ports").await,
             routes: router.items("routes").to_vec(),
+            certificates: urls(secrets.items("secrets")),
         }
     }
 
@@ -70,6 +79,13 @@ impl Inventory {
 
     pub fn floating_ip_of(&self, balancer: &Value) -> Option<&Value> {
         self.floating_ips.iter().find(|it| it["port_id"] == balancer["vip_port_id"])
+    }
+
+    /// Needs an inventory of one moment, which the lab can't give.
+    pub fn check_certificates(&self) -> Result<(), String> {
+        let mut used = self.listeners.iter().map(|it| &it["default_tls_container_ref"]);
+        let lost = used.find(|url| url.is_string() && !self.certificates.contains(url));
+        lost.map_or(Ok(()), |url| Err(format!("a listener has lost its certificate {url}")))
     }
 
     /// A Service's name says what it may never become; see [`super::model::Family`].

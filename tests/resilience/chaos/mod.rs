@@ -183,7 +183,10 @@ fn check_each_write(
     let violation = Arc::new(Mutex::new(None));
     let (cloud, foreign, first) = (simulated.clone(), foreign.clone(), violation.clone());
     simulated.traffic().after_each_write(move |write| {
-        if let Err(problem) = Inventory::of(&cloud).check_invariants(&foreign) {
+        let inventory = Inventory::of(&cloud);
+        if let Err(problem) =
+            inventory.check_invariants(&foreign).and(inventory.check_certificates())
+        {
             first.lock().get_or_insert(format!("after {write:?}: {problem}"));
         }
     });

@@ -1,10 +1,16 @@
-use harness::{ServiceExt, Value, ValueExt, eventually, json, merged};
+use std::sync::LazyLock;
+
+use harness::{KeyPair, ServiceExt, Value, ValueExt, eventually, json, merged};
 use simulated_cloud::Kind;
 
 use super::{Scenario, World, survives_a_crash_at_every_step};
 use crate::{INTERNAL, annotation};
 
 const EVERYTHING: &str = "create-monitor = true\nmanage-security-groups = true";
+
+/// A certificate and its renewal, the same in every run.
+static ISSUES: LazyLock<[KeyPair; 2]> =
+    LazyLock::new(|| ["web.example.com"; 2].map(KeyPair::ecdsa));
 
 /// With fixed node ports, so that runs can be compared.
 fn ports(numbers: &[u16]) -> Value {
@@ -37,6 +43,12 @@ impl World {
         self.column(Kind::Listener, "protocol_port") == ports
     }
 
+    /// Whether Barbican holds one certificate, and a listener has it.
+    fn has_one_certificate(&self) -> bool {
+        let stored = self.column(Kind::Secret, "secret_ref");
+        matches!(&stored[..], [only] if self.column(Kind::Listener, "default_tls_container_ref").contains(only))
+    }
+
     fn guest(&self) -> Value {
         let shared = self.column(Kind::LoadBalancer, "id").remove(0);
         merged(ports(&[81]), annotation("load-balancer-id", shared))
@@ -46,6 +58,7 @@ impl World {
         self.cluster.find_service(name).await.is_none()
             && self.simulated.list(Kind::LoadBalancer).is_empty()
             && self.simulated.list(Kind::FloatingIp).is_empty()
+            && self.simulated.list(Kind::Secret).is_empty()
             && self.column(Kind::SecurityGroup, "name") == ["default"]
     }
 }
@@ -193,7 +206,8 @@ async fn delete() {
         const CONFIG: &str = EVERYTHING;
 
         async fn given(world: &World) {
-            world.expose("web", ports(&[80])).await;
+            world.cluster.put_tls_secret("web", &ISSUES[0]).await;
+            world.expose("web", merged(ports(&[443]), annotation("tls-secret", "web"))).await;
         }
 
         async fn when(world: &World) {
@@ -205,4 +219,62 @@ async fn delete() {
         }
     }
     survives_a_crash_at_every_step::<Delete>().await;
+}
+
+#[tokio::test]
+async fn create_with_what_upstream_lacks() {
+    struct Create;
+    impl Scenario for Create {
+        const NAME: &str = "create with a class, two families, TLS and metrics";
+        const CONFIG: &str = "load-balancer-class = example.com/octavia";
+
+        async fn when(world: &World) {
+            world.cluster.put_tls_secret("web", &ISSUES[0]).await;
+            let spec = json!({"spec": {"loadBalancerClass": "example.com/octavia", "ipFamilyPolicy": "RequireDualStack"}});
+            let annotations = [
+                ("lb-provider", "amphora"),
+                ("tls-secret.443", "web"),
+                ("x-forwarded-proto", "true"),
+                ("metrics-enable", "true"),
+                ("metrics-allow-cidrs", "192.0.2.0/24"),
+            ];
+            let annotations = annotations.into_iter().map(|(name, value)| annotation(name, value));
+            world
+                .cluster
+                .create_service("web", annotations.fold(merged(ports(&[80, 443]), spec), merged))
+                .await;
+        }
+
+        async fn then(world: &World) -> bool {
+            world.serves_publicly("web").await
+                && world.listens_on(&["443", "80", "9100"])
+                && world.simulated.list(Kind::Member).len() == 8
+                && world.has_one_certificate()
+        }
+    }
+    survives_a_crash_at_every_step::<Create>().await;
+}
+
+#[tokio::test]
+async fn renew_a_certificate() {
+    struct Renew;
+    impl Scenario for Renew {
+        const NAME: &str = "certificate renewal";
+
+        async fn given(world: &World) {
+            world.cluster.put_tls_secret("web", &ISSUES[0]).await;
+            world.expose("web", merged(ports(&[443]), annotation("tls-secret", "web"))).await;
+        }
+
+        async fn when(world: &World) {
+            world.cluster.put_tls_secret("web", &ISSUES[1]).await;
+        }
+
+        async fn then(world: &World) -> bool {
+            let requests = world.simulated.traffic().requests();
+            requests.iter().any(|it| it.request.is("DELETE", "secrets"))
+                && world.has_one_certificate()
+        }
+    }
+    survives_a_crash_at_every_step::<Renew>().await;
 }

@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::Kind;
 use crate::api::Fields;
 use crate::state::State;
+use crate::{Kind, Service};
 
 static UUID: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").expect("the pattern is valid")
@@ -49,6 +49,7 @@ impl Snapshot {
             }
             let owner = state.identity.account_of_project(resource.text("project_id"));
             format!("{kind:?} of {} {}", owner.unwrap_or("all"), names.canonical(&fields))
+                .replace(&state.origin(Service::Barbican), "<barbican>")
         };
         let mut lines: Vec<_> = resources().map(line).collect();
         lines.sort();

@@ -1,14 +1,15 @@
-//! The Service's address: whether it is public, which floating IP it has, and what is published.
+//! The Service's address: whether it is public, and which floating IP it has.
 
 use std::net::IpAddr;
 
 use openstack_client::{
     PortId,
-    load_balancer::{LoadBalancer, Protocol},
+    load_balancer::LoadBalancer,
     network::{FloatingIp, NewFloatingIp},
 };
 
 use super::{Planner, Stage};
+use crate::cluster::IpFamily;
 use crate::service::{
     annotations::ADDRESS,
     finding::Reason,
@@ -16,7 +17,7 @@ use crate::service::{
     observed::FloatingSource,
     ownership::{Role, Standing, allocated_for},
     record::Aspect,
-    step::{IngressStyle, Step},
+    step::Step,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -178,7 +179,7 @@ impl<'a> Planner<'a> {
         let root = &standing.tree.root;
         let current = self.observed.floating_ip_on(root);
         if let (Role::Guest, Ok(Some(asked)), Some(ip)) =
-            (standing.role, self.desired.address, current)
+            (standing.role, self.desired.address_in(IpFamily::V4), current)
             && asked != ip.address
         {
             self.report(Reason::SettingIgnored.because(format!(
@@ -226,7 +227,7 @@ impl<'a> Planner<'a> {
             .and_then(|address| observed.floating_ip_at(address))
             .filter(is_known);
 
-        let Ok(asked) = desired.address else { return stay };
+        let Ok(asked) = desired.address_in(IpFamily::V4) else { return stay };
         self.give_up_requested(asked);
         if let Some(asked) = asked {
             let left = current.or(known).map(|ip| ip.address).filter(|address| *address != asked);
@@ -360,56 +361,5 @@ impl<'a> Planner<'a> {
             }),
         );
         Some(address.map_or(Outcome::Allocating, Outcome::Requesting))
-    }
-
-    /// Makes sure that the Service names the floating IP of a load balancer that is about to go.
-    pub(super) fn note_address(&mut self, root: &LoadBalancer) {
-        if let Some(ip) = self
-            .observed
-            .floating_ip_on(root)
-            .filter(|ip| self.desired.claim.address != Some(ip.address))
-        {
-            self.push(
-                Stage::Address,
-                Step::Publish { address: Some(ip.address), style: IngressStyle::Vip },
-            );
-        }
-    }
-
-    fn publish(&mut self, standing: &Standing, address: Option<IpAddr>) {
-        let desired = self.desired;
-        // Judged by the pools as they are: steps that change them come before this one.
-        let mut pools =
-            standing.listeners(desired).filter_map(|listener| standing.tree.pool_of(listener));
-        let proxied =
-            pools.any(|tree| matches!(tree.pool.protocol, Protocol::Proxy | Protocol::ProxyV2));
-        let published_name =
-            || desired.service.ingress.first().and_then(|ingress| ingress.hostname.clone());
-        let hostname = desired
-            .hostname
-            .clone()
-            .map_or_else(|_| published_name(), |name| name.map(|name| name.0));
-        let style = match hostname {
-            Some(name) => IngressStyle::Hostname(name),
-            None if proxied && self.settings.enable_ingress_hostname => {
-                IngressStyle::Suffixed(self.settings.ingress_hostname_suffix.clone())
-            }
-            None if proxied => IngressStyle::Proxy,
-            None => IngressStyle::Vip,
-        };
-        let is_published = address.is_some_and(|address| {
-            desired.claim.address == Some(address)
-                && desired.service.ingress == [style.ingress(address)]
-        });
-        // Once the takeover is on record, an address other than the Service's counts as drift.
-        let was_swapped = self.taking_over
-            && address.is_some_and(|new| desired.claim.address.is_some_and(|old| old != new))
-            && self.observed.floating_ip_on(&standing.tree.root).map(|ip| ip.address) == address;
-        if !is_published {
-            self.push(
-                if was_swapped { Stage::Record } else { Stage::Address },
-                Step::Publish { address, style },
-            );
-        }
     }
 }

@@ -3,24 +3,25 @@
 use std::net::IpAddr;
 
 use openstack_client::{
-    load_balancer::{ApiVersion, LoadBalancer, NewListener, NewLoadBalancer},
+    load_balancer::{AdditionalVip, ApiVersion, LoadBalancer, NewListener, NewLoadBalancer},
     network::Subnet,
 };
 
 use super::{
     Planner, Stage,
+    families::Stack,
     members::addresses,
     retagged,
-    shape::{Capabilities, Shape},
+    shape::{Capabilities, PortShape, Shape},
 };
 use crate::{
-    cluster::{IpFamily, ServicePort},
+    cluster::IpFamily,
     service::{
-        annotations::{ADOPT, ID},
+        annotations::{ADOPT, ID, PROVIDER},
         finding::Reason,
         names::cluster_tag,
         observed::Site,
-        ownership::made_its_load_balancer,
+        ownership::{Role, made_its_load_balancer},
         settings::ProviderChoice,
         step::Step,
     },
@@ -53,17 +54,33 @@ impl Planner<'_> {
             Some(Err(problem)) => return self.report(problem.clone()),
             None => return,
         };
+        let (subnet, additional) = self.vip_subnets(site);
         if let Some(Err(problem)) = &observed.floating_source
+            && subnet.cidr.addr().is_ipv4()
             && self.detached_address().is_none()
         {
             self.refuse(problem.clone());
         }
 
         let (provider, expected) = self.provider(site);
+        if let Some(name) = desired.annotated.provider.as_ref()
+            && !site.providers.is_empty()
+            && !site.providers.contains(name)
+        {
+            self.refuse(Reason::InvalidConfiguration.because(format!(
+                "annotation {} is {name:?}; this cloud has {}",
+                PROVIDER.key,
+                site.providers.join(", ")
+            )));
+        }
         let can = Capabilities::new(observed.version, expected.unwrap_or_default());
-        let backends = self.backends(Some(&site.subnet.id), &[]);
-        let shape = self.shape(can, desired.family, backends);
-        let vip_address = self.vip_address(site);
+        let stacks: Vec<_> = [subnet].into_iter().chain(additional).map(Stack::on).collect();
+        let shape = self.shape(can, &stacks, &[]);
+        // The listener for metrics comes later, but a mistake in it is found now.
+        let _ = self.metrics_request(&shape, Role::Owner, desired.internal == Ok(true));
+        let vip_address = self.vip_address(subnet);
+        let additional_vips = additional
+            .map(|it| AdditionalVip { subnet_id: it.id.clone(), ip_address: self.vip_address(it) });
         let port = desired.vip.as_ref().ok().and_then(|vip| vip.port.clone());
         if let Some(ip) = observed
             .floating_ips
@@ -83,10 +100,8 @@ impl Planner<'_> {
         let bare = self.settings.serial_calls
             || expected.is_none()
             || (can.is_ovn && observed.refusals.create);
-        let ports = desired.service.spec.ports.iter().enumerate().filter(|_| !bare);
-        let listeners = ports
-            .filter_map(|(index, port)| self.populated_listener(&shape, index, port))
-            .collect();
+        let ports = shape.ports.iter().filter(|_| !bare);
+        let listeners = ports.filter_map(|port| self.populated_listener(&shape, port)).collect();
         let marks = [desired.names.service.clone(), desired.names.owner_tag()];
         let marks: Vec<_> =
             marks.into_iter().chain(observed.cluster.as_ref().map(cluster_tag)).collect();
@@ -99,7 +114,8 @@ impl Planner<'_> {
             provider: provider.map(str::to_owned),
             flavor_id: desired.flavor.clone().filter(|_| can.has(ApiVersion::FLAVORS)),
             availability_zone: desired.zone.clone().filter(|_| can.has(ApiVersion::ZONES)),
-            vip_subnet_id: site.subnet.id.clone(),
+            vip_subnet_id: subnet.id.clone(),
+            additional_vips: additional_vips.into_iter().collect(),
             vip_address: vip_address.filter(|_| port.is_none()),
             vip_port_id: port,
             listeners,
@@ -131,6 +147,9 @@ impl Planner<'_> {
         let has_amphora =
             site.providers.is_empty() || site.providers.iter().any(|name| name == AMPHORA);
         let settings = self.settings;
+        if let Some(name) = &self.desired.annotated.provider {
+            return (Some(name), Some(name));
+        }
         match &settings.provider {
             ProviderChoice::Named(name) => (Some(name), Some(name)),
             ProviderChoice::Unset if has_amphora => (Some(AMPHORA), Some(AMPHORA)),
@@ -138,16 +157,16 @@ impl Planner<'_> {
         }
     }
 
-    fn vip_address(&mut self, site: &Site) -> Option<IpAddr> {
-        let desired = self.desired;
-        if desired.is_public() && desired.family == IpFamily::V4 {
+    fn vip_address(&mut self, subnet: &Subnet) -> Option<IpAddr> {
+        let (desired, family) = (self.desired, Stack::on(subnet).family);
+        if desired.is_public() && family == IpFamily::V4 {
             return None;
         }
-        let Ok(Some(asked)) = desired.address else {
-            return self.former_vip(&site.subnet);
+        let Ok(Some(asked)) = desired.address_in(family) else {
+            return self.former_vip(subnet);
         };
-        if !site.subnet.cidr.contains(&asked) {
-            let (id, cidr) = (&site.subnet.id, site.subnet.cidr);
+        if !subnet.cidr.contains(&asked) {
+            let (id, cidr) = (&subnet.id, subnet.cidr);
             self.refuse(Reason::InvalidConfiguration.because(format!(
                 "spec.loadBalancerIP {asked} would be the VIP, but it is outside the VIP's subnet {id} ({cidr})"
             )));
@@ -158,7 +177,9 @@ impl Planner<'_> {
     /// A replacement gets the address that clients know again, if it can.
     fn former_vip(&mut self, subnet: &Subnet) -> Option<IpAddr> {
         let (desired, observed) = (self.desired, self.observed);
-        let former = desired.claim.address.filter(|address| {
+        let mut known = desired.claim.address.into_iter().chain(self.published_ips());
+        let former = known.find(|address| IpFamily::of(*address) == Stack::on(subnet).family);
+        let former = former.filter(|address| {
             made_its_load_balancer(desired, observed) && observed.floating_ip_at(*address).is_none()
         })?;
         let obstacle = if observed.refusals.vip {
@@ -174,18 +195,13 @@ impl Planner<'_> {
         None
     }
 
-    fn populated_listener(
-        &self,
-        shape: &Shape,
-        index: usize,
-        port: &ServicePort,
-    ) -> Option<NewListener> {
-        let mut pool =
-            self.new_pool(shape, index, shape.protocols.as_ref().ok()?.on(port.protocol).1)?;
+    fn populated_listener(&self, shape: &Shape, port: &PortShape) -> Option<NewListener> {
+        let (_, protocol) = port.protocols.ok()?.on(port.asked.slot.transport);
+        let mut pool = self.new_pool(shape, port, protocol)?;
         pool.members = self.new_members(shape, port, &[]);
         pool.healthmonitor =
-            self.desired.monitor.ok()?.map(|request| self.new_monitor(shape, index, port, request));
-        Some(NewListener { default_pool: Some(pool), ..self.new_listener(shape, index, port)? })
+            port.check.as_ref().ok()?.as_ref().map(|it| self.new_monitor(port, it));
+        Some(NewListener { default_pool: Some(pool), ..self.new_listener(shape, port)? })
     }
 
     pub(super) fn report_unsupported(&mut self, can: Capabilities) {
@@ -203,11 +219,8 @@ impl Planner<'_> {
         if desired.annotated.flavor.is_some() && !can.has(ApiVersion::FLAVORS) {
             self.report(Reason::SettingIgnored.because(format!("flavor-id is ignored: {lack}")));
         }
-        if !can.tags()
-            && [&desired.tags, &desired.listener_tags, &desired.pool_tags]
-                .iter()
-                .any(|tags| !tags.is_empty())
-        {
+        let of_ports = desired.ports.iter().flat_map(|it| [&it.listener_tags, &it.pool_tags]);
+        if !can.tags() && of_ports.chain([&desired.tags]).any(|tags| !tags.is_empty()) {
             self.report(Reason::SettingIgnored.because(format!(
                 "the tags are ignored: Octavia's API {version} is too old for them"
             )));

@@ -48,12 +48,14 @@ impl<'a> Planner<'a> {
         if shape.backends.nodes.is_empty() {
             return;
         }
+        // A node is a member in each family, through one port.
+        let mut staying = HashSet::new();
         let ports: Vec<_> = shape
             .backends
             .nodes
             .iter()
             .filter_map(|node| node.port)
-            .filter(|port| port.is_secured())
+            .filter(|port| port.is_secured() && staying.insert(&port.id))
             .collect();
         let joining: Vec<_> = ports
             .iter()
@@ -63,7 +65,6 @@ impl<'a> Planner<'a> {
         if !joining.is_empty() {
             self.push(Stage::OpenGroup, Step::JoinGroup(group.id.clone(), joining));
         }
-        let staying: HashSet<_> = ports.iter().map(|port| &port.id).collect();
         self.leave_group(group, |port| !staying.contains(&port.id));
     }
 
@@ -100,7 +101,8 @@ impl<'a> Planner<'a> {
 
     /// None if they can't be known, in which case the present ones stay.
     fn openings(&mut self, shape: &Shape) -> Option<BTreeSet<Opening>> {
-        let Some(subnet) = shape.backends.subnet.as_ref().and_then(|id| self.observed.subnet(id))
+        let range = |id: &Option<_>| Some(self.observed.subnet(id.as_ref()?)?.cidr);
+        let Some(subnets) = shape.backends.subnets.values().map(range).collect::<Option<Vec<_>>>()
         else {
             self.report(Reason::InvalidConfiguration.because(
                 "the security group needs the range of the member subnet, which this project can't read; set member-subnet-id",
@@ -108,7 +110,7 @@ impl<'a> Planner<'a> {
             return None;
         };
         let sources =
-            if shape.can.is_ovn { shape.source_ranges.clone().ok()? } else { vec![subnet.cidr] };
+            if shape.can.is_ovn { shape.source_ranges.clone().ok()? } else { subnets.clone() };
         let spec = &self.desired.service.spec;
         let mut openings = BTreeSet::new();
         for port in &spec.ports {
@@ -121,11 +123,13 @@ impl<'a> Planner<'a> {
                 sources.iter().map(move |&from| Opening { protocol, port, from })
             }));
         }
-        openings.extend(spec.health_check_node_port.map(|port| Opening {
-            protocol: IpProtocol::Tcp,
-            port,
-            from: subnet.cidr,
-        }));
+        if let Some(port) = spec.health_check_node_port {
+            openings.extend(subnets.iter().map(|&from| Opening {
+                protocol: IpProtocol::Tcp,
+                port,
+                from,
+            }));
+        }
         Some(openings)
     }
 }

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use ipnet::IpNet;
 use openstack_client::load_balancer::{
-    ApiVersion, Listener, ListenerFields, NewListener, Protocol, Timeouts,
+    ApiVersion, Listener, ListenerFields, LoadBalancer, NewListener, Protocol, Timeouts,
 };
 
-use super::{Planner, Stage, if_changed, retagged, shape::Shape};
+use super::{
+    Planner, Stage, if_changed, retagged,
+    shape::{PortShape, Shape, everyone},
+};
 use crate::{
-    cluster::{ServicePort, Transport},
+    cluster::IpFamily,
     service::{
         desired::Protocols,
         finding::{Finding, Reason},
@@ -20,51 +24,35 @@ use crate::{
     },
 };
 
-const FORWARDED_FOR: &str = "X-Forwarded-For";
-
 impl Planner<'_> {
     /// Plans the listeners, and the pools behind those that stay.
     pub(super) fn listeners(&mut self, standing: &Standing, shape: &Shape) {
-        let ports = &self.desired.service.spec.ports;
-        for (index, port) in ports.iter().enumerate() {
-            let slot = Slot::of_port(port);
-            match standing
-                .tree
-                .listeners
-                .iter()
-                .find(|listener| Slot::of_listener(listener) == slot)
-            {
+        for port in &shape.ports {
+            let mut listeners = standing.tree.listeners.iter();
+            match listeners.find(|listener| Slot::of_listener(listener) == port.asked.slot) {
                 Some(listener) if standing.owns(self.desired, listener) => {
-                    self.listener(standing, shape, index, port, listener)
+                    self.listener(standing, shape, port, listener)
                 }
                 Some(listener) => self.report(port_taken(standing, listener)),
-                None => self.create_listener(standing, shape, index, port),
+                None => self.create_listener(standing, shape, port),
             }
         }
         for listener in standing.listeners(self.desired) {
-            if !ports.iter().any(|port| Slot::of_port(port) == Slot::of_listener(listener)) {
+            if !self.is_on_a_port(listener) && !self.is_for_metrics(listener) {
                 self.delete_listener(Stage::ClosePorts, standing, listener);
             }
         }
         self.delete_orphan_pools(standing);
     }
 
+    fn is_on_a_port(&self, listener: &Listener) -> bool {
+        self.desired.ports.iter().any(|port| port.slot == Slot::of_listener(listener))
+    }
+
     /// The first port of the Service that someone else listens on.
     pub(super) fn port_conflict(&self, standing: &Standing) -> Option<Finding> {
-        let is_wanted = |listener: &&Listener| {
-            self.desired
-                .service
-                .spec
-                .ports
-                .iter()
-                .any(|port| Slot::of_port(port) == Slot::of_listener(listener))
-        };
-        let taken = standing
-            .tree
-            .listeners
-            .iter()
-            .filter(is_wanted)
-            .find(|listener| !standing.owns(self.desired, listener));
+        let mut listeners = standing.tree.listeners.iter();
+        let taken = listeners.find(|it| self.is_on_a_port(it) && !standing.owns(self.desired, it));
         taken.map(|listener| port_taken(standing, listener))
     }
 
@@ -72,40 +60,55 @@ impl Planner<'_> {
         &mut self,
         standing: &Standing,
         shape: &Shape,
-        index: usize,
-        port: &ServicePort,
+        port: &PortShape,
         listener: &Listener,
     ) {
-        let slot = Slot::of_port(port);
-        let mut protocols = shape.protocols.as_ref().ok();
-        if protocols.is_some_and(|protocols| protocols.on(port.protocol).0 != listener.protocol) {
+        let slot = port.asked.slot;
+        let mut protocols = port.protocols.ok();
+        if protocols.is_some_and(|protocols| protocols.on(slot.transport).0 != listener.protocol) {
             if !self.is_held(Aspect::Protocols, &format!("replace the listener of {slot}"))
                 && self.may_open()
+                // Without its certificate there would be nothing to put in this one's place.
+                && self.new_listener(shape, port).is_some()
             {
                 self.delete_listener(Stage::Build, standing, listener);
-                return self.create_listener(standing, shape, index, port);
+                return self.create_listener(standing, shape, port);
             }
             protocols = None;
         }
-        let fields = self.listener_corrections(standing, shape, protocols, listener);
+        let fields = self.listener_corrections(standing, shape, port, protocols, listener);
+        self.update_listener(standing, listener, fields);
+        self.pool(standing, shape, protocols, port, listener);
+    }
+
+    pub(super) fn update_listener(
+        &mut self,
+        standing: &Standing,
+        listener: &Listener,
+        fields: ListenerFields,
+    ) {
+        // Narrower ranges must not wait for anything that the cloud might refuse.
+        let (stage, fields) = match fields.allowed_cidrs {
+            Some(_) => (
+                Stage::Withdraw,
+                ListenerFields {
+                    default_tls_container_ref: None,
+                    sni_container_refs: None,
+                    ..fields
+                },
+            ),
+            None => (Stage::Build, fields),
+        };
         if fields != ListenerFields::default() {
-            // Narrower ranges must not wait for anything that the cloud might refuse.
-            let stage = if fields.allowed_cidrs.is_some() { Stage::Withdraw } else { Stage::Build };
+            let slot = Slot::of_listener(listener);
             let change = Change::UpdateListener(listener.id.clone(), slot, Box::new(fields));
             self.push(stage, Step::Octavia(standing.tree.root.id.clone(), change));
         }
-        self.pool(standing, shape, protocols, index, port, listener);
     }
 
-    fn create_listener(
-        &mut self,
-        standing: &Standing,
-        shape: &Shape,
-        index: usize,
-        port: &ServicePort,
-    ) {
+    fn create_listener(&mut self, standing: &Standing, shape: &Shape, port: &PortShape) {
         if self.may_open()
-            && let Some(new) = self.new_listener(shape, index, port)
+            && let Some(new) = self.new_listener(shape, port)
         {
             self.push(
                 Stage::Build,
@@ -137,38 +140,32 @@ impl Planner<'_> {
     }
 
     /// Without its pool. None if a setting that it needs can't be used.
-    pub(super) fn new_listener(
-        &self,
-        shape: &Shape,
-        index: usize,
-        port: &ServicePort,
-    ) -> Option<NewListener> {
-        let (desired, can) = (self.desired, shape.can);
-        let protocols = shape.protocols.as_ref().ok()?;
-        let is_tcp = port.protocol == Transport::Tcp;
+    pub(super) fn new_listener(&self, shape: &Shape, port: &PortShape) -> Option<NewListener> {
+        let (name, asked, can) = (&self.desired.names.service, port.asked, shape.can);
+        let protocols = port.protocols.ok()?;
+        let (default, sni) = match &protocols.tls {
+            Some(tls) => self.presented(tls, &[]).map(|it| (Some(it.default), it.sni))?,
+            None => (None, Vec::new()),
+        };
         let fields = ListenerFields {
-            name: Some(Child::Listener.name(index, &desired.names.service)),
-            tags: retagged(
-                &[],
-                [&desired.names.service].into_iter().chain(&desired.listener_tags),
-                |_| false,
-            )
-            .filter(|_| can.tags()),
-            connection_limit: Some(desired.connection_limit.ok()?),
-            insert_headers: (is_tcp && protocols.forwarded_for)
-                .then(|| BTreeMap::from([(FORWARDED_FOR.to_owned(), "true".to_owned())])),
-            default_tls_container_ref: protocols.certificate.clone().filter(|_| is_tcp),
+            name: Some(Child::Listener.name(asked.index, name)),
+            tags: retagged(&[], [name].into_iter().chain(&asked.listener_tags), |_| false)
+                .filter(|_| can.tags()),
+            connection_limit: Some(asked.connection_limit.ok()?),
+            insert_headers: other_headers(&BTreeMap::new(), protocols),
+            default_tls_container_ref: default,
+            sni_container_refs: if_changed(sni, &Vec::new()),
             allowed_cidrs: Some(shape.source_ranges.clone().ok()?)
                 .filter(|_| can.has(ApiVersion::ALLOWED_CIDRS)),
             timeouts: if can.has(ApiVersion::TIMEOUTS) {
-                desired.timeouts
+                asked.timeouts
             } else {
                 Timeouts::default()
             },
         };
         Some(NewListener {
-            protocol: protocols.on(port.protocol).0,
-            protocol_port: port.port,
+            protocol: protocols.on(asked.slot.transport).0,
+            protocol_port: asked.slot.port,
             fields,
             default_pool: None,
         })
@@ -178,33 +175,39 @@ impl Planner<'_> {
         &self,
         standing: &Standing,
         shape: &Shape,
+        PortShape { asked, .. }: &PortShape,
         protocols: Option<&Protocols>,
         listener: &Listener,
     ) -> ListenerFields {
-        let (desired, can) = (self.desired, shape.can);
-        let tags = [&desired.names.service].into_iter().chain(&desired.listener_tags);
+        let (root, can) = (&standing.tree.root, shape.can);
+        let tags = [&self.desired.names.service].into_iter().chain(&asked.listener_tags);
         let timeout = |wanted: Option<u32>, present| {
             wanted.filter(|_| can.has(ApiVersion::TIMEOUTS) && wanted != present)
         };
-        let (wanted, present) = (desired.timeouts, listener.timeouts);
+        let (wanted, present) = (asked.timeouts, listener.timeouts);
         let speaks_http = matches!(listener.protocol, Protocol::Http | Protocol::TerminatedHttps);
         let protocols = protocols.filter(|_| speaks_http);
+        let sni = &listener.sni_container_refs;
+        let presented = protocols.and_then(|it| self.presented(it.tls.as_ref()?, sni));
+        let ranges =
+            shape.source_ranges.as_ref().ok().filter(|_| can.has(ApiVersion::ALLOWED_CIDRS));
         ListenerFields {
             name: self.renamed(standing, Child::Listener, &listener.name),
             tags: retagged(&listener.tags, tags, |tag| standing.former_name == Some(tag))
                 .filter(|_| can.tags()),
-            connection_limit: desired
+            connection_limit: asked
                 .connection_limit
                 .ok()
                 .filter(|limit| *limit != listener.connection_limit.unwrap_or(-1)),
-            insert_headers: protocols
-                .and_then(|protocols| headers(listener, protocols.forwarded_for)),
-            default_tls_container_ref: protocols.and_then(|protocols| {
-                if_changed(protocols.certificate.clone(), &listener.default_tls_container_ref)?
+            insert_headers: protocols.and_then(|it| other_headers(&listener.insert_headers, it)),
+            default_tls_container_ref: presented.as_ref().and_then(|it| {
+                if_changed(Some(it.default.clone()), &listener.default_tls_container_ref)?
             }),
-            allowed_cidrs: shape.source_ranges.clone().ok().filter(|ranges| {
-                can.has(ApiVersion::ALLOWED_CIDRS) && !allows_exactly(listener, ranges)
+            // Octavia doesn't keep their order.
+            sni_container_refs: presented.map(|it| it.sni).filter(|wanted| {
+                wanted.len() != sni.len() || !wanted.iter().all(|url| sni.contains(url))
             }),
+            allowed_cidrs: ranges.and_then(|ranges| other_ranges(root, listener, ranges)),
             timeouts: Timeouts {
                 client_data: timeout(wanted.client_data, present.client_data),
                 member_connect: timeout(wanted.member_connect, present.member_connect),
@@ -221,25 +224,35 @@ impl Planner<'_> {
     }
 }
 
-/// Octavia replaces the headers whole, so those of other people are sent back.
-fn headers(listener: &Listener, forwarded_for: bool) -> Option<BTreeMap<String, String>> {
-    let mut headers = listener.insert_headers.clone();
-    let was_on =
-        headers.remove(FORWARDED_FOR).is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    if forwarded_for {
-        headers.insert(FORWARDED_FOR.to_owned(), "true".to_owned());
+/// None if they are right. Octavia replaces them whole, so those of other people are sent back.
+fn other_headers(
+    present: &BTreeMap<String, String>,
+    protocols: &Protocols,
+) -> Option<BTreeMap<String, String>> {
+    let (mut headers, mut is_changed) = (present.clone(), false);
+    for (name, is_on) in protocols.headers() {
+        is_changed |=
+            is_on != headers.remove(name).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+        headers.extend(is_on.then(|| (name.to_owned(), "true".to_owned())));
     }
-    (was_on != forwarded_for).then_some(headers)
+    is_changed.then_some(headers)
 }
 
-fn allows_exactly(listener: &Listener, ranges: &[ipnet::IpNet]) -> bool {
-    if listener.allowed_cidrs.is_empty() {
-        return ranges.iter().any(|range| range.prefix_len() == 0);
-    }
-    let mut allowed: Vec<_> = listener.allowed_cidrs.iter().map(ipnet::IpNet::trunc).collect();
+/// None if the listener lets in exactly these.
+pub fn other_ranges(
+    root: &LoadBalancer,
+    listener: &Listener,
+    ranges: &[IpNet],
+) -> Option<Vec<IpNet>> {
+    let mut allowed: Vec<_> = listener.allowed_cidrs.iter().map(IpNet::trunc).collect();
     allowed.sort();
     allowed.dedup();
-    allowed == ranges
+    let is_right = if allowed.is_empty() {
+        root.vips().all(|(vip, _)| ranges.contains(&everyone(IpFamily::of(vip))))
+    } else {
+        allowed == ranges
+    };
+    (!is_right).then(|| ranges.to_vec())
 }
 
 fn port_taken(standing: &Standing, listener: &Listener) -> Finding {

@@ -1,7 +1,7 @@
 //! Which nodes a pool sends traffic to, and at which of their addresses.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     net::IpAddr,
 };
 
@@ -11,21 +11,27 @@ use openstack_client::{
     network::{Port, Subnet},
 };
 
-use super::{Planner, Stage, if_changed, shape::Shape};
+use super::{
+    Planner, Stage,
+    families::Stack,
+    if_changed,
+    shape::{PortShape, Shape},
+};
 use crate::{
-    cluster::{AddressType, IpFamily, Node, ServicePort},
+    cluster::{AddressType, IpFamily, Node},
     service::{
         annotations::{Setting, Unreadable},
         finding::Reason,
         names,
-        observed::{PoolTree, Slot},
+        observed::PoolTree,
         record::Aspect,
         step::{Change, Step},
     },
 };
 
 pub struct Backends<'a> {
-    pub subnet: Option<SubnetId>,
+    /// The member subnet of each family that is served.
+    pub subnets: BTreeMap<IpFamily, Option<SubnetId>>,
     /// Empty when the pools are to be left as they are.
     pub nodes: Vec<Backend<'a>>,
 }
@@ -63,14 +69,29 @@ pub fn addresses(node: &Node, family: IpFamily) -> impl Iterator<Item = IpAddr> 
 }
 
 impl<'a> Planner<'a> {
-    /// `present` are the members that the Service's pools have now.
-    pub(super) fn backends(
+    pub(super) fn backends(&mut self, stacks: &[Stack], present: &[&Member]) -> Backends<'a> {
+        let mut backends = Backends { subnets: BTreeMap::new(), nodes: Vec::new() };
+        for stack in stacks {
+            let chosen = self.chosen_member_subnet(stack.family);
+            backends.nodes.extend(self.nodes_in(stack.family, chosen, present));
+            backends.subnets.insert(stack.family, self.member_subnet(stack, chosen, present));
+        }
+        if backends.nodes.is_empty() {
+            self.report(Reason::NoMembers.because(format!(
+                "no node can be a member, so the pools stay as they are; a member needs an {} address and the labels of node-selector",
+                self.desired.family
+            )));
+        }
+        backends
+    }
+
+    fn nodes_in(
         &mut self,
-        vip_subnet: Option<&SubnetId>,
+        family: IpFamily,
+        chosen: Setting<Option<&Subnet>>,
         present: &[&Member],
-    ) -> Backends<'a> {
-        let (desired, observed, family) = (self.desired, self.observed, self.desired.family);
-        let chosen = self.chosen_member_subnet();
+    ) -> Vec<Backend<'a>> {
+        let (desired, observed) = (self.desired, self.observed);
         let ports = observed.node_ports();
         let in_use: HashSet<IpAddr> = present.iter().map(|member| member.address).collect();
         let of_ports = |node: &Node| {
@@ -86,26 +107,23 @@ impl<'a> Planner<'a> {
             addresses(node, family).chain(of_ports(node)).find(|ip| subnet.cidr.contains(ip))
         };
 
-        let moves = |subnet| {
-            let moves = |node: &Node| {
-                usual(node).is_some_and(|ip| {
-                    in_use.contains(&ip) && in_subnet(node, subnet).is_some_and(|new| new != ip)
-                })
-            };
-            desired.nodes.iter().any(|node| moves(node))
+        let asked = |node: &Node| {
+            let in_chosen = chosen.ok().flatten().and_then(|subnet| in_subnet(node, subnet));
+            in_chosen.or_else(|| node.ips(desired.address_type.ok()?, family).next())
         };
-        let stay = match chosen {
-            Err(_) => true,
-            Ok(subnet) => {
-                subnet.is_some_and(moves)
-                    && self.is_held(Aspect::MemberSubnet, "change the members' addresses")
-            }
+        let moves = |node: &Node| {
+            usual(node)
+                .is_some_and(|ip| in_use.contains(&ip) && asked(node).is_some_and(|new| new != ip))
         };
+        let stay = chosen.is_err()
+            || desired.address_type.is_err()
+            || (desired.nodes.iter().any(|node| moves(node))
+                && self.is_held(Aspect::MemberSubnet, "change the members' addresses"));
         let address = |node: &Node| {
             let preferred = if stay {
                 addresses(node, family).chain(of_ports(node)).find(|ip| in_use.contains(ip))
             } else {
-                chosen.ok().flatten().and_then(|subnet| in_subnet(node, subnet))
+                asked(node)
             };
             usual(node).map(|usual| preferred.unwrap_or(usual))
         };
@@ -114,7 +132,10 @@ impl<'a> Planner<'a> {
         let nodes = desired.nodes.iter().filter_map(|node| {
             let address =
                 address(node).filter(|ip| desired.selector.is_ok() || in_use.contains(ip))?;
-            let port = ports.of(node).iter().find(|port| port.has_address(address)).copied();
+            // A floating IP is on no port, but leads to that of the usual address.
+            let port_of = |ip| ports.of(node).iter().find(|port| port.has_address(ip)).copied();
+            let is_external = desired.address_type == Ok(AddressType::ExternalIp);
+            let port = port_of(address).or_else(|| port_of(usual(node).filter(|_| is_external)?));
             seen.insert(address).then_some(Backend {
                 name: node.name(),
                 address,
@@ -122,30 +143,36 @@ impl<'a> Planner<'a> {
                 is_member: in_use.contains(&address),
             })
         });
-        let nodes: Vec<_> = nodes.collect();
-        if nodes.is_empty() {
-            self.report(Reason::NoMembers.because(format!(
-                "no node can be a member, so the pools stay as they are; a member needs an {family} address and the labels of node-selector"
-            )));
-        }
+        nodes.collect()
+    }
 
+    fn member_subnet(
+        &self,
+        &Stack { family, vip_subnet }: &Stack,
+        chosen: Setting<Option<&Subnet>>,
+        present: &[&Member],
+    ) -> Option<SubnetId> {
+        let observed = self.observed;
         // cloud.conf's subnet-id is for every Service, and so may be of the other family.
         let general = self.settings.placement.subnet.as_ref().and_then(|id| observed.subnet(id));
         let general = general.filter(|subnet| IpFamily::of(subnet.cidr.addr()) == family);
         let subnet = match chosen {
             Ok(chosen) => chosen.or(general).map(|subnet| &subnet.id).or(vip_subnet),
-            Err(_) => present.iter().find_map(|member| member.subnet_id.as_ref()).or(vip_subnet),
+            Err(_) => {
+                let mut present = present.iter().filter(|it| IpFamily::of(it.address) == family);
+                present.find_map(|member| member.subnet_id.as_ref()).or(vip_subnet)
+            }
         };
-        Backends { subnet: subnet.cloned(), nodes }
+        subnet.cloned()
     }
 
-    fn chosen_member_subnet(&mut self) -> Setting<Option<&'a Subnet>> {
+    fn chosen_member_subnet(&mut self, family: IpFamily) -> Setting<Option<&'a Subnet>> {
         let Some(id) = self.desired.member_subnet.as_ref().map_err(|e| *e)? else {
             return Ok(None);
         };
-        let family = self.desired.family;
         let fault = match self.observed.subnet(id) {
             Some(subnet) if IpFamily::of(subnet.cidr.addr()) == family => return Ok(Some(subnet)),
+            Some(_) if self.desired.second_family.is_some() => return Ok(None),
             Some(_) => format!("is not {family} like the Service"),
             None => "doesn't exist, or this project can't see it".to_owned(),
         };
@@ -160,20 +187,18 @@ impl<'a> Planner<'a> {
     pub(super) fn new_members(
         &self,
         shape: &Shape,
-        port: &ServicePort,
+        port: &PortShape,
         present: &[Member],
     ) -> Vec<NewMember> {
-        let Some(node_port) = port.node_port else { return Vec::new() };
-        let monitor_port = match self.desired.monitor {
-            Ok(monitor) => monitor
-                .and_then(|monitor| monitor.health_port)
-                .filter(|_| shape.can.http_monitor(port.protocol)),
+        let Some(node_port) = port.asked.node_port else { return Vec::new() };
+        let monitor_port = match &port.check {
+            Ok(check) => check.as_ref().and_then(|check| check.port),
             Err(_) => present.iter().find_map(|member| member.monitor_port),
         };
         let member = |node: &Backend| NewMember {
             address: node.address,
             protocol_port: node_port,
-            subnet_id: shape.backends.subnet.clone(),
+            subnet_id: shape.backends.subnets.get(&IpFamily::of(node.address)).cloned().flatten(),
             fields: MemberFields {
                 name: Some(if self.settings.serial_calls {
                     names::serial_member(node.name, node.address, node_port)
@@ -191,13 +216,13 @@ impl<'a> Planner<'a> {
         &mut self,
         on: &LoadBalancerId,
         shape: &Shape,
-        port: &ServicePort,
+        port: &PortShape,
         tree: &PoolTree,
     ) {
         if shape.backends.nodes.is_empty() {
             return;
         }
-        let (pool, slot) = (&tree.pool.id, Slot::of_port(port));
+        let (pool, slot) = (&tree.pool.id, port.asked.slot);
         let mut stale: HashMap<_, _> = tree
             .members
             .iter()

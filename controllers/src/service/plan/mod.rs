@@ -4,11 +4,17 @@
 //! then made again, so every state that a prefix of it can leave must plan towards the same end.
 
 mod address;
+mod certificates;
 mod create;
+mod families;
 mod groups;
+mod immutable;
 mod listeners;
 mod members;
+mod metrics;
+mod monitors;
 mod pools;
+mod publish;
 mod removal;
 mod serve;
 mod shape;
@@ -58,6 +64,7 @@ enum Stage {
     Withdraw,
     Claim,
     OpenGroup,
+    Certificates,
     Build,
     ClosePorts,
     Address,

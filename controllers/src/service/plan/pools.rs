@@ -1,18 +1,21 @@
-//! The pool behind each listener, and its health monitor.
+//! The pool behind each listener.
 
 use openstack_client::load_balancer::{
-    HttpProbe, Listener, MonitorFields, MonitorType, NewMonitor, NewPool, Persistence, PoolFields,
-    Protocol, ProvisioningStatus, SessionPersistence,
+    Algorithm, Listener, NewPool, Persistence, PoolFields, Protocol, ProvisioningStatus,
+    SessionPersistence,
 };
 
-use super::{Planner, Stage, if_changed, retagged, shape::Shape};
+use super::{
+    Planner, Stage, if_changed, retagged,
+    shape::{PortShape, Shape},
+};
 use crate::{
-    cluster::{ServicePort, SessionAffinity, Transport},
+    cluster::SessionAffinity,
     service::{
-        desired::{MonitorRequest, Protocols},
+        desired::Protocols,
         finding::Reason,
         names::Child,
-        observed::{PoolTree, Slot},
+        observed::PoolTree,
         ownership::Standing,
         record::Aspect,
         step::{Change, Step},
@@ -28,13 +31,12 @@ impl Planner<'_> {
         standing: &Standing,
         shape: &Shape,
         protocols: Option<&Protocols>,
-        index: usize,
-        port: &ServicePort,
+        port: &PortShape,
         listener: &Listener,
     ) {
-        let (on, slot) = (&standing.tree.root.id, Slot::of_port(port));
-        let protocol = protocols.map(|protocols| protocols.on(port.protocol).1);
-        let new = protocol.and_then(|protocol| self.new_pool(shape, index, protocol));
+        let (on, slot) = (&standing.tree.root.id, port.asked.slot);
+        let protocol = protocols.map(|protocols| protocols.on(slot.transport).1);
+        let new = protocol.and_then(|protocol| self.new_pool(shape, port, protocol));
         let create = new.map(|new| {
             Step::Octavia(on.clone(), Change::CreatePool(listener.id.clone(), slot, Box::new(new)))
         });
@@ -61,14 +63,14 @@ impl Planner<'_> {
                 "a part of {slot} is in ERROR; `openstack loadbalancer status show {on}` says which, and if you delete that part it is made again"
             )));
         }
-        let fields = self.pool_corrections(standing, shape, tree);
+        let fields = self.pool_corrections(standing, shape, port, tree);
         if fields != PoolFields::default() {
             self.push(
                 Stage::Build,
                 Step::Octavia(on.clone(), Change::UpdatePool(tree.pool.id.clone(), slot, fields)),
             );
         }
-        self.monitor(standing, shape, index, port, tree);
+        self.monitor(standing, shape, port, tree);
         self.members(on, shape, port, tree);
     }
 
@@ -76,13 +78,13 @@ impl Planner<'_> {
     pub(super) fn new_pool(
         &self,
         shape: &Shape,
-        index: usize,
+        port: &PortShape,
         protocol: Protocol,
     ) -> Option<NewPool> {
         let fields = PoolFields {
-            name: Some(Child::Pool.name(index, &self.desired.names.service)),
-            tags: retagged(&[], &self.desired.pool_tags, |_| false).filter(|_| shape.can.tags()),
-            lb_algorithm: Some(shape.method.ok()?),
+            name: Some(Child::Pool.name(port.asked.index, &self.desired.names.service)),
+            tags: retagged(&[], &port.asked.pool_tags, |_| false).filter(|_| shape.can.tags()),
+            lb_algorithm: Some(port.method.ok()?),
             session_persistence: self.is_sticky().then_some(Some(BY_CLIENT_ADDRESS)),
         };
         Some(NewPool { protocol, fields, members: Vec::new(), healthmonitor: None })
@@ -93,24 +95,40 @@ impl Planner<'_> {
     }
 
     fn pool_corrections(
-        &self,
+        &mut self,
         standing: &Standing,
         shape: &Shape,
+        port: &PortShape,
         PoolTree { pool, .. }: &PoolTree,
     ) -> PoolFields {
         // Persistence by cookie can't be asked for on a Service, so it is a person's, and stays.
         let was_sticky = pool.session_persistence == Some(BY_CLIENT_ADDRESS);
         PoolFields {
             name: self.renamed(standing, Child::Pool, &pool.name),
-            tags: retagged(&pool.tags, &self.desired.pool_tags, |_| false)
+            tags: retagged(&pool.tags, &port.asked.pool_tags, |_| false)
                 .filter(|_| shape.can.tags()),
-            lb_algorithm: shape
-                .method
-                .ok()
-                .and_then(|method| if_changed(method, &pool.lb_algorithm)),
+            lb_algorithm: self.new_method(shape, port, pool.lb_algorithm),
             session_persistence: if_changed(self.is_sticky(), &was_sticky)
                 .map(|sticky| sticky.then_some(BY_CLIENT_ADDRESS)),
         }
+    }
+
+    fn new_method(
+        &mut self,
+        shape: &Shape,
+        port: &PortShape,
+        present: Algorithm,
+    ) -> Option<Algorithm> {
+        let method = if_changed(port.method.ok()?, &present)?;
+        if !shape.can.is_ovn {
+            return Some(method);
+        }
+        // Octavia would show the new method, and OVN go on with the old.
+        self.report(Reason::SettingImmutable.because(format!(
+            "lb-method is {method}, but the pool of {} has {present}, which the OVN provider can't change; recreate the Service to apply it",
+            port.asked.slot
+        )));
+        None
     }
 
     /// Left behind when someone deletes a listener of ours.
@@ -132,96 +150,6 @@ impl Planner<'_> {
                         Change::DeletePool(pool.id.clone(), None),
                     ),
                 );
-            }
-        }
-    }
-
-    pub(super) fn new_monitor(
-        &self,
-        shape: &Shape,
-        index: usize,
-        port: &ServicePort,
-        request: MonitorRequest,
-    ) -> NewMonitor {
-        let kind = match port.protocol {
-            transport if request.health_port.is_some() && shape.can.http_monitor(transport) => {
-                MonitorType::Http
-            }
-            Transport::Tcp => MonitorType::Tcp,
-            Transport::Udp => MonitorType::UdpConnect,
-            Transport::Sctp => MonitorType::Sctp,
-        };
-        let probe = (kind == MonitorType::Http).then(|| HttpProbe {
-            http_method: Some("GET".to_owned()),
-            url_path: Some("/healthz".to_owned()),
-            expected_codes: Some("200".to_owned()),
-        });
-        let name = Some(Child::Monitor.name(index, &self.desired.names.service));
-        NewMonitor {
-            kind,
-            fields: MonitorFields {
-                name,
-                admin_state_up: None,
-                timing: Some(request.timing),
-                probe,
-            },
-        }
-    }
-
-    fn monitor(
-        &mut self,
-        standing: &Standing,
-        shape: &Shape,
-        index: usize,
-        port: &ServicePort,
-        tree: &PoolTree,
-    ) {
-        let Ok(request) = self.desired.monitor else { return };
-        // Members that stay as they are keep their check port, which must fit the monitor.
-        if shape.backends.nodes.is_empty() {
-            return;
-        }
-        let (on, slot) = (&standing.tree.root.id, Slot::of_port(port));
-        let wanted = request.map(|request| self.new_monitor(shape, index, port, request));
-        match (wanted, &tree.monitor) {
-            (Some(wanted), Some(monitor)) if wanted.kind == monitor.kind => {
-                let fields = MonitorFields {
-                    name: self.renamed(standing, Child::Monitor, &monitor.name),
-                    admin_state_up: if_changed(true, &monitor.admin_state_up),
-                    timing: wanted.fields.timing.filter(|timing| *timing != monitor.timing),
-                    probe: wanted.fields.probe.filter(|probe| *probe != monitor.probe),
-                };
-                if fields != MonitorFields::default() {
-                    self.push(
-                        Stage::Monitors,
-                        Step::Octavia(
-                            on.clone(),
-                            Change::UpdateMonitor(monitor.id.clone(), slot, fields),
-                        ),
-                    );
-                }
-            }
-            // The members' check port changes between these two. A monitor of the wrong type for
-            // that port would take every member down.
-            (wanted, present) => {
-                if let Some(monitor) = present {
-                    self.push(
-                        Stage::Build,
-                        Step::Octavia(
-                            on.clone(),
-                            Change::DeleteMonitor(monitor.id.clone(), Some(slot)),
-                        ),
-                    );
-                }
-                if let Some(new) = wanted {
-                    self.push(
-                        Stage::Monitors,
-                        Step::Octavia(
-                            on.clone(),
-                            Change::CreateMonitor(tree.pool.id.clone(), slot, new),
-                        ),
-                    );
-                }
             }
         }
     }

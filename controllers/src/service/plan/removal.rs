@@ -49,6 +49,10 @@ impl Planner<'_> {
                     .for_each(|spare| self.leave(spare));
             }
         }
+        // The listeners of a busy load balancer aren't known.
+        if self.wait.is_none() {
+            self.delete_unused_certificates();
+        }
         if self.wait.is_none() && !self.findings.iter().any(|finding| finding.reason.is_problem()) {
             self.delete_groups(self.our_groups());
             self.push(Stage::Mark, Step::Finish { forget_id });

@@ -1,18 +1,17 @@
 //! Brings an existing load balancer into line with its Service.
 
-use openstack_client::load_balancer::{ApiVersion, LoadBalancerFields, ProvisioningStatus};
+use openstack_client::load_balancer::{LoadBalancerFields, ProvisioningStatus};
 
-use super::{Planner, Stage, Wait, address::Exposure, retagged, shape::Capabilities};
-use crate::{
-    cluster::IpFamily,
-    service::{
-        annotations::{ID, RECREATE_ON_ERROR},
-        finding::{Finding, Reason},
-        names::{ADOPTED_TAG, Marks, cluster_tag},
-        ownership::{Proof, Role, Standing, is_in_use, made_its_load_balancer},
-        record::Record,
-        step::{Change, Step, Why},
-    },
+use super::{
+    Planner, Stage, Wait, address::Exposure, families::vip_in, retagged, shape::Capabilities,
+};
+use crate::service::{
+    annotations::{ID, RECREATE_ON_ERROR},
+    finding::Reason,
+    names::{ADOPTED_TAG, Marks, cluster_tag},
+    ownership::{Proof, Role, Standing, is_in_use, made_its_load_balancer},
+    record::Record,
+    step::{Change, Step, Why},
 };
 
 impl Planner<'_> {
@@ -36,16 +35,20 @@ impl Planner<'_> {
         }
 
         let can = Capabilities::new(self.observed.version, &root.provider);
-        let backends = self.backends(root.vip_subnet_id.as_ref(), &standing.members(desired));
-        let shape =
-            self.shape(can, root.vip_address.map_or(desired.family, IpFamily::of), backends);
+        let stacks = self.stacks(root);
+        let shape = self.shape(can, &stacks, &standing.members(desired));
+        let is_internal = exposure == Exposure::Vip && desired.internal == Ok(true);
+        let metrics = self.metrics_request(&shape, standing.role, is_internal);
         if standing.proof == Proof::Invitation && !self.may_join(standing, can) {
             return;
         }
 
         self.marks(standing, can, exposure.is_internal());
         self.group(&shape);
+        self.store_certificates(!can.is_ovn);
         self.listeners(standing, &shape);
+        self.metrics(standing, &metrics);
+        self.delete_unused_certificates();
         let requested = self.address(standing, exposure);
         self.delete_spares(spares);
         self.report_unsupported(can);
@@ -53,10 +56,10 @@ impl Planner<'_> {
 
         let held = std::mem::take(&mut self.held);
         self.record(Record {
-            id: root.id.clone(),
             owner: standing.role == Role::Owner,
             held,
             requested,
+            ..Record::owner_of(&root.id)
         });
         if desired.claim.adopt && standing.proof == Proof::Mark {
             self.push(Stage::Record, Step::EndTransfer);
@@ -64,6 +67,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn record(&mut self, record: Record) {
+        let record = Record { certificates: self.has_certificates(), ..record };
         let claim = &self.desired.claim;
         let is_edited = match &claim.id {
             Ok(Some(id)) if *id != record.id => {
@@ -138,8 +142,9 @@ impl Planner<'_> {
     fn may_replace(&mut self, standing: &Standing) -> bool {
         let (desired, root) = (self.desired, &standing.tree.root);
         let can = Capabilities::new(self.observed.version, &root.provider);
-        let backends = self.backends(root.vip_subnet_id.as_ref(), &standing.members(desired));
-        let shape = self.shape(can, desired.family, backends);
+        let stacks = self.stacks(root);
+        let shape = self.shape(can, &stacks, &standing.members(desired));
+        let _ = self.metrics_request(&shape, standing.role, desired.internal == Ok(true));
         if let Some(Err(problem)) = &self.observed.site {
             self.refuse(problem.clone());
         }
@@ -157,7 +162,7 @@ impl Planner<'_> {
             Some(format!(
                 "load balancer {id} is full: max-shared-lb in cloud.conf allows {most} Services"
             ))
-        } else if root.vip_address.map(IpFamily::of) != Some(self.desired.family) {
+        } else if vip_in(root, self.desired.family).is_none() {
             Some(format!("load balancer {id} has no {} address", self.desired.family))
         } else {
             None
@@ -244,63 +249,4 @@ impl Planner<'_> {
             }
         }
     }
-
-    fn report_immutable(&mut self, standing: &Standing, can: Capabilities) {
-        let (desired, root) = (self.desired, &standing.tree.root);
-        let asked = &desired.annotated;
-        let floating_ip = self.observed.floating_ip_on(root);
-        let vip_is_address =
-            desired.internal == Ok(true) || root.vip_address.is_some_and(|vip| vip.is_ipv6());
-        let findings = [
-            differs(
-                "flavor-id",
-                asked.flavor.as_ref().filter(|_| can.has(ApiVersion::FLAVORS)),
-                root.flavor_id.as_ref(),
-            ),
-            differs(
-                "availability-zone",
-                asked.zone.as_ref().filter(|_| can.has(ApiVersion::ZONES)),
-                root.availability_zone.as_ref(),
-            ),
-            differs(
-                "subnet-id",
-                asked.subnet.as_ref().filter(|_| asked.port.is_none()),
-                root.vip_subnet_id.as_ref(),
-            ),
-            differs(
-                "network-id",
-                asked.network.as_ref().filter(|_| asked.port.is_none()),
-                root.vip_network_id.as_ref(),
-            ),
-            differs("port-id", asked.port.as_ref(), root.vip_port_id.as_ref()),
-            differs(
-                "floating-network-id",
-                floating_ip.and(asked.floating_network.as_ref()),
-                floating_ip.map(|ip| &ip.network),
-            ),
-            differs(
-                "spec.loadBalancerIP",
-                desired.address.ok().flatten().filter(|_| vip_is_address),
-                root.vip_address,
-            ),
-            differs(
-                "the first of spec.ipFamilies",
-                Some(desired.family),
-                root.vip_address.map(IpFamily::of),
-            ),
-        ];
-        self.findings.extend(findings.into_iter().flatten());
-    }
-}
-
-fn differs<T: PartialEq + std::fmt::Display>(
-    setting: &str,
-    asked: Option<T>,
-    present: Option<T>,
-) -> Option<Finding> {
-    let asked = asked.filter(|asked| Some(asked) != present.as_ref())?;
-    let present = present.map_or_else(|| "none".to_owned(), |present| present.to_string());
-    Some(Reason::SettingImmutable.because(format!(
-        "{setting} is {asked}, but the load balancer has {present}; that can't change on an existing load balancer, so recreate the Service to apply it"
-    )))
 }

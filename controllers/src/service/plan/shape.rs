@@ -1,14 +1,14 @@
 //! What the Service's settings come to on a given provider and version of Octavia.
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use openstack_client::load_balancer::{Algorithm, ApiVersion, Protocol};
+use openstack_client::load_balancer::{Algorithm, ApiVersion, Member, Protocol};
 
-use super::{Planner, members::Backends};
+use super::{Planner, families::Stack, members::Backends, monitors::Check};
 use crate::{
     cluster::{IpFamily, Transport},
     service::{
         annotations::{IGNORE_SOURCE_RANGES, METHOD, Setting, Unreadable},
-        desired::Protocols,
+        desired::{PortRequest, Protocols, Tls},
         finding::Reason,
     },
 };
@@ -40,15 +40,31 @@ impl Capabilities {
             Transport::Udp | Transport::Sctp => self.has(ApiVersion::HTTP_MONITORS_ON_UDP),
         }
     }
+
+    fn balances_by(self, method: Algorithm) -> bool {
+        match method {
+            Algorithm::RoundRobin | Algorithm::LeastConnections => !self.is_ovn,
+            Algorithm::SourceIpPort => self.is_ovn,
+            Algorithm::SourceIp | Algorithm::Unknown => true,
+        }
+    }
 }
 
 pub struct Shape<'a> {
     pub can: Capabilities,
-    /// Of the VIP's family, and never empty.
+    /// Those that the Service is served in.
+    pub families: Vec<IpFamily>,
+    /// Of those families, and never empty.
     pub source_ranges: Setting<Vec<IpNet>>,
-    pub protocols: Setting<Protocols>,
-    pub method: Setting<Algorithm>,
+    pub ports: Vec<PortShape<'a>>,
     pub backends: Backends<'a>,
+}
+
+pub struct PortShape<'a> {
+    pub asked: &'a PortRequest,
+    pub protocols: Setting<&'a Protocols>,
+    pub method: Setting<Algorithm>,
+    pub check: Setting<Option<Check>>,
 }
 
 impl Protocols {
@@ -57,8 +73,8 @@ impl Protocols {
         let listener = match transport {
             Transport::Udp => return (Protocol::Udp, Protocol::Udp),
             Transport::Sctp => return (Protocol::Sctp, Protocol::Sctp),
-            Transport::Tcp if self.certificate.is_some() => Protocol::TerminatedHttps,
-            Transport::Tcp if self.forwarded_for => Protocol::Http,
+            Transport::Tcp if self.tls.is_some() => Protocol::TerminatedHttps,
+            Transport::Tcp if self.headers().any(|(_, is_on)| is_on) => Protocol::Http,
             Transport::Tcp => Protocol::Tcp,
         };
         let plain = if listener == Protocol::Tcp { Protocol::Tcp } else { Protocol::Http };
@@ -74,41 +90,57 @@ pub fn everyone(family: IpFamily) -> IpNet {
 }
 
 impl<'a> Planner<'a> {
+    /// `present` are the members that the Service's pools have now.
     pub(super) fn shape(
         &mut self,
         can: Capabilities,
-        vip_family: IpFamily,
-        mut backends: Backends<'a>,
+        stacks: &[Stack],
+        present: &[&Member],
     ) -> Shape<'a> {
-        let source_ranges = self.source_ranges(vip_family);
-        if source_ranges
-            .as_ref()
-            .is_ok_and(|ranges| ranges.iter().all(|range| range.prefix_len() > 0))
-        {
+        let mut backends = self.backends(stacks, present);
+        let families: Vec<_> = stacks.iter().map(|stack| stack.family).collect();
+        let source_ranges = self.source_ranges(&families);
+        let is_open = |ranges: &Vec<_>| families.iter().all(|it| ranges.contains(&everyone(*it)));
+        if source_ranges.as_ref().is_ok_and(|ranges| !is_open(ranges)) {
             self.require_enforcement(can, &mut backends);
         }
+        let desired = self.desired;
+        let port = |asked| PortShape {
+            asked,
+            protocols: self.protocols(can, asked),
+            method: self.method(can, asked),
+            check: self.check(can, asked),
+        };
         Shape {
             can,
+            ports: desired.ports.iter().map(port).collect(),
+            families,
             source_ranges,
-            protocols: self.protocols(can),
-            method: self.method(can),
             backends,
         }
     }
 
-    fn source_ranges(&mut self, family: IpFamily) -> Setting<Vec<IpNet>> {
-        let asked = self.desired.source_ranges.as_ref().map_err(|e| *e)?;
-        if asked.is_empty() {
-            return Ok(vec![everyone(family)]);
-        }
-        let ranges: Vec<_> =
-            asked.iter().filter(|range| IpFamily::of(range.addr()) == family).copied().collect();
+    fn source_ranges(&mut self, families: &[IpFamily]) -> Setting<Vec<IpNet>> {
+        let mut ranges = self.desired.source_ranges.clone()?;
         if ranges.is_empty() {
+            ranges.extend(families.iter().map(|family| everyone(*family)));
+            ranges.sort();
+        }
+        ranges.retain(|range| families.contains(&IpFamily::of(range.addr())));
+        let has_none =
+            |family: &&IpFamily| ranges.iter().all(|it| IpFamily::of(it.addr()) != **family);
+        match families.iter().find(has_none) {
             // To Octavia, an empty list means everyone.
-            self.refuse(Reason::InvalidConfiguration.because(format!(
-                "the load balancer's address is {family} and none of the source ranges is; add an {family} range"
-            )));
-            return Err(Unreadable);
+            Some(family) if ranges.is_empty() => {
+                self.refuse(Reason::InvalidConfiguration.because(format!(
+                    "the load balancer's address is {family} and none of the source ranges is; add an {family} range"
+                )));
+                return Err(Unreadable);
+            }
+            Some(family) => self.report(Reason::SingleStack.because(format!(
+                "none of the source ranges is {family}, so nobody may connect to the {family} address"
+            ))),
+            None => {}
         }
         Ok(ranges)
     }
@@ -144,31 +176,32 @@ impl<'a> Planner<'a> {
         self.report(Reason::SourceRangesIgnored.because(ignored));
     }
 
-    fn protocols(&mut self, can: Capabilities) -> Setting<Protocols> {
-        let asked = self.desired.protocols.clone()?;
-        if !self.desired.service.spec.ports.iter().any(|port| port.protocol == Transport::Tcp) {
-            return Ok(Protocols::default());
-        }
-        let unsupported = (can.is_ovn && asked != Protocols::default()).then(|| {
-            Reason::InvalidConfiguration.because(
-                "the OVN provider supports none of proxy-protocol, x-forwarded-for and default-tls-container-ref; remove them or use another provider",
-            )
-        });
-        match unsupported.or_else(|| self.observed.certificate_problem.clone()) {
-            Some(problem) => {
-                self.refuse(problem);
-                Err(Unreadable)
+    fn protocols(&mut self, can: Capabilities, port: &'a PortRequest) -> Setting<&'a Protocols> {
+        let asked = port.protocols.as_ref().map_err(|e| *e)?;
+        let problem = match &asked.tls {
+            _ if can.is_ovn && asked.on(Transport::Tcp) != (Protocol::Tcp, Protocol::Tcp) => {
+                Some(Reason::InvalidConfiguration.because(
+                    "the OVN provider supports none of proxy-protocol, x-forwarded-*, tls-secret and default-tls-container-ref; remove them or use another provider",
+                ))
             }
-            None => Ok(asked),
-        }
+            Some(Tls::Reference(url)) => self.observed.certificates.bad_references.get(url).cloned(),
+            _ => None,
+        };
+        let Some(problem) = problem else { return Ok(asked) };
+        self.refuse(problem);
+        Err(Unreadable)
     }
 
-    fn method(&mut self, can: Capabilities) -> Setting<Algorithm> {
-        match self.desired.method? {
+    fn method(&mut self, can: Capabilities, port: &PortRequest) -> Setting<Algorithm> {
+        // cloud.conf's method was chosen for cloud.conf's provider.
+        let suits = |method: &Algorithm| {
+            self.desired.annotated.provider.is_none() || can.balances_by(*method)
+        };
+        match port.method?.or(self.settings.method.filter(suits)) {
             None if can.is_ovn => Ok(Algorithm::SourceIpPort),
             None => Ok(Algorithm::RoundRobin),
             // Not left for OVN to refuse, since it would leak the VIP's port in doing so.
-            Some(method @ (Algorithm::RoundRobin | Algorithm::LeastConnections)) if can.is_ovn => {
+            Some(method) if can.is_ovn && !can.balances_by(method) => {
                 self.refuse(Reason::InvalidMethod.because(format!(
                     "the OVN provider can't balance by {method}; set {} or cloud.conf's lb-method to SOURCE_IP_PORT",
                     METHOD.key

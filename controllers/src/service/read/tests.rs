@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    cluster::Object,
+    cluster::{Object, TrafficPolicy},
     fixtures::{self, node, seeded, taint},
     service::annotations::{REFERENCE, Unreadable},
 };
@@ -26,6 +26,7 @@ const EXAMPLES: &[(&str, &str, &str)] = &[
     (a::FLOATING_SUBNET_TAGS.key, "!&a,b", "!"),
     (a::KEEP_FLOATING_IP.key, "1", "please"),
     (a::HOSTNAME.key, "Front.Example.", "192.0.2.1"),
+    (a::INGRESS_HOSTNAME.key, "true", "nip.io"),
     (a::CONNECTION_LIMIT.key, "100", "-2"),
     (a::TIMEOUT_CLIENT_DATA.key, "1", "1s"),
     (a::TIMEOUT_MEMBER_CONNECT.key, "2", "-1"),
@@ -34,15 +35,24 @@ const EXAMPLES: &[(&str, &str, &str)] = &[
     (a::METHOD.key, "least_connections", "RANDOM"),
     (a::PROXY_PROTOCOL.key, "V2", "v3"),
     (a::FORWARDED_FOR.key, "on", "client"),
+    (a::FORWARDED_PORT.key, "true", "443"),
+    (a::FORWARDED_PROTO.key, "false", "https"),
+    (a::TLS_SECRET.key, "front, shop.example, front", "other/front"),
     (a::TLS_CERTIFICATE.key, "https://barbican.example/v1/secrets/s", "my-certificate"),
     (a::MONITOR.key, "false", "http"),
+    (a::MONITOR_PATH.key, "/ready?deep=1", "/a b"),
     (a::MONITOR_DELAY.key, "6", "5s"),
     (a::MONITOR_TIMEOUT.key, "7", "3s"),
     (a::MONITOR_RETRIES.key, "8", "0"),
     (a::MONITOR_RETRIES_DOWN.key, "9", "11"),
+    (a::METRICS.key, "true", "9100"),
+    (a::METRICS_PORT.key, "9101", "0"),
+    (a::METRICS_RANGES.key, "192.0.2.0/24", "prometheus"),
+    (a::PROVIDER.key, "ovn", TOO_LONG),
     (a::FLAVOR.key, "large", "very large"),
     (a::ZONE.key, "north", TOO_LONG),
     (a::NODE_SELECTOR.key, "edge", "env!=prod"),
+    (a::NODE_ADDRESS_TYPE.key, "externalip", "Hostname"),
     (a::LOAD_BALANCER_TAGS.key, "a, b", "kube_service_x"),
     (a::LISTENER_TAGS.key, "c", "KUBE_owner_uid_x"),
     (a::POOL_TAGS.key, "d", TOO_LONG),
@@ -105,16 +115,19 @@ fn desired(annotations: &[(&str, &str)]) -> Desired {
 /// Each setting that was read, as a line.
 fn lines(desired: &Desired) -> Vec<String> {
     macro_rules! fields {
-        ($($($field:ident).+),*) => {
-            vec![$(format!("{} = {:?}", stringify!($($field).+), desired.$($field).+)),*]
+        ($of:expr; $($($field:ident).+),*) => {
+            vec![$(format!("{} = {:?}", stringify!($($field).+), $of.$($field).+)),*]
         };
     }
-    let mut lines = fields! {
+    let mut lines = fields! { desired;
         claim.id, claim.address, claim.record, claim.adopt, paused, recreate_on_error, internal,
-        keep_floating_ip, hostname, vip, floating, flavor, zone, tags, source_ranges,
-        ignore_source_ranges, protocols, connection_limit, timeouts, listener_tags, method,
-        monitor, pool_tags, member_subnet, selector
+        keep_floating_ip, hostname, ingress_hostname, vip, floating, annotated.provider, flavor,
+        zone, tags, source_ranges, ignore_source_ranges, metrics, address_type, member_subnet,
+        selector
     };
+    lines.extend(fields! { desired.ports[0];
+        protocols, connection_limit, timeouts, listener_tags, method, monitor, pool_tags
+    });
     lines.push(format!("{} nodes", desired.nodes.len()));
     lines.extend(desired.findings.iter().map(|it| format!("{:?}: {it}", it.reason)));
     lines
@@ -122,9 +135,11 @@ fn lines(desired: &Desired) -> Vec<String> {
 
 /// What each annotation changes.
 fn effects<'t>(annotations: impl Iterator<Item = (&'t str, &'t str)>) -> String {
-    let defaults = lines(&desired(&[]));
     let effect = |(key, text)| {
-        let mut changed = lines(&desired(&[(key, text)]));
+        let needs_metrics = [a::METRICS_PORT.key, a::METRICS_RANGES.key].contains(&key);
+        let base = if needs_metrics { &[(a::METRICS.key, "true")][..] } else { &[] };
+        let defaults = lines(&desired(base));
+        let mut changed = lines(&desired(&[base, &[(key, text)]].concat()));
         changed.retain(|line| !defaults.contains(line));
         let changed: String = changed.iter().map(|line| format!("  {line}\n")).collect();
         format!("{key}: {}\n{changed}", quoted(text))
@@ -208,7 +223,7 @@ fn an_empty_annotation_overrides_cloud_conf() {
     conf.default_tls_container_ref = Some("https://barbican.example/v1/secrets/s".into());
     let from_conf = |annotations: &[_]| {
         let it = read_with(&settings, annotations);
-        let has_tls = it.protocols.unwrap().certificate.is_some();
+        let has_tls = it.tls().next().is_some();
         [it.flavor.is_some(), it.zone.is_some(), it.nodes.is_empty(), has_tls]
     };
     let keys = [a::FLAVOR.key, a::ZONE.key, a::NODE_SELECTOR.key, a::TLS_CERTIFICATE.key];
@@ -238,7 +253,85 @@ fn the_specs_source_ranges_beat_the_annotation() {
 #[test]
 fn proxy_protocol_and_forwarded_for_exclude_each_other() {
     let both = [(a::PROXY_PROTOCOL.key, "true"), (a::FORWARDED_FOR.key, "true")];
-    assert_eq!(desired(&both).protocols, Err(Unreadable));
+    assert_eq!(desired(&both).ports[0].protocols, Err(Unreadable));
+}
+
+/// A Service with the ports 80, `https` on 443, and 443/UDP. Keys are given without the prefix.
+fn with_ports(settings: &ServiceSettings, annotations: &[(&str, &str)]) -> Desired {
+    let mut service = service(&[]);
+    let full = |(key, text): &(&str, &str)| (format!("{}{key}", a::PREFIX), (*text).to_owned());
+    service.meta.annotations = annotations.iter().map(full).collect();
+    service.spec.ports = fixtures::parse(json!([
+        {"port": 80, "nodePort": 30080},
+        {"name": "https", "port": 443, "nodePort": 30443},
+        {"name": "quic", "port": 443, "nodePort": 30443, "protocol": "UDP"},
+    ]));
+    read(&Arc::new(service), settings, Vec::new())
+}
+
+#[test]
+fn a_ports_name_beats_its_number_which_beats_the_service() {
+    let annotations =
+        [("connection-limit", "1"), ("connection-limit.443", "2"), ("connection-limit.quic", "3")];
+    let desired = with_ports(&settings(), &annotations);
+    let limits: Vec<_> = desired.ports.iter().map(|port| port.connection_limit).collect();
+    assert_eq!((limits, desired.findings), (vec![Ok(1), Ok(2), Ok(3)], vec![]));
+}
+
+#[test]
+fn every_annotation_that_takes_a_suffix_does_the_same_with_it_and_the_rest_are_refused() {
+    for (&(key, valid, _), row) in EXAMPLES.iter().zip(REFERENCE) {
+        let suffixed = desired(&[(&format!("{key}.80"), valid)]);
+        if row.is_per_port() {
+            assert_eq!(lines(&suffixed), lines(&desired(&[(key, valid)])));
+        } else {
+            assert_eq!(suffixed.findings[0].reason, Reason::InvalidConfiguration, "{key}");
+        }
+    }
+}
+
+#[test]
+fn a_mistake_for_one_port_names_its_key_and_leaves_the_others_readable() {
+    let desired =
+        with_ports(&settings(), &[("proxy-protocol.https", "v3"), ("lb-method.8080", "")]);
+    let readable: Vec<_> = desired.ports.iter().map(|port| port.protocols.is_ok()).collect();
+    assert_eq!(readable, [true, false, true]);
+    let [unused, invalid] = &desired.findings[..] else { panic!("{:?}", desired.findings) };
+    assert!(unused.message.contains("no port with the number or name 8080"), "{unused}");
+    assert!(invalid.message.contains("proxy-protocol.https is \"v3\""), "{invalid}");
+}
+
+#[test]
+fn the_closer_of_a_secret_and_a_reference_gives_the_certificate() {
+    const URL: &str = "https://barbican.example/v1/secrets/s";
+    let mut settings = settings();
+    settings.load_balancer.default_tls_container_ref = Some(URL.into());
+    let kinds = |annotations: &[_]| {
+        let kind = |port: &PortRequest| match port.protocols.as_ref().map(|it| &it.tls) {
+            Ok(None) => '-',
+            Ok(Some(Tls::Reference(_))) => 'r',
+            Ok(Some(Tls::Secrets(_))) => 's',
+            Err(Unreadable) => '!',
+        };
+        with_ports(&settings, annotations).ports.iter().map(kind).collect::<String>()
+    };
+    assert_eq!(kinds(&[]), "rr-");
+    assert_eq!(kinds(&[("tls-secret", "web")]), "ss-");
+    assert_eq!(kinds(&[("tls-secret", "web"), ("tls-secret.80", "")]), "-s-");
+    assert_eq!(kinds(&[("tls-secret", "web"), ("default-tls-container-ref.80", URL)]), "rs-");
+    assert_eq!(kinds(&[("tls-secret.443", "web"), ("default-tls-container-ref", "")]), "-s-");
+    assert_eq!(kinds(&[("tls-secret", "web"), ("default-tls-container-ref", URL)]), "!!!");
+}
+
+#[test]
+fn spellings_on_record_still_match_and_further_settings_count_as_edits() {
+    let spelling = |more: &[_]| {
+        let annotations = [&[("proxy-protocol", "v2")], more].concat();
+        with_ports(&settings(), &annotations).spellings.remove(&Aspect::Protocols).unwrap()
+    };
+    assert_eq!(spelling(&[("connection-limit.80", "1")]), "v2,,");
+    assert_eq!(spelling(&[("proxy-protocol.80", "false")]), "v2,,,proxy-protocol.80=false");
+    assert_eq!(spelling(&[("tls-secret", "web")]), "v2,,,tls-secret=web");
 }
 
 #[test]
@@ -248,7 +341,7 @@ fn a_local_policy_without_a_monitor_and_a_port_without_a_node_port_are_reported(
     service.spec.ports[0].node_port = None;
     let findings = read(&Arc::new(service), &settings(), Vec::new()).findings;
     let reasons: Vec<_> = findings.iter().map(|finding| finding.reason).collect();
-    assert_eq!(reasons, [Reason::MonitorMissing, Reason::NoNodePort]);
+    assert_eq!(reasons, [Reason::NoNodePort, Reason::MonitorMissing]);
 }
 
 #[test]
@@ -271,7 +364,8 @@ fn the_reference_page_lists_every_annotation() {
     const HEADER: &str = "| Annotation | Takes | Default | Effect |\n|---|---|---|---|\n";
     let rows = REFERENCE.iter().map(|row| {
         let name = row.key.trim_start_matches("loadbalancer.openstack.org/");
-        format!("| `{name}` | {} | {} | {} |\n", (row.takes)(), row.default, row.help)
+        let suffix = if row.is_per_port() { "[.*port*]" } else { "" };
+        format!("| `{name}`{suffix} | {} | {} | {} |\n", (row.takes)(), row.default, row.help)
     });
     let page = fs::read_to_string(PAGE).unwrap();
     let (introduction, _) = page.split_once(HEADER).unwrap();

@@ -3,6 +3,7 @@
 mod audit;
 mod nodes;
 mod rbac;
+mod secrets;
 mod services;
 mod wipe;
 
@@ -20,6 +21,7 @@ use serde_json::{Value, json};
 pub use self::audit::ApiCall;
 pub use self::nodes::{NodeExt, POD_CIDRS, SHUTDOWN_TAINT, UNINITIALIZED_TAINT, pod_cidrs};
 pub use self::rbac::Permission;
+pub use self::secrets::KeyPair;
 pub use self::services::ServiceExt;
 use crate::lab::{Lab, listens, read_json};
 use crate::{ValueExt, unique};

@@ -8,7 +8,7 @@ use harness::{
 };
 use k8s_openapi::api::core::v1::Service;
 
-use super::{Machine, Model, Wanted};
+use super::{Machine, Model, TLS_PORT, Wanted};
 use crate::chaos::foreign::Foreign;
 use crate::chaos::inventory::Inventory;
 use crate::load_balancer_services;
@@ -38,7 +38,14 @@ impl Model {
         )?;
         expect("floating IPs", cloud.floating_ips.len(), public + 1)?;
         expect("security groups", named(&cloud.groups, "lb-sg-"), count + 1)?;
-        expect("pools", cloud.pools.len(), cloud.listeners.len())
+        let wanted = || self.services.values();
+        let with_tls = wanted().filter(|it| it.tls && it.ports.contains(&TLS_PORT)).count();
+        expect("certificates", cloud.certificates.len(), with_tls)?;
+        expect(
+            "pools",
+            cloud.pools.len() + wanted().filter(|it| it.metrics).count(),
+            cloud.listeners.len(),
+        )
     }
 
     async fn nodes_converged(&self, cloud: &Inventory, foreign: &Foreign) -> Result<(), String> {
@@ -83,13 +90,20 @@ impl Model {
         expect("being internal", floating.is_none(), wanted.internal)?;
         expect("address", service.address(), floating.or(balancer["vip_address"].as_str()))?;
 
-        expect("listeners", cloud.listeners_of(balancer).count(), wanted.ports.len())?;
+        let second = json!(service.status)["loadBalancer"]["ingress"][1]["ip"].clone();
+        expect("the IPv6 address", &second, &balancer["additional_vips"][0]["ip_address"])?;
+        expect("being dual-stack", second.is_string(), wanted.dual_stack)?;
+
+        let listeners = wanted.ports.len() + usize::from(wanted.metrics);
+        expect("listeners", cloud.listeners_of(balancer).count(), listeners)?;
         for (port, node_port) in wanted.ports.iter().zip(service.node_ports()) {
             let mut listeners = cloud.listeners_of(balancer);
             let listener =
                 listeners.find(|it| it["protocol_port"] == *port).ok_or("a listener is missing")?;
             let ranges = listener["allowed_cidrs"].as_array().into_iter().flatten();
-            let ranges = ranges.filter_map(Value::as_str).filter(|range| *range != "0.0.0.0/0");
+            let ranges = ranges.filter_map(Value::as_str).filter(|range| !range.ends_with("/0"));
+            let has_tls = cloud.certificates.contains(&listener["default_tls_container_ref"]);
+            expect("TLS", has_tls, wanted.tls && *port == TLS_PORT)?;
             expect("source ranges", &ranges.collect(), &wanted.ranges)?;
 
             let pool = cloud
@@ -101,7 +115,9 @@ impl Model {
             let members = pool.items("members").iter().filter_map(|it| cloud.members.get(it.id()));
             let members =
                 members.map(|it| format!("{}:{}", it.text("address"), it["protocol_port"]));
-            let nodes = self.nodes.iter().map(|it| format!("{}:{node_port}", it.server.ipv4()));
+            let addresses = self.nodes.iter().flat_map(|it| &it.server.addresses);
+            let nodes = addresses.filter(|ip| ip.is_ipv4() || wanted.dual_stack);
+            let nodes = nodes.map(|ip| format!("{ip}:{node_port}"));
             expect("members", members.collect::<BTreeSet<_>>(), nodes.collect())?;
         }
 

@@ -7,13 +7,15 @@ use std::time::Instant;
 
 use fastrand::Rng;
 use harness::{
-    Cloud, Cluster, NodeExt, Server, ServiceExt, UNINITIALIZED_TAINT, Value, json, merged,
+    Cloud, Cluster, KeyPair, NodeExt, Server, ServiceExt, UNINITIALIZED_TAINT, Value, json, merged,
     pod_cidrs,
 };
 
 use crate::{INTERNAL, annotation, load_balancer_services};
 
 pub const RANGES: [&str; 3] = ["192.0.2.0/26", "192.0.2.64/26", "192.0.2.128/26"];
+
+const TLS_PORT: u16 = 82;
 
 /// Starts a Service's name, so that the cloud's state can be judged without the cluster's.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +57,11 @@ struct Wanted {
     ports: BTreeSet<u16>,
     internal: bool,
     ranges: BTreeSet<&'static str>,
+    /// Whether port [`TLS_PORT`], if there is one, terminates TLS.
+    tls: bool,
+    /// Never on a Service that could be open to everyone.
+    metrics: bool,
+    dual_stack: bool,
 }
 
 struct Machine {
@@ -82,6 +89,7 @@ impl Model {
         };
         model.add_node().await;
         model.add_node().await;
+        model.renew_certificate().await;
         model
     }
 
@@ -102,7 +110,16 @@ impl Model {
     }
 
     pub async fn edit(&mut self) {
-        if self.rng.u8(..4) == 0 { self.edit_a_node().await } else { self.edit_a_service().await }
+        match self.rng.u8(..12) {
+            0..3 => self.edit_a_node().await,
+            3 => self.renew_certificate().await,
+            _ => self.edit_a_service().await,
+        }
+    }
+
+    async fn renew_certificate(&mut self) {
+        self.cluster.put_tls_secret("web", &KeyPair::ecdsa("web.example.com")).await;
+        self.note("the certificate is renewed");
     }
 
     async fn edit_a_service(&mut self) {
@@ -116,14 +133,25 @@ impl Model {
                 .filter(|_| family == Family::Fenced)
                 .filter_map(|_| rng.choice(RANGES))
                 .collect(),
+            tls: rng.bool(),
+            metrics: family == Family::Fenced && rng.bool(),
+            dual_stack: name.ends_with("-1"),
         };
         let delete = rng.u8(..5) == 0;
         let ports =
             wanted.ports.iter().map(|port| json!({"name": format!("p{port}"), "port": port}));
-        let spec =
-            json!({"ports": Value::from_iter(ports), "loadBalancerSourceRanges": wanted.ranges});
-        let patch =
-            merged(json!({"spec": spec}), annotation(INTERNAL, wanted.internal.to_string()));
+        let spec = json!({
+            "ports": Value::from_iter(ports),
+            "loadBalancerSourceRanges": wanted.ranges,
+            "ipFamilyPolicy": if wanted.dual_stack { "RequireDualStack" } else { "SingleStack" },
+        });
+        let annotations = [
+            annotation(INTERNAL, wanted.internal.to_string()),
+            annotation(&format!("tls-secret.{TLS_PORT}"), if wanted.tls { "web" } else { "" }),
+            annotation("metrics-enable", wanted.metrics.to_string()),
+            annotation("metrics-allow-cidrs", RANGES[0]),
+        ];
+        let patch = annotations.into_iter().fold(json!({ "spec": spec }), merged);
 
         match (self.services.contains_key(&name), self.cluster.find_service(&name).await) {
             (true, _) if delete => return self.delete_service(&name).await,

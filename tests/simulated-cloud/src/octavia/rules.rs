@@ -96,6 +96,13 @@ fn check_listener(state: &State, balancer: &Value, listener: &Value) -> Result<(
 fn check_certificate(state: &State, listener: &Value) -> Result<()> {
     let protocol = listener.text("protocol");
     let stored = |it: &str| state.store.all(Kind::Secret).any(|secret| secret["secret_ref"] == it);
+    if let Some(url) = listener
+        .items("sni_container_refs")
+        .iter()
+        .find(|it| !stored(it.as_str().unwrap_or_default()))
+    {
+        return Err(ApiError::bad_request(format!("Could not retrieve certificate: [{url}]")));
+    }
     match (listener.given("default_tls_container_ref"), protocol == "TERMINATED_HTTPS") {
         (None, true) => Err(invalid(
             "An SNI or default certificate container reference must be provided for \

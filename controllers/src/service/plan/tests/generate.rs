@@ -1,7 +1,7 @@
 //! Worlds from seeds. A world is given a history, so that its state is one that can come about.
 
 use fastrand::Rng;
-use openstack_client::load_balancer::{ApiVersion, Protocol, ProvisioningStatus};
+use openstack_client::load_balancer::{ApiVersion, Listener, Protocol, ProvisioningStatus};
 
 use super::{
     of,
@@ -71,6 +71,9 @@ impl Generator {
         if self.one_in(8) {
             self.world.service.spec.ip_families = vec![IpFamily::V6];
         }
+        if self.one_in(4) {
+            self.toggle_dual_stack();
+        }
         for _ in 0..self.rng.u8(..3) {
             match self.rng.u8(..7) {
                 0 => self.vary(&a::INTERNAL, &["true", "True"]),
@@ -82,6 +85,15 @@ impl Generator {
                 _ => self.toggle_policy(),
             }
         }
+    }
+
+    fn toggle_dual_stack(&mut self) {
+        let families = &mut self.world.service.spec.ip_families;
+        *families = match families[..] {
+            [IpFamily::V4] => vec![IpFamily::V4, IpFamily::V6],
+            [IpFamily::V6] => vec![IpFamily::V6, IpFamily::V4],
+            _ => vec![families[0]],
+        };
     }
 
     fn add_port(&mut self) {
@@ -150,10 +162,11 @@ impl Generator {
             }
         }
         for _ in 0..self.rng.u8(..8) {
-            match self.rng.u8(..9) {
+            match self.rng.u8(..12) {
                 0..4 => self.edit(),
                 4 => self.move_address(),
                 5 => self.change_nodes(),
+                6..9 => self.edit_beyond_upstream(),
                 _ => self.disturb_cloud(),
             }
             if self.one_in(2) {
@@ -198,6 +211,34 @@ impl Generator {
             }
             _ if self.can_follow_rename() => self.world.settings.cluster_name = "renamed".into(),
             _ => {}
+        }
+    }
+
+    fn edit_beyond_upstream(&mut self) {
+        let port = self.pick(&["80", "p443"]);
+        match self.rng.u8(..10) {
+            0 => self.toggle_dual_stack(),
+            1 | 2 => self.vary(&a::TLS_SECRET, &["front", "front,shop", "shop", "a/b"]),
+            3 => {
+                let (name, issue) = (self.pick(&["front", "shop"]), self.rng.u8(..4));
+                self.world.secrets.insert(name, issue);
+                self.world.secrets.retain(|_, issue| *issue < 3);
+            }
+            4 => {
+                let names = self.pick(&["shop", ""]);
+                self.world.set_on(port, &a::TLS_SECRET, names);
+            }
+            5 => {
+                let version = self.pick(&["v2", "false"]);
+                self.world.set_on(port, &a::PROXY_PROTOCOL, version);
+            }
+            6 => self.vary(&a::MONITOR_PATH, &["/ready", "ready"]),
+            7 => self.vary(&a::FORWARDED_PROTO, &["true", "false"]),
+            _ => {
+                self.vary(&a::METRICS, &["true", "true", "true"]);
+                self.vary(&a::METRICS_PORT, &["443"]);
+                self.vary(&a::METRICS_RANGES, &["192.0.2.0/30,2001:db8::/64", "192.0.2.0/29"]);
+            }
         }
     }
 
@@ -268,8 +309,7 @@ impl Generator {
         earlier.service.spec.load_balancer_ip.clear();
         let may_create = self.world.hosts.is_empty() && self.world.octavia.has_tags();
         if let (true, [Step::Create(new)]) = (may_create, &earlier.plan().steps[..]) {
-            let subnet = self.world.neutron.subnet(&new.vip_subnet_id);
-            let id = self.world.octavia.create(new, subnet);
+            let id = self.world.octavia.create(new, &self.world.neutron);
             self.world.service.has_finalizer = true;
             if self.one_in(3) {
                 self.world.octavia.tree(&id).root.provisioning_status = ProvisioningStatus::Error;
@@ -279,7 +319,9 @@ impl Generator {
 
     fn disturb_listener(&mut self) {
         let tree = self.world.tree().cloned().unwrap();
-        let Some(index) = tree.listeners.iter().position(|it| self.world.is_ours(&it.id)) else {
+        let is_ours =
+            |it: &Listener| self.world.is_ours(&it.id) && it.protocol != Protocol::Prometheus;
+        let Some(index) = tree.listeners.iter().position(is_ours) else {
             return;
         };
         let (listener, has_tags) = (&tree.listeners[index], self.world.octavia.has_tags());

@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, net::IpAddr};
 
 use ipnet::IpNet;
-use openstack_client::load_balancer::{Listener, MonitorType, ProvisioningStatus};
+use openstack_client::load_balancer::{Listener, Protocol, ProvisioningStatus};
 
 use super::{of, stage::PERSONS, world::World};
 use crate::{
@@ -19,11 +19,11 @@ use crate::{
 
 impl World {
     /// Who may connect. None if the Service's ranges make no sense.
-    pub fn asked_ranges(&self) -> Option<Vec<IpNet>> {
-        let is_v4 = self.family() == IpFamily::V4;
+    pub fn asked_ranges(&self, families: &[IpFamily]) -> Option<Vec<IpNet>> {
         let text = self.get(&a::SOURCE_RANGES).unwrap_or("0.0.0.0/0,::/0");
         let ranges: Option<Vec<IpNet>> = text.split(',').map(|item| item.parse().ok()).collect();
-        let ranges = ranges?.into_iter().filter(|range| range.addr().is_ipv4() == is_v4);
+        let ranges =
+            ranges?.into_iter().filter(|range| families.contains(&IpFamily::of(range.addr())));
         Some(ranges.collect::<Vec<_>>()).filter(|ranges| !ranges.is_empty())
     }
 
@@ -43,17 +43,26 @@ impl World {
     }
 
     fn own_listeners<'t>(&self, tree: &'t Tree) -> impl Iterator<Item = &'t Listener> {
-        tree.listeners.iter().filter(|listener| self.is_ours(&listener.id))
+        let own = tree.listeners.iter().filter(|listener| self.is_ours(&listener.id));
+        own.filter(|listener| listener.protocol != Protocol::Prometheus)
     }
 
-    fn lets_in_only_those_asked(&self, listener: &Listener) -> bool {
-        let Some(asked) = self.asked_ranges() else { return false };
+    /// Those of the Service that the load balancer has.
+    fn served(&self, tree: &Tree) -> Vec<IpFamily> {
+        let has = |family: &IpFamily| tree.root.vips().any(|(vip, _)| IpFamily::of(vip) == *family);
+        self.service.spec.ip_families.iter().copied().filter(has).collect()
+    }
+
+    fn lets_in_only_those_asked(&self, tree: &Tree, listener: &Listener) -> bool {
+        let served = self.served(tree);
+        let Some(asked) = self.asked_ranges(&served) else { return false };
         let is_asked = |range: &IpNet| asked.iter().any(|asked| asked.contains(range));
         if !listener.allowed_cidrs.is_empty() {
             return listener.allowed_cidrs.iter().all(is_asked);
         }
         let by_group = self.is_ovn() && self.settings.load_balancer.manage_security_groups;
-        asked[0].prefix_len() == 0 || by_group || self.says(&a::IGNORE_SOURCE_RANGES)
+        let is_open = asked.len() == served.len() && asked.iter().all(|it| it.prefix_len() == 0);
+        is_open || by_group || self.says(&a::IGNORE_SOURCE_RANGES)
     }
 }
 
@@ -67,6 +76,11 @@ pub fn check_step(before: &World, step: &Step, after: &World) {
         }
     }
     no_address_is_lost(before, step, after);
+    for listener in after.octavia.trees.iter().flat_map(|tree| &tree.listeners) {
+        let urls = listener.default_tls_container_ref.iter().chain(&listener.sni_container_refs);
+        let mut ours = urls.filter(|url| url.contains("/stored-"));
+        assert!(ours.all(|url| after.barbican.iter().any(|it| it.url == *url)), "{step}: in use");
+    }
     for group in before.neutron.groups.iter().filter(|group| !before.is_ours(&group.id)) {
         assert!(after.neutron.groups.contains(group), "{step}: a foreign group is changed");
     }
@@ -120,10 +134,10 @@ fn traffic_still_flows(world: &World, old: &Tree, new: &Tree, step: &Step) {
     let all_have_node_ports = world.service.spec.ports.iter().all(|port| port.node_port.is_some());
     // A check on the wrong port takes every member down.
     let is_checked_right = |tree: &PoolTree| {
-        let is_http = |kind| kind == MonitorType::Http;
-        let kind = tree.monitor.as_ref().map(|monitor| monitor.kind);
+        let asks_kube_proxy =
+            tree.monitor.as_ref().map(|it| it.probe.url_path.as_deref() == Some("/healthz"));
         let mut members = tree.members.iter();
-        members.all(|it| kind.is_none_or(|kind| is_http(kind) == it.monitor_port.is_some()))
+        members.all(|it| asks_kube_proxy.is_none_or(|asks| asks == it.monitor_port.is_some()))
     };
     for was in &old.pools {
         let Some(now) = new.pools.iter().find(|now| now.pool.id == was.pool.id) else { continue };
@@ -143,13 +157,20 @@ fn nothing_is_exposed(before: &World, old: Option<&Tree>, after: &World, new: &T
         let has_internal_guest =
             new.root.tags.iter().any(|it| it == "kube_internal_guest_uid_guest");
         assert!(!has_internal_guest, "{step}: a guest is internal");
-        let are_narrow = after.own_listeners(new).all(|it| after.lets_in_only_those_asked(it));
+        let are_narrow = after.own_listeners(new).all(|it| after.lets_in_only_those_asked(new, it));
         assert!(are_narrow || before.publishes(ip.address), "{step}: a listener is too wide");
+    }
+    for metrics in new.listeners.iter().filter(|it| it.protocol == Protocol::Prometheus) {
+        let is_new = old.is_none_or(|old| !old.listeners.contains(metrics));
+        let is_open = metrics.allowed_cidrs.iter().all(|range| range.prefix_len() == 0);
+        let comes_back = gained.is_some_and(|ip| before.publishes(ip.address));
+        let is_exposed = (gained.is_some() && !comes_back) || (is_new && floating_ip.is_some());
+        assert!(!(is_open && is_exposed), "{step}: the metrics are public");
     }
     for listener in after.own_listeners(new) {
         let was = old.and_then(|old| old.listeners.iter().find(|was| was.id == listener.id));
         if was.is_none_or(|was| was.allowed_cidrs != listener.allowed_cidrs) {
-            assert!(after.lets_in_only_those_asked(listener), "{step}: wider than asked");
+            assert!(after.lets_in_only_those_asked(new, listener), "{step}: wider than asked");
         }
         // "True" may be held since a takeover, and then the Service is known to be public.
         let may_be_public = before.is_surely_public() || before.get(&a::INTERNAL) == Some("True");
@@ -195,6 +216,7 @@ pub fn check_end(world: &World) {
         let is_leaked = ip.port.is_none() && !ip.description.is_empty();
         assert!(!is_leaked, "floating IP {} is leaked", ip.address);
     }
+    assert_eq!(world.barbican.len(), world.desired().secrets().len(), "stored certificates");
     if !world.service.wants_load_balancer() {
         assert!(!world.service.has_finalizer, "the finalizer stays");
         for tree in &world.octavia.trees {
@@ -218,20 +240,26 @@ pub fn check_end(world: &World) {
                 .get(&a::NODE_SELECTOR)
                 .is_none_or(|text| text.ends_with(node.labels.get("number").unwrap()))
     });
-    let nodes = selected.count();
+    let served = world.served(tree);
+    let nodes = selected.count() * served.len();
     for listener in world.own_listeners(tree) {
         let port = ports.iter().find(|port| Slot::of_port(port) == Slot::of_listener(listener));
         let members = &tree.pool_of(listener).expect("a listener has no pool").members;
         let node_ports: Vec<_> = members.iter().map(|member| member.protocol_port).collect();
         assert_eq!(node_ports, port.unwrap().node_port.map_or(vec![], |port| vec![port; nodes]));
-        assert!(world.lets_in_only_those_asked(listener) || has(Reason::SourceRangesIgnored));
+        assert!(world.lets_in_only_those_asked(tree, listener) || has(Reason::SourceRangesIgnored));
     }
     if !has(Reason::HeldAtTakeover) {
         let floating_ip = world.neutron.floating_ip_on(&tree.root).map(|ip| ip.address);
-        let is_public = world.is_surely_public() && world.family() == IpFamily::V4;
+        let is_public = world.is_surely_public() && tree.root.vip_address.unwrap().is_ipv4();
         assert_eq!(floating_ip.is_some(), is_public, "whether it has a floating IP");
         let address = floating_ip.or(tree.root.vip_address).unwrap();
-        assert!(world.publishes(address) && world.address() == Some(address), "not published");
+        assert_eq!(world.address(), Some(address));
+        let addresses = || [address].into_iter().chain(tree.root.vips().map(|(vip, _)| vip));
+        let expected =
+            served.iter().map(|family| addresses().find(|it| IpFamily::of(*it) == *family));
+        let shown = world.service.ingress.iter().map(|entry| entry.ip.as_ref().map(of));
+        assert!(world.get(&a::HOSTNAME).is_some() || shown.eq(expected), "not published");
         let asked = &world.service.spec.load_balancer_ip;
         let is_as_asked = !is_public || asked.is_empty() || address == of::<IpAddr>(asked);
         let is_told = !world.is_ours(&tree.root.id) && has(Reason::SettingIgnored);

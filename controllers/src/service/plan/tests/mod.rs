@@ -6,9 +6,10 @@
 //!   └ invariants         what no step may do, and where the plans must end
 //!  stage        what other actors leave in the cloud: upstream, people, other clusters
 //!  generate     a world and its history from a seed, for `properties`
-//!  requests, scenarios   single cases
+//!  requests, scenarios, extras   single cases
 //! ```
 
+mod extras;
 mod generate;
 mod invariants;
 mod neutron;

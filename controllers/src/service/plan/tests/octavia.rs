@@ -1,14 +1,13 @@
 //! Octavia's state and rules. A request that it would refuse is a fault of the planner, and panics.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use openstack_client::{
-    ListenerId, LoadBalancerId, PoolId, PortId,
+    ListenerId, LoadBalancerId, PoolId, PortId, SubnetId,
     load_balancer::{ProvisioningStatus::*, *},
-    network::Subnet,
 };
 
-use super::{of, world::PROJECT};
+use super::{neutron::Neutron, of, world::PROJECT};
 use crate::service::{
     observed::{PoolTree, Slot, Tree},
     step::Change,
@@ -60,13 +59,29 @@ impl Octavia {
         self.trees.iter_mut().find(|tree| tree.root.id == *id).expect("no such load balancer")
     }
 
-    pub fn create(&mut self, new: &NewLoadBalancer, subnet: &Subnet) -> LoadBalancerId {
+    pub fn create(&mut self, new: &NewLoadBalancer, neutron: &Neutron) -> LoadBalancerId {
         self.serial += 1;
         let number = self.serial;
         let id: LoadBalancerId = of(format!("lb-{number}"));
-        let vip = new.vip_address.or_else(|| subnet.cidr.hosts().nth(1000 + number)).unwrap();
-        assert!(subnet.cidr.contains(&vip), "the VIP is outside its subnet");
-        assert!(self.trees.iter().all(|tree| tree.root.vip_address != Some(vip)), "VIP in use");
+        let allocate = |subnet: &SubnetId, asked: Option<IpAddr>| {
+            let range = neutron.subnet(subnet).cidr;
+            let vip = asked.or_else(|| range.hosts().nth(1000 + number)).unwrap();
+            assert!(range.contains(&vip), "the VIP is outside its subnet");
+            assert!(
+                self.trees.iter().flat_map(|it| it.root.vips()).all(|it| it.0 != vip),
+                "VIP in use"
+            );
+            Some(vip)
+        };
+        assert!(
+            new.additional_vips.is_empty() || self.version >= ApiVersion(2, 26),
+            "one VIP only"
+        );
+        let additional = new.additional_vips.iter().map(|it| AdditionalVip {
+            ip_address: allocate(&it.subnet_id, it.ip_address),
+            ..it.clone()
+        });
+        let subnet = neutron.subnet(&new.vip_subnet_id);
         let root = LoadBalancer {
             id: id.clone(),
             project_id: of(PROJECT),
@@ -76,7 +91,8 @@ impl Octavia {
             provider: new.provider.clone().unwrap_or_else(|| self.providers[0].clone()),
             tags: Vec::new(),
             created_at: format!("{number:09}"),
-            vip_address: Some(vip),
+            vip_address: allocate(&subnet.id, new.vip_address),
+            additional_vips: additional.collect(),
             vip_port_id: Some(of(format!("vip-{number}"))),
             vip_subnet_id: Some(subnet.id.clone()),
             vip_network_id: Some(subnet.network_id.clone()),
@@ -252,7 +268,8 @@ impl Editor<'_> {
     }
 
     fn update_listener(&mut self, id: &ListenerId, fields: &ListenerFields) {
-        let (rules, vip) = (self.rules, self.tree.root.vip_address.unwrap());
+        let rules = self.rules;
+        let is_ipv4: Vec<_> = self.tree.root.vips().map(|(vip, _)| vip.is_ipv4()).collect();
         let listener = self.listener(id);
         rename(&mut listener.name, &fields.name);
         rules.tag(&mut listener.tags, &fields.tags);
@@ -262,6 +279,8 @@ impl Editor<'_> {
         set(&mut listener.connection_limit, &fields.connection_limit.map(Some));
         let certificate = fields.default_tls_container_ref.clone().map(Some);
         set(&mut listener.default_tls_container_ref, &certificate);
+        set(&mut listener.sni_container_refs, &fields.sni_container_refs);
+        rules.since(25, &(listener.protocol == Protocol::Prometheus).then_some(()));
         let (old, new) = (&mut listener.timeouts, fields.timeouts);
         for (old, new) in [
             (&mut old.client_data, new.client_data),
@@ -279,7 +298,7 @@ impl Editor<'_> {
         assert!(is_http || listener.insert_headers.is_empty(), "headers need HTTP");
         assert_eq!(is_tls, listener.default_tls_container_ref.is_some(), "certificate");
         let ranges = &listener.allowed_cidrs;
-        assert!(ranges.iter().all(|it| it.addr().is_ipv4() == vip.is_ipv4()), "range's family");
+        assert!(ranges.iter().all(|it| is_ipv4.contains(&it.addr().is_ipv4())), "range's family");
     }
 
     fn create_pool(&mut self, listener: &ListenerId, new: &NewPool) {
@@ -353,6 +372,7 @@ impl Editor<'_> {
         let is_datagram = matches!(tree.pool.protocol, Protocol::Udp | Protocol::Sctp);
         match new.kind {
             MonitorType::Http => rules.since(if is_datagram { 16 } else { 0 }, &Some(())),
+            MonitorType::Sctp if rules.is_ovn => panic!("OVN has no SCTP monitor"),
             kind => assert_eq!(is_datagram, kind != MonitorType::Tcp, "a {kind} monitor"),
         }
         let mut monitor = Monitor {

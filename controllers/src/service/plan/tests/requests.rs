@@ -119,7 +119,7 @@ fn source_ranges_that_nothing_enforces_block_creation() {
 #[test]
 fn an_ipv6_service_gets_only_ipv6_ranges_and_members() {
     let mut world = demanding();
-    world.service.spec.ip_families = vec![IpFamily::V6, IpFamily::V4];
+    world.service.spec.ip_families = vec![IpFamily::V6];
     let listener = json!(request(&world).listeners[0]);
     assert_eq!(listener["allowed_cidrs"], json!(["2001:db8::/32"]));
     assert_eq!(listener["default_pool"]["members"][0]["address"], "fd00::1");

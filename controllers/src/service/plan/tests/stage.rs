@@ -11,11 +11,7 @@ use openstack_client::{
 use super::{of, world::World};
 use crate::{
     cluster::{IpFamily, ServicePort, SessionAffinity, TrafficPolicy, Transport},
-    service::{
-        annotations as a,
-        plan::addresses,
-        step::{Change, IngressStyle},
-    },
+    service::{annotations as a, ingress::Ingress, plan::addresses, step::Change},
 };
 
 /// A tag and a header that a person has added.
@@ -55,9 +51,10 @@ impl World {
             vip_subnet_id: of(self.vip_subnet()),
             vip_port_id: None,
             vip_address: None,
+            additional_vips: Vec::new(),
             listeners: Vec::new(),
         };
-        let id = self.octavia.create(&new, self.neutron.subnet(&new.vip_subnet_id));
+        let id = self.octavia.create(&new, &self.neutron);
         self.octavia.tree(&id).root.provisioning_status = Active;
         id
     }
@@ -109,7 +106,7 @@ impl World {
             self.neutron.add_server(STRANGER);
         }
         let name = service.map_or("by hand".into(), |service| format!("listener_0_{service}"));
-        let port = ServicePort { protocol: Transport::Tcp, port, node_port: None };
+        let port = ServicePort { port, ..ServicePort::default() };
         let mut new = self.plain_listener(name, service.as_slice(), &port);
         let prefix = if self.family() == IpFamily::V4 { "10.0.0." } else { "fd00::" };
         let member = self.member("stranger", of(format!("{prefix}{STRANGER}")), 30080);
@@ -196,7 +193,7 @@ impl World {
         let address = floating.or(root.vip_address).unwrap();
         self.set(&a::ID, &id);
         self.set(&a::ADDRESS, address);
-        self.service.ingress = vec![IngressStyle::Vip.ingress(address)];
+        self.service.ingress = Ingress::default().entries(address);
         self.service.has_finalizer = true;
         id
     }
@@ -214,13 +211,14 @@ impl World {
         } else if is_tcp && has(0) && self.upstream_reads(&a::PROXY_PROTOCOL) {
             pool.protocol = Protocol::Proxy;
         }
-        new.fields.allowed_cidrs = has(12).then(|| self.asked_ranges()).flatten();
+        new.fields.allowed_cidrs = has(12).then(|| self.asked_ranges(&[self.family()])).flatten();
         if spec.session_affinity == SessionAffinity::ClientIp {
             let by_address = SessionPersistence { kind: Persistence::SourceIp };
             pool.fields.session_persistence = Some(Some(by_address));
         }
 
-        let is_monitored = self.settings.load_balancer.create_monitor;
+        let is_monitored = self.settings.load_balancer.create_monitor
+            && (has(0) || port.protocol != Transport::Sctp);
         let is_local = spec.external_traffic_policy == TrafficPolicy::Local;
         let by_http = is_monitored && is_local && has(if is_tcp { 0 } else { 16 });
         for node in &self.nodes {

@@ -1,8 +1,13 @@
 //! One Service and everything around it. The planner is shown all of it, whoever's it is.
 
-use std::{collections::BTreeSet, net::IpAddr, num::NonZeroUsize, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    net::IpAddr,
+    num::NonZeroUsize,
+    sync::Arc,
+};
 
-use openstack_client::load_balancer::ApiVersion;
+use openstack_client::{key_manager::StoredSecret, load_balancer::ApiVersion};
 use serde_json::json;
 
 use super::{invariants, neutron::Neutron, octavia::Octavia, of};
@@ -15,12 +20,15 @@ use crate::{
     service::{
         annotations::{ADDRESS, ADOPT, Annotation, ID, RECORD},
         desired::Desired,
+        finding::Reason,
         names::Names,
-        observed::{FloatingSource, Observed, Refusals, Site, Tree},
+        observed::{Certificates, FloatingSource, Observed, Refusals, Site, Tree},
         plan::{Plan, plan},
         read::read,
         settings::{LoadBalancerSettings, ProviderChoice, ServiceSettings},
         step::Step,
+        tls::key_pair,
+        values::SecretName,
     },
 };
 
@@ -36,6 +44,10 @@ pub struct World {
     pub nodes: Vec<Node>,
     pub octavia: Octavia,
     pub neutron: Neutron,
+    /// How often each TLS Secret that can be used has been renewed.
+    pub secrets: BTreeMap<&'static str, u8>,
+    pub barbican: Vec<StoredSecret>,
+    certificates_stored: usize,
     /// The IDs of what isn't this Service's, which the planner has to work out for itself.
     pub foreign: BTreeSet<String>,
     /// The IDs of the foreign load balancers that the Service may be a guest on.
@@ -62,6 +74,9 @@ impl World {
             nodes: Vec::new(),
             octavia: Octavia::new(ApiVersion(2, 28)),
             neutron: Neutron::new(),
+            secrets: BTreeMap::from([("front", 0), ("shop", 0)]),
+            barbican: Vec::new(),
+            certificates_stored: 0,
             foreign: BTreeSet::new(),
             hosts: BTreeSet::new(),
             refusals: Refusals::default(),
@@ -94,13 +109,18 @@ impl World {
     }
 
     pub fn add_port(&mut self, port: u16, protocol: Transport) {
-        let new = ServicePort { protocol, port, node_port: Some(30000 + port) };
+        let new =
+            ServicePort { name: format!("p{port}"), protocol, port, node_port: Some(30000 + port) };
         self.service.spec.ports.retain(|old| (old.port, old.protocol) != (port, protocol));
         self.service.spec.ports.push(new);
     }
 
     pub fn set<T>(&mut self, annotation: &Annotation<T>, text: impl ToString) {
         self.service.meta.annotations.insert(annotation.key.into(), text.to_string());
+    }
+
+    pub fn set_on<T>(&mut self, port: &str, annotation: &Annotation<T>, text: &str) {
+        self.service.meta.annotations.insert(format!("{}.{port}", annotation.key), text.into());
     }
 
     pub fn unset<T>(&mut self, annotation: &Annotation<T>) {
@@ -120,7 +140,7 @@ impl World {
     }
 
     pub fn vip_subnet(&self) -> &'static str {
-        if self.family() == IpFamily::V4 { "nodes-v4" } else { "nodes-v6" }
+        subnet_in(self.family())
     }
 
     pub fn is_ours(&self, id: impl ToString) -> bool {
@@ -149,6 +169,9 @@ impl World {
         let desired = self.desired();
         let site = Site {
             subnet: self.neutron.subnet(&of(self.vip_subnet())).clone(),
+            second_subnet: desired
+                .second_family
+                .map(|it| self.neutron.subnet(&of(subnet_in(it))).clone()),
             providers: self.octavia.providers.clone(),
         };
         let source = FloatingSource::Network { network: of("public"), subnets: Vec::new() };
@@ -163,10 +186,24 @@ impl World {
             subnets: self.neutron.subnets.clone(),
             site: Some(Ok(site)),
             floating_source: desired.floating.is_ok().then_some(Ok(source)),
-            certificate_problem: None,
+            certificates: self.certificates(&desired),
             refusals: self.refusals.clone(),
         };
         plan(&desired, &self.settings.load_balancer, &observed)
+    }
+
+    fn certificates(&self, desired: &Desired) -> Certificates {
+        let read = |name: &SecretName| {
+            let pair = self.secrets.get(name.as_str()).map(|issue| key_pair(name, *issue));
+            (name.clone(), pair.ok_or_else(|| Reason::CertificateUnavailable.because("it is bad")))
+        };
+        let is_recorded = desired.claim.record.as_ref().is_some_and(|record| record.certificates);
+        let is_listed = is_recorded || !desired.secrets().is_empty();
+        Certificates {
+            bad_references: HashMap::new(),
+            secrets: desired.secrets().into_iter().map(read).collect(),
+            stored: Ok(self.barbican.iter().filter(|_| is_listed).cloned().collect()),
+        }
     }
 
     /// Runs passes until nothing is left to do, and returns the steps that were taken.
@@ -230,8 +267,8 @@ impl World {
             (Step::Publish { address, .. }, 0) => {
                 self.set(&ADDRESS, address.or(*allocated).unwrap());
             }
-            (Step::Publish { style, .. }, _) => {
-                self.service.ingress = vec![style.ingress(self.address().unwrap())];
+            (Step::Publish { ingress, .. }, _) => {
+                self.service.ingress = ingress.entries(self.address().unwrap());
             }
             (Step::Finish { .. }, 0) if self.service.meta.deleting => {}
             (Step::Finish { forget_id }, 0) => {
@@ -245,9 +282,14 @@ impl World {
                 self.service.ingress.clear();
                 self.service.has_finalizer = false;
             }
-            (Step::Create(new), _) => {
-                self.octavia.create(new, self.neutron.subnet(&new.vip_subnet_id));
+            (Step::Create(new), _) => drop(self.octavia.create(new, &self.neutron)),
+            (Step::StoreCertificate { name, .. }, _) => {
+                self.certificates_stored += 1;
+                let id = format!("stored-{}", self.certificates_stored);
+                let url = format!("https://barbican.example/v1/secrets/{id}");
+                self.barbican.push(StoredSecret { id: of(id), name: name.clone(), url });
             }
+            (Step::DeleteCertificate(stored), _) => self.barbican.retain(|it| it != stored),
             (Step::Octavia(id, change), _) => self.octavia.change(id, change),
             (Step::AllocateAddress(new), _) => *allocated = Some(self.neutron.allocate(new)),
             _ => self.neutron.change(step),
@@ -258,4 +300,8 @@ impl World {
 /// A Service's annotations and its status can't be written at once.
 fn parts(step: &Step) -> usize {
     if matches!(step, Step::Publish { .. } | Step::Finish { .. }) { 2 } else { 1 }
+}
+
+fn subnet_in(family: IpFamily) -> &'static str {
+    if family == IpFamily::V4 { "nodes-v4" } else { "nodes-v6" }
 }

@@ -1,34 +1,33 @@
 //! Reads a Service and the settings into one typed value, and finds all that is wrong with it.
 
+mod ports;
+mod reader;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use ipnet::IpNet;
-use openstack_client::{
-    PortId, SubnetId,
-    key_manager::Certificate,
-    load_balancer::{MonitorTiming, Timeouts},
-};
+use openstack_client::{PortId, SubnetId};
 
+use self::reader::{Reader, quoted};
 use super::{
-    annotations::{self as a, Reader, Setting, quoted},
+    annotations::{self as a, Setting},
     desired::*,
     finding::Reason,
     names::Names,
     record::Aspect,
-    settings::{ContainerStore, LoadBalancerSettings, Placement, ServiceSettings},
-    values::{self, ConnectionLimit, Number, Proxy, Ranges, Tags},
+    settings::{LoadBalancerSettings, Placement, ServiceSettings},
+    values::{self, MAX_SECRETS, Number, Ranges, Tags},
 };
-use crate::cluster::{IpFamily, Node, Service, TrafficPolicy};
+use crate::cluster::{AddressType, IpFamily, Node, Service, Transport};
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const SCALE_DOWN_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 
 pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<Node>>) -> Desired {
     let defaults = &settings.load_balancer;
-    let r = &mut Reader::new(&service.meta);
+    let r = &mut Reader::new(service);
     let family = service.spec.ip_families.first().copied().unwrap_or(IpFamily::V4);
 
     let internal = internal(r, defaults);
@@ -43,15 +42,14 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
     };
     let flavor = r.read(&a::FLAVOR, defaults.flavor.clone()).unwrap_or_default();
     let zone = r.read(&a::ZONE, defaults.availability_zone.clone()).unwrap_or_default();
-    let mut tags = |annotation| r.read(annotation, Tags::default()).unwrap_or_default().0;
-    let (tags, listener_tags, pool_tags) =
-        (tags(&a::LOAD_BALANCER_TAGS), tags(&a::LISTENER_TAGS), tags(&a::POOL_TAGS));
+    let tags = r.read(&a::LOAD_BALANCER_TAGS, Tags::default()).unwrap_or_default().0;
     let own = annotated.clone().unwrap_or_default();
 
     let mut desired = Desired {
         service: service.clone(),
         names: Names::new(&settings.cluster_name, service),
         family,
+        second_family: service.spec.ip_families.iter().copied().find(|other| *other != family),
         claim: claim(r),
         // Where a switch can't be read, it is taken the way that destroys nothing.
         paused: r.read(&a::PAUSED, false).unwrap_or(true),
@@ -61,10 +59,14 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
         internal,
         address: r.parse("spec.loadBalancerIP", &service.spec.load_balancer_ip),
         hostname: r.read(&a::HOSTNAME, None),
+        ingress_hostname: r
+            .read(&a::INGRESS_HOSTNAME, defaults.enable_ingress_hostname)
+            .unwrap_or(defaults.enable_ingress_hostname),
         vip: places
             .and_then(|(own, class)| Ok(vip(port.clone()?, own, class, defaults, internal?))),
         floating: places.map(|(own, class)| floating(own, class, defaults)),
         annotated: Annotated {
+            provider: r.read(&a::PROVIDER, None).unwrap_or_default(),
             flavor: r.text(&a::FLAVOR).and(flavor.clone()),
             zone: r.text(&a::ZONE).and(zone.clone()),
             // A class may overrule these three.
@@ -80,13 +82,9 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
         zone,
         tags,
         source_ranges: source_ranges(r, service),
-        protocols: protocols(r, defaults),
-        connection_limit: r.read(&a::CONNECTION_LIMIT, ConnectionLimit(-1)).map(|limit| limit.0),
-        timeouts: timeouts(r),
-        listener_tags,
-        method: r.read(&a::METHOD, None).map(|method| method.or(defaults.method)),
-        monitor: monitor(r, service, defaults),
-        pool_tags,
+        ports: ports::read(r, service, defaults),
+        metrics: metrics(r, service),
+        address_type: r.read(&a::NODE_ADDRESS_TYPE, AddressType::InternalIp),
         spellings: spellings(r, service, &member_subnet),
         member_subnet,
         nodes: nodes.iter().filter(|node| may_be_member(node)).filter(selected).cloned().collect(),
@@ -94,11 +92,11 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
         selector: selector.map(drop),
         findings: Vec::new(),
     };
-    for port in service.spec.ports.iter().filter(|port| port.node_port.is_none()) {
-        r.report(Reason::NoNodePort.because(format!(
-            "port {}/{} has no node port, so nothing can serve it; set its nodePort, or spec.allocateLoadBalancerNodePorts to true",
-            port.port, port.protocol
-        )));
+    if desired.secrets().len() > MAX_SECRETS {
+        let message =
+            format!("the ports name more than {MAX_SECRETS} Secrets in {}", a::TLS_SECRET.key);
+        let refused = r.refuse(message);
+        desired.ports.iter_mut().for_each(|port| port.protocols = Err(refused));
     }
     desired.findings = r.take_findings();
     desired
@@ -243,69 +241,23 @@ fn source_ranges(r: &mut Reader, service: &Service) -> Setting<Vec<IpNet>> {
     ranges.map(|ranges| ranges.0).ok_or_else(refuse)
 }
 
-fn protocols(r: &mut Reader, defaults: &LoadBalancerSettings) -> Setting<Protocols> {
-    let proxy = r.read(&a::PROXY_PROTOCOL, Proxy(None));
-    let forwarded_for = r.read(&a::FORWARDED_FOR, false);
-    let certificate = r.read(&a::TLS_CERTIFICATE, defaults.default_tls_container_ref.clone())?;
-    if let Some(url) = &certificate
-        && defaults.container_store == ContainerStore::Barbican
-        && let Err(error) = url.parse::<Certificate>()
-    {
-        return Err(r.refuse(format!("default-tls-container-ref is {}; {error}", quoted(url))));
-    }
-    let protocols = Protocols { proxy: proxy?.0, forwarded_for: forwarded_for?, certificate };
-    if protocols.proxy.is_some() && protocols.forwarded_for {
-        let (proxy, forwarded_for) = (a::PROXY_PROTOCOL.key, a::FORWARDED_FOR.key);
-        return Err(r.refuse(format!(
-            "annotations {proxy} and {forwarded_for} can't be used together; remove one"
-        )));
-    }
-    Ok(protocols)
-}
-
-fn timeouts(r: &mut Reader) -> Timeouts {
-    let mut timeout =
-        |annotation, default| r.read(annotation, Number(default)).ok().map(|number| number.0);
-    Timeouts {
-        client_data: timeout(&a::TIMEOUT_CLIENT_DATA, 50_000),
-        member_connect: timeout(&a::TIMEOUT_MEMBER_CONNECT, 5_000),
-        member_data: timeout(&a::TIMEOUT_MEMBER_DATA, 50_000),
-        tcp_inspect: timeout(&a::TIMEOUT_TCP_INSPECT, 0),
-    }
-}
-
-fn monitor(
-    r: &mut Reader,
-    service: &Service,
-    defaults: &LoadBalancerSettings,
-) -> Setting<Option<MonitorRequest>> {
-    let seconds =
-        |duration: std::time::Duration| Number(duration.as_secs().try_into().unwrap_or(u32::MAX));
-    let delay = r.read(&a::MONITOR_DELAY, seconds(defaults.monitor_delay));
-    let timeout = r.read(&a::MONITOR_TIMEOUT, seconds(defaults.monitor_timeout));
-    let up = r.read(&a::MONITOR_RETRIES, Number(defaults.monitor_max_retries));
-    let down = r.read(&a::MONITOR_RETRIES_DOWN, Number(defaults.monitor_max_retries_down));
-    let is_local = service.spec.external_traffic_policy == TrafficPolicy::Local;
-    if !r.read(&a::MONITOR, defaults.create_monitor)? {
-        if is_local {
-            r.report(Reason::MonitorMissing.because(format!(
-                "with externalTrafficPolicy: Local and no health monitor, traffic also goes to nodes that have no pod for it; set {}: \"true\", or create-monitor=true in cloud.conf",
-                a::MONITOR.key
-            )));
-        }
+fn metrics(r: &mut Reader, service: &Service) -> Setting<Option<MetricsRequest>> {
+    let port = r.read(&a::METRICS_PORT, Number(9100));
+    let ranges = r.read(&a::METRICS_RANGES, Ranges::default());
+    if !r.read(&a::METRICS, false)? {
         return Ok(None);
     }
-    Ok(Some(MonitorRequest {
-        timing: MonitorTiming {
-            delay: delay?.0,
-            timeout: timeout?.0,
-            max_retries: up?.0,
-            max_retries_down: down?.0,
-        },
-        health_port: service.spec.health_check_node_port.filter(|_| is_local),
-    }))
+    let port = u16::try_from(port?.0).unwrap_or(u16::MAX);
+    if service.spec.ports.iter().any(|it| it.port == port && it.protocol == Transport::Tcp) {
+        return Err(r.refuse(format!(
+            "the Service has a port {port} of its own; set {} to another",
+            a::METRICS_PORT.key
+        )));
+    }
+    Ok(Some(MetricsRequest { port, ranges: ranges?.0 }))
 }
 
+/// Holds are stored with these texts, so a setting adds to them only where it is used.
 fn spellings(
     r: &Reader,
     service: &Service,
@@ -313,11 +265,21 @@ fn spellings(
 ) -> BTreeMap<Aspect, String> {
     let protocols =
         [r.text(&a::PROXY_PROTOCOL), r.text(&a::FORWARDED_FOR), r.text(&a::TLS_CERTIFICATE)];
-    let member_subnet = member_subnet.iter().flatten().map(SubnetId::as_str).collect();
+    let mut protocols = protocols.map(Option::unwrap_or_default).join(",");
+    let usual = [a::PROXY_PROTOCOL.key, a::FORWARDED_FOR.key, a::TLS_CERTIFICATE.key];
+    let further = [a::FORWARDED_PORT.key, a::FORWARDED_PROTO.key, a::TLS_SECRET.key];
+    let general = further.iter().filter_map(|key| Some((*key, service.meta.annotation(key)?)));
+    let per_port =
+        r.suffixed().iter().filter(|it| usual.contains(&it.base) || further.contains(&it.base));
+    for (key, text) in general.chain(per_port.map(|it| (it.key, it.text))) {
+        protocols.extend([",", key.trim_start_matches(a::PREFIX), "=", text]);
+    }
+    let member_subnet = member_subnet.iter().flatten().map(SubnetId::as_str);
+    let member_subnet = member_subnet.chain(r.text(&a::NODE_ADDRESS_TYPE)).collect();
     BTreeMap::from([
         (Aspect::Exposure, r.text(&a::INTERNAL).unwrap_or_default().to_owned()),
         (Aspect::Address, service.spec.load_balancer_ip.clone()),
-        (Aspect::Protocols, protocols.map(Option::unwrap_or_default).join(",")),
+        (Aspect::Protocols, protocols),
         (Aspect::MemberSubnet, member_subnet),
     ])
 }

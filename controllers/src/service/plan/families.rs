@@ -1,0 +1,113 @@
+//! Which IP families a Service is served in. With both, IPv4 is the load balancer's main VIP, as
+//! that is the one that a floating IP leads to.
+
+use std::net::IpAddr;
+
+use openstack_client::{
+    SubnetId,
+    load_balancer::{ApiVersion, LoadBalancer},
+    network::Subnet,
+};
+
+use super::{Planner, members::addresses};
+use crate::{
+    cluster::IpFamily,
+    service::{
+        finding::Reason, ingress::SecondVip, observed::Site, ownership::made_its_load_balancer,
+    },
+};
+
+/// One family that a Service is served in.
+#[derive(Debug, Clone, Copy)]
+pub struct Stack<'a> {
+    pub family: IpFamily,
+    pub vip_subnet: Option<&'a SubnetId>,
+}
+
+impl<'a> Stack<'a> {
+    pub fn on(subnet: &'a Subnet) -> Self {
+        Self { family: IpFamily::of(subnet.cidr.addr()), vip_subnet: Some(&subnet.id) }
+    }
+}
+
+pub fn vip_in(root: &LoadBalancer, family: IpFamily) -> Option<(IpAddr, Option<&SubnetId>)> {
+    root.vips().find(|(vip, _)| IpFamily::of(*vip) == family)
+}
+
+impl<'a> Planner<'a> {
+    /// On an existing load balancer, in the Service's order. Never empty.
+    pub(super) fn stacks<'r>(&mut self, root: &'r LoadBalancer) -> Vec<Stack<'r>> {
+        let desired = self.desired;
+        let stack =
+            |family| vip_in(root, family).map(|(_, vip_subnet)| Stack { family, vip_subnet });
+        let Some(first) = stack(desired.family) else {
+            return vec![Stack { family: desired.family, vip_subnet: root.vip_subnet_id.as_ref() }];
+        };
+        let second = desired.second_family.and_then(stack);
+        if let (Some(family), None) = (desired.second_family, second) {
+            self.report_single_stack(&format!(
+                "the load balancer has no {family} VIP, and Octavia can add one only at creation"
+            ));
+        }
+        [first].into_iter().chain(second).collect()
+    }
+
+    /// The subnets of a new load balancer's main VIP and of its additional one.
+    pub(super) fn vip_subnets<'s>(&mut self, site: &'s Site) -> (&'s Subnet, Option<&'s Subnet>) {
+        let Some(family) = self.desired.second_family else { return (&site.subnet, None) };
+        match self.second_subnet(site, family) {
+            Ok(second) if family == IpFamily::V4 => (second, Some(&site.subnet)),
+            Ok(second) => (&site.subnet, Some(second)),
+            Err(obstacle) => {
+                self.report_single_stack(&obstacle);
+                (&site.subnet, None)
+            }
+        }
+    }
+
+    fn second_subnet<'s>(&self, site: &'s Site, family: IpFamily) -> Result<&'s Subnet, String> {
+        let (desired, observed) = (self.desired, self.observed);
+        let published = || self.published_ips().map(IpFamily::of);
+        let had_one_family = published().next().is_some() && published().all(|it| it != family);
+        Err(if observed.version < ApiVersion::ADDITIONAL_VIPS {
+            format!("a second VIP needs Octavia's API {}", ApiVersion::ADDITIONAL_VIPS)
+        } else if observed.refusals.second_vip {
+            "the provider has refused a second VIP".to_owned()
+        } else if desired.annotated.port.is_some() {
+            "port-id gives the load balancer one VIP".to_owned()
+        } else if had_one_family && made_its_load_balancer(desired, observed) {
+            // A repair must not open an address that the Service never had.
+            format!("the load balancer that this one replaces had no {family} VIP")
+        } else if desired.cluster_nodes.iter().all(|node| addresses(node, family).next().is_none())
+        {
+            format!("no node has an {family} address")
+        } else {
+            let network = &site.subnet.network_id;
+            let missing = || format!("network {network} has no {family} subnet");
+            return site.second_subnet.as_ref().ok_or_else(missing);
+        })
+    }
+
+    pub(super) fn published_ips(&self) -> impl Iterator<Item = IpAddr> + use<'a> {
+        self.desired.service.ingress.iter().filter_map(|entry| entry.ip.as_ref()?.parse().ok())
+    }
+
+    fn report_single_stack(&mut self, obstacle: &str) {
+        let family = self.desired.family;
+        self.report(Reason::SingleStack.because(format!(
+            "the Service is dual-stack, but is served in {family} only: {obstacle}"
+        )));
+    }
+
+    pub(super) fn second_vip(&self, root: &LoadBalancer) -> SecondVip {
+        let desired = self.desired;
+        let Some(main) = root.vip_address.map(IpFamily::of) else { return SecondVip::None };
+        let other = desired.families().find(|family| *family != main);
+        match other.and_then(|family| vip_in(root, family)) {
+            None => SecondVip::None,
+            Some((vip, _)) if desired.family == main => SecondVip::After(vip),
+            Some((vip, _)) if desired.second_family.is_some() => SecondVip::Before(vip),
+            Some((vip, _)) => SecondVip::Instead(vip),
+        }
+    }
+}

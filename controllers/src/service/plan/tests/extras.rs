@@ -1,0 +1,166 @@
+//! Single cases of what upstream lacks: two families, TLS Secrets, metrics and monitor paths.
+
+use openstack_client::load_balancer::{ApiVersion, Listener, ProvisioningStatus};
+
+use super::{invariants::check_end, of, stage::Neighbour, world::World};
+use crate::{
+    cluster::{AddressType, IpFamily, NodeAddress, TrafficPolicy},
+    service::{annotations as a, step::Step},
+};
+
+fn dual_stack() -> World {
+    let mut world = World::new();
+    world.service.spec.ip_families = vec![IpFamily::V6, IpFamily::V4];
+    world
+}
+
+fn said(world: &World) -> String {
+    world.plan().findings.iter().map(|finding| format!("{finding}\n")).collect()
+}
+
+fn steps(world: &mut World) -> Vec<String> {
+    world.converge().iter().filter(|step| step.is_in_cloud()).map(Step::to_string).collect()
+}
+
+fn listener(world: &mut World) -> Listener {
+    world.tree().unwrap().listeners[0].clone()
+}
+
+#[test]
+fn the_first_family_is_served_where_a_second_vip_is_not_to_be_had() {
+    type Obstacle = fn(&mut World);
+    let obstacles: [(Obstacle, &str); 3] = [
+        (|world| world.octavia.version = ApiVersion(2, 25), "needs Octavia's API 2.26"),
+        (|world| world.set(&a::PORT, "spare"), "port-id"),
+        (
+            |world| {
+                world
+                    .nodes
+                    .iter_mut()
+                    .for_each(|it| it.addresses.retain(|it| it.address.contains(':')))
+            },
+            "no node has an IPv4",
+        ),
+    ];
+    for (obstacle, reason) in obstacles {
+        let mut world = dual_stack();
+        obstacle(&mut world);
+        assert!(said(&world).contains(reason), "{}", said(&world));
+        world.converge();
+        assert!(world.address().unwrap().is_ipv6() && world.service.ingress.len() == 1);
+    }
+}
+
+#[test]
+fn neither_a_takeover_nor_a_repair_adds_a_family() {
+    let mut world = dual_stack();
+    world.run_upstream(None, false);
+    assert_eq!(steps(&mut world).len(), 1);
+    let ingress = world.service.ingress.clone();
+    world.tree().unwrap().root.provisioning_status = ProvisioningStatus::PendingDelete;
+    world.converge();
+    assert_eq!((world.service.ingress, world.neutron.floating_ips), (ingress, vec![]));
+}
+
+#[test]
+fn a_family_without_source_ranges_is_closed() {
+    let mut world = dual_stack();
+    world.set(&a::SOURCE_RANGES, "0.0.0.0/0");
+    world.converge();
+    assert_eq!(listener(&mut world).allowed_cidrs, [of("0.0.0.0/0")]);
+    assert!(said(&world).contains("nobody may connect to the IPv6 address"));
+    world.tree().unwrap().listeners[0].allowed_cidrs.clear();
+    assert_eq!(steps(&mut world), ["set allowed_cidrs of the listener of 80/TCP"]);
+
+    let mut world = dual_stack();
+    world.set(&a::SOURCE_RANGES, "0.0.0.0/0");
+    world.use_ovn();
+    assert_eq!(world.converge(), []);
+}
+
+#[test]
+fn an_ipv6_load_balancer_ip_chooses_the_second_vip() {
+    let mut world = dual_stack();
+    world.service.spec.load_balancer_ip = "fd00::77".into();
+    world.converge();
+    assert_eq!(world.service.ingress[0].ip.as_deref(), Some("fd00::77"));
+    assert!(world.address().unwrap().is_ipv4() && said(&world).is_empty(), "{}", said(&world));
+}
+
+#[test]
+fn a_bad_secret_keeps_its_old_certificate_while_another_is_renewed() {
+    let mut world = World::new();
+    world.set(&a::TLS_SECRET, "front,shop");
+    world.converge();
+    let before = listener(&mut world);
+    world.secrets.remove("shop");
+    world.secrets.insert("front", 1);
+    assert_eq!(
+        steps(&mut world),
+        [
+            "store the certificate of Secret front in Barbican",
+            "set default_tls_container_ref of the listener of 80/TCP",
+            "delete the unused certificate stored-1 from Barbican",
+        ]
+    );
+    assert_eq!(listener(&mut world).sni_container_refs, before.sni_container_refs);
+}
+
+#[test]
+fn a_plain_listener_is_not_closed_for_a_certificate_that_is_missing() {
+    let mut world = World::new();
+    world.converge();
+    world.set(&a::TLS_SECRET, "missing");
+    assert!(steps(&mut world).is_empty());
+}
+
+#[test]
+fn a_guest_has_no_metrics_and_takes_its_certificates_along_when_it_leaves() {
+    let mut world = World::new();
+    let host = world.add_neighbour(Neighbour::OtherService, true);
+    world.share(&host);
+    world.set(&a::TLS_SECRET, "front");
+    world.set(&a::METRICS, true);
+    world.converge();
+    assert!(said(&world).contains("only the owner") && world.barbican.len() == 1);
+    world.service.meta.deleting = true;
+    world.converge();
+    check_end(&world);
+}
+
+#[test]
+fn a_monitor_is_replaced_when_both_its_path_and_its_port_change() {
+    let mut world = World::new();
+    world.service.spec.external_traffic_policy = TrafficPolicy::Local;
+    world.service.spec.health_check_node_port = Some(32000);
+    world.set(&a::MONITOR, true);
+    world.converge();
+    world.set(&a::MONITOR_PATH, "/ready");
+    let steps = steps(&mut world);
+    assert_eq!(
+        [&steps[0], &steps[2]],
+        ["delete the monitor of 80/TCP", "create the HTTP monitor of 80/TCP"]
+    );
+}
+
+#[test]
+fn settings_that_upstream_ignored_wait_for_an_edit_if_they_would_interrupt() {
+    let mut world = World::new();
+    let external = NodeAddress { kind: AddressType::ExternalIp, address: "192.0.2.7".into() };
+    world.nodes[0].addresses.push(external);
+    world.run_upstream(None, false);
+    world.set(&a::NODE_ADDRESS_TYPE, "ExternalIP");
+    world.set_on("80", &a::FORWARDED_PROTO, "true");
+    assert_eq!(steps(&mut world).len(), 1);
+    world.set(&a::NODE_ADDRESS_TYPE, "externalip");
+    assert_eq!(steps(&mut world), ["set the members of 80/TCP to 2 nodes (1 added, 1 removed)"]);
+}
+
+#[test]
+fn ovn_keeps_the_method_of_a_pool_and_says_so() {
+    let mut world = World::new();
+    world.use_ovn();
+    world.converge();
+    world.set(&a::METHOD, "SOURCE_IP");
+    assert!(steps(&mut world).is_empty() && said(&world).contains("can't change"));
+}

@@ -1,0 +1,154 @@
+//! The settings of each port's listener, pool and monitor.
+
+use std::time::Duration;
+
+use openstack_client::{
+    key_manager::Certificate,
+    load_balancer::{MonitorTiming, Timeouts},
+};
+
+use super::reader::{Reader, quoted};
+use crate::{
+    cluster::{Service, ServicePort, TrafficPolicy, Transport},
+    service::{
+        annotations::{self as a, Setting},
+        desired::{MonitorRequest, PortRequest, Protocols, Tls},
+        finding::Reason,
+        observed::Slot,
+        settings::{ContainerStore, LoadBalancerSettings},
+        values::{ConnectionLimit, Number, Proxy, SecretNames, Tags},
+    },
+};
+
+pub fn read(r: &mut Reader, service: &Service, conf: &LoadBalancerSettings) -> Vec<PortRequest> {
+    let request = |(index, port): (usize, &ServicePort)| {
+        let slot = Slot::of_port(port);
+        if port.node_port.is_none() {
+            r.report(Reason::NoNodePort.because(format!(
+                "port {slot} has no node port, so nothing can serve it; set its nodePort, or spec.allocateLoadBalancerNodePorts to true"
+            )));
+        }
+        let mut tags = |tags| r.read_on(port, tags, Tags::default()).unwrap_or_default().0;
+        PortRequest {
+            index,
+            slot,
+            node_port: port.node_port,
+            listener_tags: tags(&a::LISTENER_TAGS),
+            pool_tags: tags(&a::POOL_TAGS),
+            protocols: protocols(r, port, conf).map(|asked| {
+                if slot.transport == Transport::Tcp { asked } else { Protocols::default() }
+            }),
+            connection_limit: r
+                .read_on(port, &a::CONNECTION_LIMIT, ConnectionLimit(-1))
+                .map(|limit| limit.0),
+            timeouts: timeouts(r, port),
+            method: r.read_on(port, &a::METHOD, None),
+            monitor: monitor(r, port, service, conf),
+        }
+    };
+    service.spec.ports.iter().enumerate().map(request).collect()
+}
+
+fn protocols(
+    r: &mut Reader,
+    port: &ServicePort,
+    conf: &LoadBalancerSettings,
+) -> Setting<Protocols> {
+    // All are read before any is looked at, so that every mistake is reported.
+    let proxy = r.read_on(port, &a::PROXY_PROTOCOL, Proxy(None));
+    let forwarded_for = r.read_on(port, &a::FORWARDED_FOR, false);
+    let forwarded_port = r.read_on(port, &a::FORWARDED_PORT, None);
+    let forwarded_proto = r.read_on(port, &a::FORWARDED_PROTO, None);
+    let protocols = Protocols {
+        tls: tls(r, port, conf)?,
+        proxy: proxy?.0,
+        forwarded_for: forwarded_for?,
+        forwarded_port: forwarded_port?,
+        forwarded_proto: forwarded_proto?,
+    };
+    let header = protocols.headers().find(|(_, is_on)| *is_on);
+    match header.filter(|_| protocols.proxy.is_some() && port.protocol == Transport::Tcp) {
+        None => Ok(protocols),
+        Some((header, _)) => Err(r.refuse(format!(
+            "annotations {} and {}{} can't be used together, as they are on port {}; remove one",
+            a::PROXY_PROTOCOL.key,
+            a::PREFIX,
+            header.to_ascii_lowercase(),
+            port.port
+        ))),
+    }
+}
+
+/// The annotation that names the port more closely decides, even if it is empty.
+fn tls(r: &mut Reader, port: &ServicePort, conf: &LoadBalancerSettings) -> Setting<Option<Tls>> {
+    let secrets = r.read_on(port, &a::TLS_SECRET, SecretNames::default());
+    let reference = r.read_on(port, &a::TLS_CERTIFICATE, conf.default_tls_container_ref.clone())?;
+    if let Some(url) = &reference
+        && conf.container_store == ContainerStore::Barbican
+        && let Err(error) = url.parse::<Certificate>()
+    {
+        return Err(r.refuse(format!("default-tls-container-ref is {}; {error}", quoted(url))));
+    }
+    let secrets = Some(secrets?.0).filter(|names| !names.is_empty()).map(Tls::Secrets);
+    let reference = reference.map(Tls::Reference);
+    match (r.find(port, &a::TLS_SECRET), r.find(port, &a::TLS_CERTIFICATE)) {
+        (Some(one), Some(other)) if one.scope == other.scope => match (secrets, reference) {
+            (Some(_), Some(_)) => Err(r.refuse(format!(
+                "annotations {} and {} can't be used together; remove one",
+                one.key, other.key
+            ))),
+            (secrets, reference) => Ok(secrets.or(reference)),
+        },
+        (Some(one), other) if other.as_ref().is_none_or(|other| other.scope < one.scope) => {
+            Ok(secrets)
+        }
+        _ => Ok(reference),
+    }
+}
+
+fn timeouts(r: &mut Reader, port: &ServicePort) -> Timeouts {
+    let mut timeout = |annotation, default| {
+        r.read_on(port, annotation, Number(default)).ok().map(|number| number.0)
+    };
+    Timeouts {
+        client_data: timeout(&a::TIMEOUT_CLIENT_DATA, 50_000),
+        member_connect: timeout(&a::TIMEOUT_MEMBER_CONNECT, 5_000),
+        member_data: timeout(&a::TIMEOUT_MEMBER_DATA, 50_000),
+        tcp_inspect: timeout(&a::TIMEOUT_TCP_INSPECT, 0),
+    }
+}
+
+fn monitor(
+    r: &mut Reader,
+    port: &ServicePort,
+    service: &Service,
+    conf: &LoadBalancerSettings,
+) -> Setting<Option<MonitorRequest>> {
+    let seconds = |duration: Duration| Number(duration.as_secs().try_into().unwrap_or(u32::MAX));
+    let delay = r.read_on(port, &a::MONITOR_DELAY, seconds(conf.monitor_delay));
+    let timeout = r.read_on(port, &a::MONITOR_TIMEOUT, seconds(conf.monitor_timeout));
+    let up = r.read_on(port, &a::MONITOR_RETRIES, Number(conf.monitor_max_retries));
+    let down = r.read_on(port, &a::MONITOR_RETRIES_DOWN, Number(conf.monitor_max_retries_down));
+    let path = r.read_on(port, &a::MONITOR_PATH, None);
+    let path = if port.protocol == Transport::Tcp { path } else { Ok(None) };
+    let is_local = service.spec.external_traffic_policy == TrafficPolicy::Local;
+    if !r.read_on(port, &a::MONITOR, conf.create_monitor || path != Ok(None))? {
+        if is_local {
+            r.report(Reason::MonitorMissing.because(format!(
+                "with externalTrafficPolicy: Local and no health monitor, traffic also goes to nodes that have no pod for it; set {}: \"true\", or create-monitor=true in cloud.conf",
+                a::MONITOR.key
+            )));
+        }
+        return Ok(None);
+    }
+    Ok(Some(MonitorRequest {
+        timing: MonitorTiming {
+            delay: delay?.0,
+            timeout: timeout?.0,
+            max_retries: up?.0,
+            max_retries_down: down?.0,
+        },
+        path: path?,
+        health_port: service.spec.health_check_node_port.filter(|_| is_local),
+    }))
+}

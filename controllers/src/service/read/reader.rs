@@ -1,0 +1,187 @@
+//! Looks annotations up, for the Service or for one of its ports, and collects what is wrong.
+
+use crate::{
+    cluster::{Meta, Service, ServicePort},
+    service::{
+        annotations::{Annotation, METHOD, PREFIX, REFERENCE, Reference, Setting, Unreadable},
+        finding::{Finding, Reason},
+        values::Value,
+    },
+};
+
+/// Enough to recognize a value by, in a message.
+const MAX_QUOTED_BYTES: usize = 80;
+const MAX_UNKNOWN_REPORTED: usize = 5;
+
+pub struct Reader<'a> {
+    meta: &'a Meta,
+    /// In the order of their keys.
+    suffixed: Vec<Suffixed<'a>>,
+    findings: Vec<Finding>,
+}
+
+/// An annotation for one port.
+pub struct Suffixed<'a> {
+    pub key: &'a str,
+    pub base: &'static str,
+    port: &'a str,
+    pub text: &'a str,
+}
+
+impl Suffixed<'_> {
+    fn has_number_of(&self, port: &ServicePort) -> bool {
+        self.port.parse() == Ok(port.port)
+    }
+}
+
+/// How closely an annotation names a port. The closest one counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Service,
+    PortNumber,
+    PortName,
+}
+
+/// The annotation that counts for a port.
+pub struct Found<'a> {
+    pub scope: Scope,
+    pub key: &'a str,
+    text: &'a str,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(service: &'a Service) -> Self {
+        let mut reader = Self { meta: &service.meta, suffixed: Vec::new(), findings: Vec::new() };
+        let mut warnings = Vec::new();
+        for (key, text) in &service.meta.annotations {
+            match split(key) {
+                Some((_, None)) => {}
+                Some((known, Some(port))) if known.is_per_port() => {
+                    let it = Suffixed { key, base: known.key, port, text };
+                    let mut ports = service.spec.ports.iter();
+                    if ports.any(|each| each.name == port || it.has_number_of(each)) {
+                        reader.suffixed.push(it);
+                    } else if warnings.len() < MAX_UNKNOWN_REPORTED {
+                        warnings.push(Reason::UnknownAnnotation.because(format!(
+                            "annotation {key} has no effect: the Service has no port with the number or name {port}"
+                        )));
+                    }
+                }
+                // Whoever wrote it may believe that a port is private.
+                Some((known, Some(_))) if reader.findings.len() < MAX_UNKNOWN_REPORTED => {
+                    reader.refuse(format!(
+                        "annotation {key} can't be set for one port; use {} for the whole Service",
+                        known.key
+                    ));
+                }
+                None if key.starts_with(PREFIX) && warnings.len() < MAX_UNKNOWN_REPORTED => {
+                    warnings.push(unknown_annotation(key));
+                }
+                _ => {}
+            }
+        }
+        reader.findings.append(&mut warnings);
+        reader
+    }
+
+    /// `fallback` if the annotation isn't there.
+    pub fn read<T: Value>(&mut self, annotation: &Annotation<T>, fallback: T) -> Setting<T> {
+        match self.text(annotation) {
+            Some(text) => self.parse(&format!("annotation {}", annotation.key), text),
+            None => Ok(fallback),
+        }
+    }
+
+    /// The same, for an annotation that can differ by port.
+    pub fn read_on<T: Value>(
+        &mut self,
+        port: &ServicePort,
+        annotation: &Annotation<T>,
+        fallback: T,
+    ) -> Setting<T> {
+        match self.find(port, annotation) {
+            Some(Found { key, text, .. }) => self.parse(&format!("annotation {key}"), text),
+            None => Ok(fallback),
+        }
+    }
+
+    pub fn find<T>(&self, port: &ServicePort, annotation: &Annotation<T>) -> Option<Found<'a>> {
+        let suffixed = |scope, fits: &dyn Fn(&Suffixed) -> bool| {
+            let it = self.suffixed.iter().find(|it| it.base == annotation.key && fits(it))?;
+            Some(Found { scope, key: it.key, text: it.text })
+        };
+        let general = |text| Found { scope: Scope::Service, key: annotation.key, text };
+        suffixed(Scope::PortName, &|it| it.port == port.name)
+            .or_else(|| suffixed(Scope::PortNumber, &|it| it.has_number_of(port)))
+            .or_else(|| self.text(annotation).map(general))
+    }
+
+    pub fn suffixed(&self) -> &[Suffixed<'a>] {
+        &self.suffixed
+    }
+
+    /// Reads text from anywhere in the Service. `subject` says where.
+    pub fn parse<T: Value>(&mut self, subject: &str, text: &str) -> Setting<T> {
+        T::parse(text.trim()).ok_or_else(|| {
+            let reason = if subject.contains(METHOD.key) {
+                Reason::InvalidMethod
+            } else {
+                Reason::InvalidConfiguration
+            };
+            let (text, takes) = (quoted(text), T::takes());
+            self.report(reason.because(format!("{subject} is {text}; it takes {takes}")));
+            Unreadable
+        })
+    }
+
+    /// The value, if it is there and valid. Reports nothing.
+    pub fn peek<T: Value>(&self, annotation: &Annotation<T>) -> Option<T> {
+        T::parse(self.text(annotation)?.trim())
+    }
+
+    pub fn text<T>(&self, annotation: &Annotation<T>) -> Option<&'a str> {
+        self.meta.annotation(annotation.key)
+    }
+
+    /// Reports values that can be read but not used.
+    pub fn refuse(&mut self, message: impl Into<String>) -> Unreadable {
+        self.report(Reason::InvalidConfiguration.because(message));
+        Unreadable
+    }
+
+    pub fn report(&mut self, finding: Finding) {
+        // What is wrong for one port is often wrong for all.
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    pub fn take_findings(&mut self) -> Vec<Finding> {
+        std::mem::take(&mut self.findings)
+    }
+}
+
+pub fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(MAX_QUOTED_BYTES)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
+}
+
+/// The annotation that a key means, and the port that its suffix names.
+fn split(key: &str) -> Option<(&'static Reference, Option<&str>)> {
+    REFERENCE.iter().find_map(|known| match key.strip_prefix(known.key)? {
+        "" => Some((known, None)),
+        rest => Some((known, Some(rest.strip_prefix('.').filter(|port| !port.is_empty())?))),
+    })
+}
+
+fn unknown_annotation(key: &str) -> Finding {
+    let name = |key: &'_ str| key.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+    let similarity = |known: &Reference| {
+        strsim::sorensen_dice(&name(key), &name(known.key))
+            + strsim::normalized_damerau_levenshtein(&name(key), &name(known.key))
+    };
+    let nearest = REFERENCE.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
+    let nearest = nearest.map(|known| known.key).unwrap_or_default();
+    Reason::UnknownAnnotation
+        .because(format!("annotation {key} is unknown and has no effect; the nearest is {nearest}"))
+}

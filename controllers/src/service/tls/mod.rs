@@ -1,0 +1,67 @@
+//! Reads a Service's certificates from Secrets and from Barbican, for `plan::certificates`.
+
+mod barbican;
+mod key_pair;
+mod watches;
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+
+#[cfg(test)]
+pub use self::key_pair::tests::key_pair;
+pub use self::{
+    barbican::{bad_references, stored},
+    key_pair::{KeyPair, fingerprint_prefix},
+    watches::Watches,
+};
+use super::{
+    desired::Desired,
+    finding::{Finding, Reason},
+    values::SecretName,
+};
+use crate::runtime::KubeError;
+
+const TLS_TYPE: &str = "kubernetes.io/tls";
+
+/// What each Secret that a Service names holds, or why it can't be used.
+pub type KeyPairs = BTreeMap<SecretName, Result<KeyPair, Finding>>;
+
+/// Asks the API server in every pass, so that no key stays in memory between them.
+pub async fn read(client: &kube::Client, desired: &Desired) -> Result<KeyPairs, KubeError> {
+    let namespace = desired.service.namespace();
+    let read_one = async |name: &SecretName| {
+        let key = format!("{namespace}/{}", name.as_str());
+        let reply =
+            Api::<Secret>::namespaced(client.clone(), namespace).get_opt(name.as_str()).await;
+        let pair = match reply.map_err(|error| KubeError::new(format!("read Secret {key}"), error))
+        {
+            Ok(Some(secret)) => parse(name, &secret),
+            Ok(None) => Err("it doesn't exist".to_owned()),
+            Err(error) if error.code() == Some(403) => {
+                Err("the controller may not read it; grant it get, list and watch on this Secret"
+                    .to_owned())
+            }
+            Err(error) => return Err(error),
+        };
+        let unusable = |fault| {
+            Reason::CertificateUnavailable.because(format!(
+                "Secret {key} can't be used for TLS, so its certificate stays as it is: {fault}"
+            ))
+        };
+        Ok((name.clone(), pair.map_err(unusable)))
+    };
+    let reads: Vec<_> = desired.secrets().into_iter().map(|name| read_one(name)).collect();
+    Ok(try_join_all(reads).await?.into_iter().collect())
+}
+
+fn parse(name: &SecretName, secret: &Secret) -> Result<KeyPair, String> {
+    if secret.type_.as_deref() != Some(TLS_TYPE) {
+        return Err(format!("its type isn't {TLS_TYPE}"));
+    }
+    let field =
+        |key| secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[][..], |it| &it.0);
+    KeyPair::from_pem(name, field("tls.crt"), field("tls.key")).map_err(|fault| fault.to_string())
+}
