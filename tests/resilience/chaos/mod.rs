@@ -7,6 +7,7 @@ mod faults;
 mod foreign;
 mod inventory;
 mod model;
+mod second_region;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use simulated_cloud::{FaultProxy, SimulatedCloud};
 use self::foreign::Foreign;
 use self::inventory::Inventory;
 use self::model::{Model, Scale};
+use self::second_region::FarNodes;
 use crate::api_proxy::ApiProxy;
 use crate::{BINARY, load_balancer_services, quick_cloud, report, setting};
 
@@ -48,7 +50,7 @@ async fn soak() {
     }
 }
 
-/// Two controllers with leader election, on the simulated cloud.
+/// Two controllers with leader election, on the simulated cloud. Even seeds add a second region.
 async fn storm(seed: u64) {
     let (cluster, simulated) = (Cluster::lease().await, quick_cloud().await);
     let cloud = Cloud::simulated(&simulated);
@@ -63,10 +65,16 @@ async fn storm(seed: u64) {
     let foreign = Arc::new(Foreign::create(&cloud, cluster.name(), model.first_server()).await);
     let violation = check_each_write(&simulated, &foreign);
 
+    let mut far = match seed.is_multiple_of(2) {
+        true => Some(FarNodes::start(&cluster, &cloud, Rng::with_seed(seed)).await),
+        false => None,
+    };
+    let regions = far.as_ref().map(|far| far.region.config()).unwrap_or_default();
+
     let proxy = ApiProxy::start(&cluster).await;
     let replica = || {
         let builder = builder(&cluster, &cloud).config("[Metadata]\nrequest-timeout = 3s");
-        proxy.connect(builder).may_exit().flags([
+        proxy.connect(builder.config(&regions)).may_exit().flags([
             "--leader-elect=true",
             "--leader-elect-lease-duration=4s",
             "--leader-elect-renew-deadline=3s",
@@ -87,6 +95,10 @@ async fn storm(seed: u64) {
     let restart_at = rng.usize(..steps);
     for step in 0..steps {
         model.edit().await;
+        if let Some(far) = &mut far {
+            far.edit(&mut model).await;
+            far.check().await;
+        }
         let replica = &replicas[rng.usize(..2)];
         match rng.u8(..40) {
             _ if step == restart_at => {
@@ -108,6 +120,15 @@ async fn storm(seed: u64) {
     proxy.inject(|_| None);
     proxy.expire_watches();
 
+    if let Some(far) = &far {
+        far.region.traffic().heal();
+        eventually("the second region's nodes", async || {
+            check(&mut model).await;
+            far.check().await;
+            far.converged().await
+        })
+        .await;
+    }
     for _ in ["as edited", "and with every Service deleted"] {
         eventually("convergence", async || {
             check(&mut model).await;

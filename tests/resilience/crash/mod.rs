@@ -5,6 +5,7 @@
 //! run must end exactly like the first.
 
 mod nodes;
+mod regions;
 mod services;
 mod world;
 
@@ -22,6 +23,7 @@ trait Scenario {
     const NAME: &str;
     /// More lines for cloud.conf, after those of `[LoadBalancer]`.
     const CONFIG: &str = "";
+    const HAS_SECOND_REGION: bool = false;
 
     /// Reaches the state in which the scenario starts.
     async fn given(_: &World) {}
@@ -64,7 +66,7 @@ async fn run<S: Scenario>(
     point: Option<(Disturbance, usize)>,
     expected: Option<&Outcome>,
 ) -> (Outcome, usize) {
-    let world = World::start(cluster, proxy, S::CONFIG).await;
+    let world = World::start(cluster, proxy, S::CONFIG, S::HAS_SECOND_REGION).await;
     S::given(&world).await;
     let tripwire = Tripwire::set(&world, proxy, point);
 

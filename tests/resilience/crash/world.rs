@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use harness::{Cloud, Cluster, Controller, Server, Value, ValueExt, eventually, json};
 use regex::Regex;
-use simulated_cloud::{Kind, SimulatedCloud, Snapshot};
+use simulated_cloud::{Kind, SecondRegion, SimulatedCloud, Snapshot};
 
 use crate::api_proxy::ApiProxy;
 use crate::{BINARY, load_balancer_services, quick_cloud};
@@ -15,13 +15,19 @@ pub struct World {
     pub cluster: Cluster,
     pub cloud: Cloud,
     pub simulated: SimulatedCloud,
+    pub second_region: Option<SecondRegion>,
     /// The first two are nodes already.
     pub servers: Vec<Server>,
 }
 
 impl World {
     /// The runs of a scenario share a cluster, which is far cheaper than leasing one for each.
-    pub async fn start(cluster: &Cluster, proxy: &ApiProxy, config: &str) -> Self {
+    pub async fn start(
+        cluster: &Cluster,
+        proxy: &ApiProxy,
+        config: &str,
+        has_second_region: bool,
+    ) -> Self {
         remove_nodes_and_services(cluster).await;
         proxy.inject(|_| None);
         let (cluster, simulated) = (cluster.clone(), quick_cloud().await);
@@ -31,17 +37,22 @@ impl World {
         for server in &servers[..2] {
             cluster.join(server).await;
         }
+        let second_region = match has_second_region {
+            true => Some(SecondRegion::beside(cloud.manifest()).await),
+            false => None,
+        };
         let builder = Controller::builder(BINARY, &cluster, &cloud)
             .routes()
             .load_balancers()
             .config(config)
+            .config(second_region.as_ref().map(SecondRegion::config).unwrap_or_default())
             // Spares each of the many processes the parsing of the system's roots.
             .config(format!("[Global]\nca-file = {}", cluster.ca_file().display()));
         let controller = proxy.connect(builder).start().await;
         for server in &servers[..2] {
             cluster.await_initialized(&server.name).await;
         }
-        Self { controller, cluster, cloud, simulated, servers }
+        Self { controller, cluster, cloud, simulated, second_region, servers }
     }
 
     /// Waits until a process that starts afresh would change nothing.

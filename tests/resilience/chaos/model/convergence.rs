@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::Service;
 use super::{Machine, Model, Wanted};
 use crate::chaos::foreign::Foreign;
 use crate::chaos::inventory::Inventory;
+use crate::chaos::second_region;
 use crate::load_balancer_services;
 
 impl Model {
@@ -43,7 +44,9 @@ impl Model {
 
     async fn nodes_converged(&self, cloud: &Inventory, foreign: &Foreign) -> Result<(), String> {
         let nodes = self.cluster.nodes().list(&Default::default()).await.unwrap();
-        expect("Nodes", nodes.items.len(), self.nodes.len())?;
+        let names = nodes.iter().filter_map(|node| node.metadata.name.as_ref());
+        let near = names.filter(|name| !name.starts_with(second_region::PREFIX));
+        expect("Nodes", near.count(), self.nodes.len())?;
         let route = |it: &Value| format!("{} via {}", it.text("destination"), it.text("nexthop"));
         let mut routes = BTreeSet::from([route(&foreign.route)]);
         for Machine { server, range, ready, stopped } in &self.nodes {
