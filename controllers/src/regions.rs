@@ -53,7 +53,9 @@ impl Atlas {
             return Place::Home;
         }
         if node.provider_id.is_none() {
-            return self.labelled(node).unwrap_or(Place::Unknown);
+            // A wrong label must not link a new node to a namesake while its UUID's server exists.
+            let uuid_first = node.system_uuid.is_some() && node.has_taint(UNINITIALIZED_TAINT);
+            return self.labelled(node).filter(|_| !uuid_first).unwrap_or(Place::Unknown);
         }
         // Anyone may have set the label, and the wrong region's "not found" would delete this node.
         let proven = node.proven_region().and_then(|proven| self.find(|name| name == proven));
@@ -66,11 +68,11 @@ impl Atlas {
         if !self.has_several() {
             return true;
         }
-        match (node.proven_region(), self.labelled(node)) {
-            (Some(proven), _) => Some(proven) == self.home,
-            (None, Some(place)) => place == Place::Home,
+        match node.proven_region() {
+            Some(proven) => Some(proven) == self.home,
             // A new node gets its addresses before its region. An older one may carry traffic.
-            (None, None) => !node.has_taint(UNINITIALIZED_TAINT),
+            None if node.has_taint(UNINITIALIZED_TAINT) => false,
+            None => self.labelled(node).is_none_or(|place| place == Place::Home),
         }
     }
 

@@ -169,21 +169,24 @@ async fn a_node_whose_server_we_never_saw_is_deleted_only_with_a_region_label() 
 #[tokio::test]
 async fn a_name_that_two_regions_have_needs_a_uuid_or_a_label() {
     let (cluster, cloud, first, second) = two_regions().await;
-    let [by_uuid, twin] = ["by-uuid", "twin"].map(|name| {
+    let [by_uuid, twin, metal] = ["by-uuid", "twin", "metal"].map(|name| {
         first.add_server(name);
         add(&second, name)
     });
     let lone = add(&second, "lone");
-    cluster.join(&by_uuid).await;
+    cluster.join_with(&by_uuid, labelled(cloud.region())).await;
+    cluster.join(&Server { id: "no-servers-uuid".into(), ..metal.clone() }).await;
     for server in [&twin, &lone] {
         cluster.join_with(server, without_uuid()).await;
     }
     let _controller = in_both(&cluster, &cloud, &second).start().await;
 
-    let message = cluster.await_event("Node", "twin", "FailedToInitializeNode").await;
-    assert!(message.contains("2 servers match"), "{message}");
-    cluster.patch_node("twin", labelled(TWO)).await;
-    for server in [by_uuid, twin, lone] {
+    for name in ["twin", "metal"] {
+        let message = cluster.await_event("Node", name, "FailedToInitializeNode").await;
+        assert!(message.contains("2 servers match"), "{message}");
+        cluster.patch_node(name, labelled(TWO)).await;
+    }
+    for server in [by_uuid, twin, metal, lone] {
         let node = cluster.await_initialized(&server.name).await;
         assert_eq!(node.provider_id(), Some(&*format!("openstack://{TWO}/{}", server.id)));
     }

@@ -124,11 +124,11 @@ impl Lane {
         let empty = |site| Share { site, nodes: Vec::new(), servers: Vec::new() };
         let mut shares: Vec<_> = self.sites.iter().map(empty).collect();
         for (node, identity) in batch {
-            let found = settle(&identity, answers.iter_mut().filter_map(Iterator::next).collect());
-            let at = found.as_ref().map(|(at, _)| *at).unwrap_or_else(|_| {
-                let labelled = self.atlas.labelled(&node);
-                self.sites.iter().position(|site| Some(site.place) == labelled).unwrap_or(0)
-            });
+            let labelled = self.atlas.labelled(&node);
+            let labelled = self.sites.iter().position(|site| Some(site.place) == labelled);
+            let answers = answers.iter_mut().filter_map(Iterator::next).collect();
+            let found = settle(&identity, answers, labelled);
+            let at = found.as_ref().map_or(labelled.unwrap_or(0), |(at, _)| *at);
             shares[at].nodes.push((node, identity));
             shares[at].servers.push(found.map(|(_, server)| server));
         }
@@ -156,15 +156,18 @@ impl Site {
 
 /// The one server in the regions' answers about a node, and the index of its answer.
 ///
-/// An ID settles it at once. Both a name and "not found" need an answer from every region.
+/// An ID settles it at once. Both a name and "not found" need an answer from every region. A
+/// name counts only in the region that the node is `labelled` with, if there is one.
 fn settle(
     identity: &Identity,
     answers: Vec<Result<Server, Unmatched>>,
+    labelled: Option<usize>,
 ) -> Result<(usize, Server), Unmatched> {
     let (mut named, mut count, mut failure, mut nothing) = (None, 0, None, Unmatched::NotHere);
     for (at, answer) in answers.into_iter().enumerate() {
         match answer {
             Ok(server) if Some(&server.id) == identity.server() => return Ok((at, server)),
+            Ok(_) | Err(Unmatched::Ambiguous { .. }) if labelled.is_some_and(|it| it != at) => {}
             Ok(server) => (named, count) = (Some((at, server)), count + 1),
             Err(Unmatched::Ambiguous { count: more, .. }) => count += more,
             Err(Unmatched::Cloud(error)) => failure = failure.or(Some(error)),
@@ -189,7 +192,7 @@ mod tests {
     use crate::fixtures::{node, parse};
 
     /// An answer is a server's ID, `none`, `twins` or `down`.
-    fn settled(provider_id: Option<&str>, answers: [&str; 2]) -> String {
+    fn settled(provider_id: Option<&str>, answers: [&str; 2], labelled: Option<usize>) -> String {
         let node = Node {
             provider_id: provider_id.map(Into::into),
             system_uuid: Some("own".into()),
@@ -202,7 +205,7 @@ mod tests {
             ("down", _) => Err(Error::malformed(Service::Compute, "a page").into()),
             (id, _) => Ok(parse(json!({"id": id, "name": "n"}))),
         };
-        match settle(&Identity::of(&node, None).unwrap(), answers.map(answer).into()) {
+        match settle(&Identity::of(&node, None).unwrap(), answers.map(answer).into(), labelled) {
             Ok((at, server)) => format!("{} in {at}", server.id),
             Err(Unmatched::Cloud(_)) => "unknown".into(),
             Err(Unmatched::Missing(_)) => "gone".into(),
@@ -220,7 +223,7 @@ mod tests {
             (["none", "own"], "own in 1"),
             (["down", "own"], "own in 1"),
         ] {
-            assert_eq!(settled(Some("openstack:///own"), answers), expected, "{answers:?}");
+            assert_eq!(settled(Some("openstack:///own"), answers, None), expected, "{answers:?}");
         }
     }
 
@@ -235,7 +238,19 @@ mod tests {
             (["namesake", "twins"], "3 namesakes"),
             (["none", "none"], "no match"),
         ] {
-            assert_eq!(settled(None, answers), expected, "{answers:?}");
+            assert_eq!(settled(None, answers, None), expected, "{answers:?}");
+        }
+    }
+
+    #[test]
+    fn a_label_chooses_among_namesakes_but_never_beats_the_uuid() {
+        for (answers, expected) in [
+            (["namesake", "other"], "namesake in 0"),
+            (["none", "other"], "no match"),
+            (["namesake", "own"], "own in 1"),
+            (["namesake", "down"], "unknown"),
+        ] {
+            assert_eq!(settled(None, answers, Some(0)), expected, "{answers:?}");
         }
     }
 }

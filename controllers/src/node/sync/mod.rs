@@ -30,7 +30,7 @@ use super::{
 };
 use crate::{
     Regions,
-    cluster::{Key, Node, PROVIDED_NODE_IP, UNINITIALIZED_TAINT},
+    cluster::{Key, Node, PROVIDED_NODE_IP, REGION_LABEL, UNINITIALIZED_TAINT},
     runtime::{
         Backoff, Context, Event, KubeError, Recorder, Reminders, WorkQueue, Writer, jittered,
     },
@@ -319,6 +319,7 @@ fn inputs(node: &Node) -> impl PartialEq {
         &node.meta.uid,
         &node.provider_id,
         &node.system_uuid,
+        node.labels.get(REGION_LABEL).filter(|_| node.provider_id.is_none()),
         node.meta.annotation(PROVIDED_NODE_IP),
         node.has_taint(UNINITIALIZED_TAINT),
     )
