@@ -146,10 +146,11 @@ impl Tree {
             .pools
             .iter()
             .all(|tree| tree.pool.healthmonitor_id.is_some() == tree.monitor.is_some());
-        listeners_fit
-            && pools_fit
-            && monitors_fit
-            && !self.statuses().any(ProvisioningStatus::is_busy)
+        // An update shows in the part at once, and OVN forgets to end some of them.
+        let comes_or_goes = |status: ProvisioningStatus| {
+            status.is_busy() && status != ProvisioningStatus::PendingUpdate
+        };
+        listeners_fit && pools_fit && monitors_fit && !self.statuses().any(comes_or_goes)
     }
 
     fn statuses(&self) -> impl Iterator<Item = ProvisioningStatus> {

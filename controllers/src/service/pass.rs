@@ -140,6 +140,10 @@ impl Controller {
             if step.is_in_cloud() {
                 memory.idle_passes = 0;
             }
+            // Its turn may have come long after the Service was found in order, and it is no drift.
+            if matches!(step, Step::Octavia(_, Change::Adopt(_))) {
+                memory.cause = Cause::Service;
+            }
             let event = match step {
                 Step::Octavia(id, Change::Delete { why: Why::Failed, .. }) => {
                     memory.create_failed();

@@ -83,7 +83,7 @@ async fn storm(seed: u64) {
     };
     let replicas = [replica().start().await, replica().start().await];
     let check = async |model: &mut Model| {
-        // As a kubelet would: a leader that has lost its Lease exits.
+        // As a kubelet would, after a SIGTERM.
         replicas.iter().filter(|it| !it.is_running()).for_each(Controller::restart);
         assert_eq!(*violation.lock(), None);
         model.check_cluster().await;

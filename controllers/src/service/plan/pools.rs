@@ -63,8 +63,12 @@ impl Planner<'_> {
                 "a part of {slot} is in ERROR; `openstack loadbalancer status show {on}` says which, and if you delete that part it is made again"
             )));
         }
-        let fields = self.pool_corrections(standing, shape, port, tree);
+        let mut fields = self.pool_corrections(standing, shape, port, tree);
         if fields != PoolFields::default() {
+            if shape.can.is_ovn {
+                // After an update without this, OVN leaves the listener PENDING_UPDATE for good.
+                fields.session_persistence.get_or_insert(tree.pool.session_persistence);
+            }
             self.push(
                 Stage::Build,
                 Step::Octavia(on.clone(), Change::UpdatePool(tree.pool.id.clone(), slot, fields)),

@@ -328,3 +328,13 @@ fn on_ovn_a_new_node_without_port_security_does_not_defeat_the_ranges() {
     world.neutron.ports.retain(|port| port.device_id != "server-3");
     assert_eq!((world.converge(), reasons(&world)), (vec![], vec![Reason::SettingIgnored]));
 }
+
+#[test]
+fn a_listener_that_ovn_leaves_pending_holds_nothing_up_but_one_being_made_does() {
+    let mut world = served();
+    world.add_node(3);
+    world.tree().unwrap().listeners[0].provisioning_status = ProvisioningStatus::PendingCreate;
+    assert!(world.plan().steps.is_empty() && world.plan().wait.is_some());
+    world.tree().unwrap().listeners[0].provisioning_status = ProvisioningStatus::PendingUpdate;
+    assert_eq!(world.converge().len(), 1);
+}
