@@ -208,6 +208,11 @@ async fn ovn_balances_by_source_ip_and_port_and_refuses_ranges_that_nothing_enfo
         .await;
     stage.event("web", "LoadBalancerSourceRangesIgnored").await;
     stage.event("web", "LoadBalancerAvailabilityZonesIgnored").await;
+
+    stage.edit("web", json!({"sessionAffinity": "ClientIP"})).await;
+    stage.event_saying("web", "EnsuredLoadBalancer", "session_persistence").await;
+    balancer.settled().await;
+    assert_eq!(balancer.pool(80).await.text("provisioning_status"), "ACTIVE");
 }
 
 #[tokio::test]

@@ -70,7 +70,12 @@ async fn a_secret_that_is_missing_or_forbidden_keeps_only_its_own_port_closed() 
     let (stage, simulator) = Stage::simulated().await;
     let role: Vec<_> =
         Permission::UPSTREAM.iter().copied().filter(|it| it.resource != "secrets").collect();
-    let _controller = stage.builder(&[]).allow_only(&role).start().await;
+    let _controller = stage
+        .builder(&[])
+        .service_account("cloud-controller-manager")
+        .allow_only(&role)
+        .start()
+        .await;
     stage.create("web", json!({"tls-secret.443": "web"}), ports(&[80, 443])).await;
     stage.condition_saying("web", "CertificateUnavailable", "may not read it").await;
     let balancer = stage.balancer(&stage.annotation("web", "load-balancer-id").await.unwrap());

@@ -118,6 +118,8 @@ pub struct Pool {
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
     pub tags: Vec<String>,
+    #[serde(default = "yes")]
+    pub admin_state_up: bool,
     pub session_persistence: Option<SessionPersistence>,
     #[serde(default, deserialize_with = "ids")]
     pub loadbalancers: Vec<LoadBalancerId>,

@@ -63,12 +63,14 @@ impl Planner<'_> {
                 "a part of {slot} is in ERROR; `openstack loadbalancer status show {on}` says which, and if you delete that part it is made again"
             )));
         }
+        // Octavia takes no change to such a pool but its deletion.
+        if tree.pool.provisioning_status == ProvisioningStatus::Error {
+            return;
+        }
         let mut fields = self.pool_corrections(standing, shape, port, tree);
         if fields != PoolFields::default() {
-            if shape.can.is_ovn {
-                // After an update without this, OVN leaves the listener PENDING_UPDATE for good.
-                fields.session_persistence.get_or_insert(tree.pool.session_persistence);
-            }
+            // Without this, OVN leaves the listener PENDING_UPDATE for good, or the pool in ERROR.
+            fields.admin_state_up = shape.can.is_ovn.then_some(tree.pool.admin_state_up);
             self.push(
                 Stage::Build,
                 Step::Octavia(on.clone(), Change::UpdatePool(tree.pool.id.clone(), slot, fields)),
@@ -89,6 +91,7 @@ impl Planner<'_> {
             name: Some(Child::Pool.name(port.asked.index, &self.desired.names.service)),
             tags: retagged(&[], &port.asked.pool_tags, |_| false).filter(|_| shape.can.tags()),
             lb_algorithm: Some(port.method.ok()?),
+            admin_state_up: None,
             session_persistence: self.is_sticky().then_some(Some(BY_CLIENT_ADDRESS)),
         };
         Some(NewPool { protocol, fields, members: Vec::new(), healthmonitor: None })
@@ -112,6 +115,7 @@ impl Planner<'_> {
             tags: retagged(&pool.tags, &port.asked.pool_tags, |_| false)
                 .filter(|_| shape.can.tags()),
             lb_algorithm: self.new_method(shape, port, pool.lb_algorithm),
+            admin_state_up: None,
             session_persistence: if_changed(self.is_sticky(), &was_sticky)
                 .map(|sticky| sticky.then_some(BY_CLIENT_ADDRESS)),
         }

@@ -47,7 +47,7 @@ impl Cluster {
     /// Creates or renews a Secret in the default namespace.
     pub async fn put_tls_secret(&self, name: &str, pair: &KeyPair) {
         let secret = json!({
-            "apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls",
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "type": "kubernetes.io/tls",
             "stringData": {"tls.crt": pair.certificate, "tls.key": pair.key},
         });
         let secrets = Api::<Secret>::namespaced(self.client(), "default");

@@ -197,7 +197,10 @@ impl Editor<'_> {
                 self.tree.pools.iter_mut().for_each(|it| it.pool.listeners.retain(|l| l != id));
             }
             Change::CreatePool(listener, _, new) => self.create_pool(listener, new),
-            Change::UpdatePool(id, _, fields) => self.update_pool(id, fields),
+            Change::UpdatePool(id, _, fields) => {
+                assert!(!self.rules.is_ovn || fields.admin_state_up.is_some(), "OVN would fail");
+                self.update_pool(id, fields);
+            }
             Change::DeletePool(id, _) => {
                 for listener in self.pool(id).pool.listeners.clone() {
                     self.listener(&listener).default_pool_id = None;
@@ -319,6 +322,7 @@ impl Editor<'_> {
             lb_algorithm: new.fields.lb_algorithm.expect("a pool needs an algorithm"),
             name: String::new(),
             tags: Vec::new(),
+            admin_state_up: true,
             session_persistence: None,
             loadbalancers: vec![self.tree.root.id.clone()],
             listeners: vec![listener.clone()],
