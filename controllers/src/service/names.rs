@@ -11,6 +11,8 @@ const OWNER_PREFIX: &str = "kube_owner_uid_";
 const PUBLIC_GUEST_PREFIX: &str = "kube_guest_uid_";
 const INTERNAL_GUEST_PREFIX: &str = "kube_internal_guest_uid_";
 const CLUSTER_PREFIX: &str = "kube_cluster_id_";
+/// Tells `cleanup` of `keep-floatingip`, once the Service is no longer there to ask.
+pub const KEEP_PREFIX: &str = "kube_keep_address_uid_";
 /// On a load balancer that we marked after something else had made it.
 pub const ADOPTED_TAG: &str = "kube_adopted";
 
@@ -121,9 +123,13 @@ impl Names {
         )
     }
 
+    pub fn keep_tag(&self) -> String {
+        format!("{KEEP_PREFIX}{}", self.uid)
+    }
+
     /// Every tag that would prove a load balancer to be used by this Service.
     pub fn marks(&self) -> Vec<String> {
-        vec![self.owner_tag(), self.guest_tag(false), self.guest_tag(true)]
+        vec![self.owner_tag(), self.guest_tag(false), self.guest_tag(true), self.keep_tag()]
     }
 }
 
@@ -145,6 +151,7 @@ pub fn is_reserved(tag: &str) -> bool {
         PUBLIC_GUEST_PREFIX,
         INTERNAL_GUEST_PREFIX,
         CLUSTER_PREFIX,
+        KEEP_PREFIX,
         ADOPTED_TAG,
     ];
     marks.iter().any(|mark| tag.to_ascii_lowercase().starts_with(mark))

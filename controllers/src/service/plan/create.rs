@@ -88,8 +88,9 @@ impl Planner<'_> {
             .filter_map(|(index, port)| self.populated_listener(&shape, index, port))
             .collect();
         let marks = [desired.names.service.clone(), desired.names.owner_tag()];
-        let marks: Vec<_> =
+        let mut marks: Vec<_> =
             marks.into_iter().chain(observed.cluster.as_ref().map(cluster_tag)).collect();
+        marks.extend(desired.keep_floating_ip.then(|| desired.names.keep_tag()));
         self.report_unsupported(can);
         let new = NewLoadBalancer {
             name: desired.names.service.clone(),

@@ -194,6 +194,8 @@ impl Planner<'_> {
                 remove.extend(names.marks());
             }
         }
+        add.extend(self.desired.keep_floating_ip.then(|| names.keep_tag()));
+        remove.push(names.keep_tag());
         if is_adoption {
             add.push(ADOPTED_TAG.to_owned());
         }
