@@ -1,9 +1,11 @@
 //! The `openstack-cloud-controller-manager` program: everything around the controllers.
 //!
 //! [`flags`] and [`config`] say what to do. `manager` runs the controllers under `election`, with
-//! clients from [`kubernetes`] and [`session`], and serves `endpoint`. `check` and `plan` only read.
+//! clients from [`kubernetes`] and [`session`], and serves `endpoint`. `check` and `plan` only read,
+//! and `cleanup` finds what Services have left behind.
 
 mod check;
+mod cleanup;
 pub mod config;
 pub mod duration;
 mod election;
@@ -53,7 +55,7 @@ fn execute(Invocation { command, flags, ignored }: &Invocation) -> anyhow::Resul
         .enable_all()
         .build()
         .context("can't start the runtime")?;
-    let outcome = match *command {
+    let outcome = match command {
         Command::Run => {
             tracing::info!(version = VERSION, "starting");
             if !ignored.is_empty() {
@@ -61,8 +63,9 @@ fn execute(Invocation { command, flags, ignored }: &Invocation) -> anyhow::Resul
             }
             runtime.block_on(manager::run(flags)).map(|()| ExitCode::SUCCESS)
         }
-        Command::Check(output) => runtime.block_on(check::run(flags, output)),
-        Command::Plan(output) => runtime.block_on(plan::run(flags, output)),
+        Command::Check(output) => runtime.block_on(check::run(flags, *output)),
+        Command::Plan(output) => runtime.block_on(plan::run(flags, *output)),
+        Command::Cleanup(own, output) => runtime.block_on(cleanup::run(flags, own, *output)),
     };
     // A DNS lookup can't be cancelled, and must not hold up the exit.
     runtime.shutdown_background();

@@ -76,6 +76,8 @@ pub async fn run(
         tasks.spawn(route::run(context.clone(), atlas.clone(), clients.route.clone(), settings));
     }
     if let Some(settings) = settings.service {
+        let Context { cloud, reader, telemetry, .. } = context.clone();
+        tasks.spawn(service::leaks::audit(cloud, reader, settings.clone(), telemetry));
         let nodes = context.nodes.only(move |node| atlas.counts_as_home(node));
         tasks.spawn(service::run(Context { nodes, ..context }, clients, settings));
     }

@@ -26,6 +26,7 @@ pub struct Telemetry {
     queue_depth: Family<Label, Gauge>,
     seconds_to_ready: Histograms,
     drift_repairs: Family<Label, Counter>,
+    leaks: Family<[(&'static str, &'static str); 2], Gauge>,
     passes: Arc<Mutex<Passes>>,
 }
 
@@ -53,6 +54,7 @@ impl Default for Telemetry {
             queue_depth: Family::default(),
             seconds_to_ready: Family::new_with_constructor(seconds),
             drift_repairs: Family::default(),
+            leaks: Family::default(),
             passes: Arc::default(),
         }
     }
@@ -90,6 +92,7 @@ impl Telemetry {
             "Repairs of changes that others made in the cloud",
             this.drift_repairs.clone(),
         );
+        registry.register("leaks", "Cloud resources that no Service uses", this.leaks.clone());
         this
     }
 
@@ -105,6 +108,7 @@ impl Telemetry {
         self.services.clear();
         self.nodes.clear();
         self.queue_depth.clear();
+        self.leaks.clear();
     }
 
     /// Marks a pass as running until the result is dropped.
@@ -130,6 +134,10 @@ impl Telemetry {
 
     pub fn nodes(&self, state: &'static str) -> Gauge {
         self.nodes.get_or_create(&[("state", state)]).clone()
+    }
+
+    pub(crate) fn leaks(&self, kind: &'static str, verdict: &'static str) -> Gauge {
+        self.leaks.get_or_create(&[("kind", kind), ("verdict", verdict)]).clone()
     }
 
     pub(crate) fn queue_depth(&self, queue: &'static str) -> Gauge {

@@ -1,5 +1,6 @@
 //! The command line. It takes upstream's flags, so that a deployment changes only its image.
 
+mod cleanup;
 mod ignored;
 mod pflag;
 mod selection;
@@ -11,6 +12,7 @@ use std::{ffi::OsString, net::IpAddr, num::NonZeroUsize, path::PathBuf, time::Du
 
 use clap::{ArgMatches, Args, FromArgMatches, ValueEnum, error::ErrorKind};
 
+pub use cleanup::CleanupFlags;
 pub use selection::{Controller, Selection};
 pub use values::ClusterCidrs;
 
@@ -23,11 +25,12 @@ pub struct Invocation {
     pub ignored: Vec<&'static str>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Command {
     Run,
     Check(Output),
     Plan(Output),
+    Cleanup(CleanupFlags, Output),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -229,6 +232,9 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
     let (command, matches) = match matches.subcommand() {
         Some(("check", matches)) => (Command::Check(output(matches)?), matches),
         Some(("plan", matches)) => (Command::Plan(output(matches)?), matches),
+        Some(("cleanup", matches)) => {
+            (Command::Cleanup(CleanupFlags::from_arg_matches(matches)?, output(matches)?), matches)
+        }
         _ => (Command::Run, &matches),
     };
     let flags = Flags::from_arg_matches(matches)?;
@@ -243,8 +249,8 @@ fn definition() -> clap::Command {
             .mut_args(pflag::boolean_style)
             .args_override_self(true)
     };
-    let report =
-        |name, about| with_flags(ReportFlags::augment_args(clap::Command::new(name))).about(about);
+    let reporting = |command, about| with_flags(ReportFlags::augment_args(command)).about(about);
+    let report = |name, about| reporting(clap::Command::new(name), about);
     with_flags(clap::Command::new(crate::NAME))
         .about("Connects a Kubernetes cluster to OpenStack: nodes, routes and load balancers")
         .version(crate::VERSION)
@@ -254,6 +260,10 @@ fn definition() -> clap::Command {
         .disable_help_subcommand(true)
         .subcommand(report("check", "Test the configuration, the cloud and the cluster; read-only"))
         .subcommand(report("plan", "Show what would change; exit 0 for nothing, 2 for changes"))
+        .subcommand(reporting(
+            CleanupFlags::augment_args(clap::Command::new("cleanup")),
+            "List what no Service uses, or --delete it; exit 0 for nothing, 2 for leaks",
+        ))
 }
 
 impl ElectionFlags {

@@ -4,9 +4,10 @@ use std::ffi::OsString;
 
 use clap::{Arg, ArgAction, Command};
 
-/// For these the default would do something else: other names, more controllers, more open paths.
-const MEANINGFUL_WHEN_EMPTY: [&str; 3] =
-    ["authorization-always-allow-paths", "cluster-name", "controllers"];
+/// For these the default would do something else: other names, more controllers, more open paths,
+/// another cluster.
+const MEANINGFUL_WHEN_EMPTY: [&str; 4] =
+    ["authorization-always-allow-paths", "cluster-name", "controllers", "destroyed-cluster-id"];
 
 /// A boolean stands alone or takes `=VALUE`. It never takes the next argument.
 pub fn boolean_style(arg: Arg) -> Arg {

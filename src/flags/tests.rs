@@ -103,6 +103,26 @@ fn a_subcommand_may_stand_anywhere_and_takes_the_controllers_flags() {
 }
 
 #[test]
+fn only_cleanup_deletes_and_a_destroyed_cluster_needs_its_name_and_id() {
+    const ID: &str = "0b9c4b9e-6a0f-4a55-9d3c-0c1f5a2b7e11";
+    let own = |line: &str| match try_parse(line).unwrap().command {
+        Command::Cleanup(own, _) => own,
+        other => panic!("{other:?}"),
+    };
+    assert!(!own("cleanup").delete && !own("cleanup --delete=false").delete);
+    assert!(own("--delete cleanup").delete);
+    assert!(refusal("plan --delete").contains("--delete"));
+
+    let line = format!("cleanup --cluster-name=a --destroyed-cluster-id={}", ID.to_uppercase());
+    assert_eq!(own(&line).destroyed_cluster_id, Some(ID.into()));
+    assert!(refusal(&format!("cleanup --destroyed-cluster-id={ID}")).contains("--cluster-name"));
+    for id in ["", "prod"] {
+        let message = refusal(&format!("cleanup --cluster-name=a --destroyed-cluster-id={id}"));
+        assert!(message.contains("kube_cluster_id_"), "{message}");
+    }
+}
+
+#[test]
 fn mistakes_are_refused_with_the_reason() {
     for (line, reason) in [
         ("--cluster-nmae=x", "--cluster-name"),
@@ -146,7 +166,7 @@ fn the_reference_page_lists_every_flag_with_its_default() {
         .collect();
 
     let definition = definition();
-    let all = || definition.find_subcommand("plan").unwrap().get_arguments();
+    let all = || definition.find_subcommand("cleanup").unwrap().get_arguments();
     let defined: BTreeMap<_, _> = all()
         .filter(|arg| !arg.is_hide_set())
         .map(|arg| (arg.get_long().unwrap(), arg.get_default_values().first()))

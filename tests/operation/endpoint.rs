@@ -227,6 +227,7 @@ async fn requests_that_wait_for_the_cluster_are_capped() {
 async fn the_metrics_are_upstreams_and_the_documented_ones() {
     let world = World::simulated().await;
     let setup = world.controller().load_balancers().routes().allow(Permission::DELEGATE_AUTH);
+    let setup = setup.config("[LoadBalancer]\nresync-period = 1s");
     let flags = ["--leader-elect", "--route-reconciliation-period=1s"];
     let controller = ready(setup.flags(flags)).await;
     let scraper = Caller::with_token(&controller, world.cluster.admin_token());
@@ -250,6 +251,8 @@ async fn the_metrics_are_upstreams_and_the_documented_ones() {
     ] {
         eventually(series, async || scraper.metric(series).await.filter(|v| *v > 0.0)).await;
     }
+
+    eventually("an audit", async || scraper.metric("cloudprovider_openstack_leaks").await).await;
 
     let page = scraper.body("/metrics").await;
     let exported: BTreeSet<_> =

@@ -224,7 +224,9 @@ pub async fn resynced(controller: &Controller) {
         controller
             .requests()
             .iter()
-            .filter(|request| request.uri.contains("security-groups?"))
+            .filter(|request| {
+                request.uri.contains("security-groups?") && request.uri.contains("&name=")
+            })
             .count()
     };
     let before = passes();

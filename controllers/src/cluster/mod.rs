@@ -1,5 +1,6 @@
 //! Kubernetes objects, reduced to the fields that the controllers read.
 
+mod any_service;
 mod labels;
 mod node;
 mod provider_id;
@@ -14,7 +15,9 @@ use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::region::{REGION_ANNOTATION, REGION_LABEL, label_value};
-pub use self::{labels::Labels, node::*, provider_id::*, service::*, wire::Wire};
+pub use self::{
+    any_service::AnyService, labels::Labels, node::*, provider_id::*, service::*, wire::Wire,
+};
 
 /// A kind of object that an informer keeps.
 pub trait Object: Clone + PartialEq + Send + Sync + 'static {

@@ -18,6 +18,7 @@ mod controller;
 mod desired;
 mod finding;
 mod inventory;
+pub mod leaks;
 mod locks;
 mod memory;
 mod names;

@@ -44,6 +44,18 @@ pub struct NewFloatingIp {
 }
 
 impl Neutron {
+    /// All of the project's own.
+    pub async fn floating_ips(&self) -> Result<Vec<FloatingIp>> {
+        let project = self.cloud.project().await?;
+        let request = self.api.get("floating_ip_list", &["floatingips"]);
+        let listed: Vec<FloatingIp> =
+            request.query("project_id", &project).list("floatingips").await?;
+        Ok(listed
+            .into_iter()
+            .filter(|ip| ip.project.as_ref().is_none_or(|it| *it == project))
+            .collect())
+    }
+
     pub async fn floating_ips_on(&self, ports: &[PortId]) -> Result<Vec<FloatingIp>> {
         list_any(
             || self.api.get("floating_ip_list", &["floatingips"]),

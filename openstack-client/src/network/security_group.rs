@@ -22,6 +22,16 @@ pub struct SecurityGroup {
     pub rules: Vec<SecurityRule>,
 }
 
+/// A security group without its rules.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct GroupLabel {
+    pub id: SecurityGroupId,
+    #[serde(default, deserialize_with = "or_default")]
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub description: String,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(from = "WireRule")]
 pub struct SecurityRule {
@@ -83,6 +93,22 @@ impl Neutron {
             self.api.get("security_group_list", &["security-groups"]).query("project_id", &project)
         };
         list_any(request, "security_groups", "name", names).await
+    }
+
+    /// All of the project's own groups.
+    pub async fn security_group_labels(&self) -> Result<Vec<GroupLabel>> {
+        let request = self.api.get("security_group_list", &["security-groups"]);
+        let request = request.query("project_id", self.cloud.project().await?);
+        let fields = ["id", "name", "description"].into_iter();
+        fields
+            .fold(request, |request, field| request.query("fields", field))
+            .list("security_groups")
+            .await
+    }
+
+    pub async fn describe_security_group(&self, id: &SecurityGroupId, text: &str) -> Result<()> {
+        let request = self.api.put("security_group_update", &["security-groups", id.as_str()]);
+        request.json(&json!({"security_group": {"description": text}})).send().await
     }
 
     pub async fn create_security_group(&self, name: &str, description: &str) -> Result<()> {

@@ -24,8 +24,12 @@ pub struct World {
 }
 
 impl World {
+    pub fn of(cluster: Cluster, cloud: Cloud) -> Self {
+        Self { cluster, cloud, _simulator: None }
+    }
+
     pub async fn on_the_lab() -> Self {
-        Self { cluster: Cluster::lease().await, cloud: Cloud::lab().await, _simulator: None }
+        Self::of(Cluster::lease().await, Cloud::lab().await)
     }
 
     /// For tests in which cloud resources are only a sign that a process is at work.

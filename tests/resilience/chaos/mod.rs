@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use harness::{Builder, Cloud, Cluster, Controller, ServiceExt, Signal, eventually};
+use harness::{
+    Builder, Cloud, Cluster, Controller, ServiceExt, Signal, Value, ValueExt, eventually,
+};
 use parking_lot::Mutex;
 use simulated_cloud::{FaultProxy, SimulatedCloud};
 
@@ -114,6 +116,7 @@ async fn storm(seed: u64) {
             model.converged(&Inventory::of(&simulated), &foreign).await
         })
         .await;
+        nothing_has_leaked(&replicas[0], &foreign).await;
         model.delete_services().await;
     }
     // The observer would keep the cloud alive.
@@ -136,7 +139,7 @@ async fn on_the_lab() {
     let foreign = Foreign::create(&cloud, cluster.name(), model.first_server()).await;
     let proxy = FaultProxy::start(cloud.manifest()).await;
     let builder = builder(&cluster, &cloud).config("resync-period = 1m");
-    let _controller = builder.through(&proxy).start().await;
+    let controller = builder.through(&proxy).start().await;
     let check = async |model: &mut Model| {
         let inventory = Inventory::read(&cloud).await;
         inventory.check_invariants(&foreign).unwrap();
@@ -165,9 +168,20 @@ async fn on_the_lab() {
             model.converged(&inventory, &foreign).await
         })
         .await;
+        nothing_has_leaked(&controller, &foreign).await;
         model.delete_services().await;
     }
     assert!(proxy.traffic().requests().iter().any(|exchange| exchange.faulted));
+}
+
+/// The other cluster's load balancer has our name, so `cleanup` may list it, as unproven.
+async fn nothing_has_leaked(controller: &Controller, foreign: &Foreign) {
+    let output = controller.run(&["cleanup", "--delete", "--output=json"]).await;
+    let is_foreign = |it: &Value| it["id"] == foreign.balancer["id"] && it["verdict"] == "unproven";
+    assert!(
+        output.code != 1 && output.json().items("resources").iter().all(is_foreign),
+        "{output}"
+    );
 }
 
 fn builder(cluster: &Cluster, cloud: &Cloud) -> Builder {

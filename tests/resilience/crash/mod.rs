@@ -4,6 +4,7 @@
 //! runs three more times: killed before the write, killed after it, and with the reply lost. Every
 //! run must end exactly like the first.
 
+mod cleanup;
 mod nodes;
 mod services;
 mod world;

@@ -1,0 +1,72 @@
+//! Counts leaks for the gauge. The running controller never deletes one.
+
+use std::convert::Infallible;
+
+use openstack_client::Cloud;
+use tracing::warn;
+
+use super::{
+    leak::{Kind, Verdict},
+    stock::Scope,
+    survey::{Findings, Surveyor},
+};
+use crate::{
+    Telemetry,
+    runtime::jittered,
+    service::{cluster_id::ClusterId, settings::ServiceSettings},
+};
+
+/// An audit lists the whole project, and leaks are rare and in no hurry.
+const RESYNCS_PER_AUDIT: u32 = 12;
+
+pub async fn audit(
+    cloud: Cloud,
+    client: kube::Client,
+    settings: ServiceSettings,
+    telemetry: Telemetry,
+) -> Infallible {
+    let Some(resync) = settings.load_balancer.resync_period.filter(|_| settings.accept_new) else {
+        return std::future::pending().await;
+    };
+    let cluster_id = ClusterId::new(client.clone());
+    let mut announced = 0;
+    loop {
+        tokio::time::sleep(jittered(resync.saturating_mul(RESYNCS_PER_AUDIT))).await;
+        let survey = async {
+            let scope = Scope {
+                name: settings.cluster_name.clone(),
+                id: cluster_id.get().await?,
+                is_destroyed: false,
+                cascade_delete: settings.load_balancer.cascade_delete,
+            };
+            let surveyor = Surveyor { cloud: cloud.clone(), client: Some(client.clone()), scope };
+            surveyor.survey().await
+        };
+        match survey.await {
+            Ok(findings) => {
+                findings.errors.iter().for_each(|error| warn!("cannot count all leaks: {error}"));
+                let proven = publish(&findings, &telemetry);
+                if std::mem::replace(&mut announced, proven) < proven {
+                    warn!(
+                        count = proven,
+                        "no Service uses some of this cluster's resources; `cleanup` lists them"
+                    );
+                }
+            }
+            Err(error) => warn!("cannot count leaks: {error}"),
+        }
+    }
+}
+
+/// Returns how many are proven.
+fn publish(findings: &Findings, telemetry: &Telemetry) -> usize {
+    let with = |verdict| findings.resources.iter().filter(move |leak| leak.verdict == verdict);
+    for kind in Kind::ALL.into_iter().filter(|it| *it != Kind::Secret || findings.has_read_secrets)
+    {
+        for (verdict, label) in [(Verdict::Proven, "proven"), (Verdict::Unproven, "unproven")] {
+            let count = with(verdict).filter(|leak| leak.kind == kind).count();
+            telemetry.leaks(kind.label(), label).set(count.try_into().unwrap_or(i64::MAX));
+        }
+    }
+    with(Verdict::Proven).count()
+}

@@ -1,0 +1,18 @@
+//! The flags that only `cleanup` takes.
+
+use clap::Args;
+use controllers::{cluster::Uid, service::leaks::Scope};
+
+#[derive(Debug, Clone, PartialEq, Eq, Args)]
+pub struct CleanupFlags {
+    /// Delete what is proven to be this cluster's, in place of only listing it
+    #[arg(long, default_value = "false")]
+    pub delete: bool,
+    /// The UID that a destroyed cluster's kube-system namespace had; needs --cluster-name
+    #[arg(long, value_name = "UID", value_parser = cluster_id, requires = "cluster_name")]
+    pub destroyed_cluster_id: Option<Uid>,
+}
+
+fn cluster_id(text: &str) -> Result<Uid, &'static str> {
+    Scope::parse_id(text).ok_or("expected the UID in a load balancer's tag kube_cluster_id_<UID>")
+}
