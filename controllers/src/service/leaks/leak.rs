@@ -3,9 +3,8 @@
 use std::fmt;
 
 use openstack_client::{
-    BarbicanId, ListenerId, LoadBalancerId, PoolId, SecurityGroupId,
-    load_balancer::ProvisioningStatus,
-    network::{FloatingIp, Port},
+    BarbicanId, ListenerId, LoadBalancerId, PoolId, PortId, SecurityGroupId,
+    load_balancer::ProvisioningStatus, network::FloatingIp,
 };
 use serde::Serialize;
 
@@ -61,7 +60,7 @@ pub(super) enum Step {
     KeepAddress(FloatingIp),
     /// Writes down the proof, which would otherwise go when the group leaves its ports.
     DescribeGroup(SecurityGroupId, String),
-    DeleteGroup(SecurityGroupId, Vec<Port>),
+    DeleteGroup(SecurityGroupId, Vec<PortId>),
     DeletePool(PoolId),
     DeleteListener(ListenerId),
     DeleteLoadBalancer {

@@ -66,7 +66,10 @@ impl Attempts {
     fn are_spent(&self) -> bool {
         let may_pass = |error: &Error| {
             error.is_transient()
-                || matches!(error.kind(), ErrorKind::Conflict | ErrorKind::PreconditionFailed)
+                || matches!(
+                    error.kind(),
+                    ErrorKind::Conflict | ErrorKind::PreconditionFailed | ErrorKind::NotFound
+                )
         };
         self.count >= ATTEMPTS || self.failure.as_ref().is_some_and(|error| !may_pass(error))
     }
@@ -142,6 +145,9 @@ async fn take(cloud: &Cloud, step: &Step) -> openstack_client::Result<()> {
             neutron.describe_security_group(id, description).await
         }
         Step::DeleteGroup(id, ports) => {
+            // An earlier step may have deleted another of their groups. Neutron refuses a list
+            // that names one of those before it looks at the revision.
+            let ports = neutron.ports(ports).await?;
             let group = std::slice::from_ref(id);
             try_join_all(ports.iter().map(|port| neutron.change_port_groups(port, &[], group)))
                 .await?;

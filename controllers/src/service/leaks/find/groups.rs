@@ -40,13 +40,14 @@ impl<'a> Finder<'a> {
             .because("no Service has the UID in its name");
         let nodes = &self.stock.nodes;
         let ports = self.stock.ports.iter().filter(|port| port.security_groups.contains(&group.id));
-        let ports: Vec<Port> = ports.cloned().collect();
+        let ports: Vec<&Port> = ports.collect();
         if let Some(port) = ports.iter().find(|port| nodes.is_strangers(port)) {
             let device = &port.device_id;
             return leak.because(format!("but it is on {device}, which is not a known node"));
         }
         let is_on_nodes = !self.scope.is_destroyed && ports.iter().any(|port| nodes.own(port));
-        let delete = Step::DeleteGroup(group.id.clone(), ports);
+        let delete =
+            Step::DeleteGroup(group.id.clone(), ports.iter().map(|port| port.id.clone()).collect());
         match (abandoned.iter().find(|it| has_mark_of(it.root, service)), &self.scope.id) {
             (Some(on), _) if on.is_proven() => leak
                 .because(format!("the leaked load balancer {} has that UID", on.root.id))
