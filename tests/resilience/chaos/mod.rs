@@ -7,6 +7,7 @@ mod faults;
 mod foreign;
 mod inventory;
 mod model;
+mod second_region;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +22,7 @@ use simulated_cloud::{FaultProxy, SimulatedCloud};
 use self::foreign::Foreign;
 use self::inventory::Inventory;
 use self::model::{Model, Scale};
+use self::second_region::FarNodes;
 use crate::api_proxy::ApiProxy;
 use crate::{BINARY, load_balancer_services, quick_cloud, report, setting};
 
@@ -50,7 +52,7 @@ async fn soak() {
     }
 }
 
-/// Two controllers with leader election, on the simulated cloud.
+/// Two controllers with leader election, on the simulated cloud. Even seeds add a second region.
 async fn storm(seed: u64) {
     let (cluster, simulated) = (Cluster::lease().await, quick_cloud().await);
     let cloud = Cloud::simulated(&simulated);
@@ -65,10 +67,16 @@ async fn storm(seed: u64) {
     let foreign = Arc::new(Foreign::create(&cloud, cluster.name(), model.first_server()).await);
     let violation = check_each_write(&simulated, &foreign);
 
+    let mut far = match seed.is_multiple_of(2) {
+        true => Some(FarNodes::start(&cluster, &cloud, Rng::with_seed(seed)).await),
+        false => None,
+    };
+    let regions = far.as_ref().map(|far| far.region.config()).unwrap_or_default();
+
     let proxy = ApiProxy::start(&cluster).await;
     let replica = || {
         let builder = builder(&cluster, &cloud).config("[Metadata]\nrequest-timeout = 3s");
-        proxy.connect(builder).may_exit().flags([
+        proxy.connect(builder.config(&regions)).may_exit().flags([
             "--leader-elect=true",
             "--leader-elect-lease-duration=4s",
             "--leader-elect-renew-deadline=3s",
@@ -89,6 +97,10 @@ async fn storm(seed: u64) {
     let restart_at = rng.usize(..steps);
     for step in 0..steps {
         model.edit().await;
+        if let Some(far) = &mut far {
+            far.edit(&mut model).await;
+            far.check().await;
+        }
         let replica = &replicas[rng.usize(..2)];
         match rng.u8(..40) {
             _ if step == restart_at => {
@@ -110,6 +122,15 @@ async fn storm(seed: u64) {
     proxy.inject(|_| None);
     proxy.expire_watches();
 
+    if let Some(far) = &far {
+        far.region.traffic().heal();
+        eventually("the second region's nodes", async || {
+            check(&mut model).await;
+            far.check().await;
+            far.converged().await
+        })
+        .await;
+    }
     for _ in ["as edited", "and with every Service deleted"] {
         eventually("convergence", async || {
             check(&mut model).await;
@@ -197,7 +218,10 @@ fn check_each_write(
     let violation = Arc::new(Mutex::new(None));
     let (cloud, foreign, first) = (simulated.clone(), foreign.clone(), violation.clone());
     simulated.traffic().after_each_write(move |write| {
-        if let Err(problem) = Inventory::of(&cloud).check_invariants(&foreign) {
+        let inventory = Inventory::of(&cloud);
+        if let Err(problem) =
+            inventory.check_invariants(&foreign).and(inventory.check_certificates())
+        {
             first.lock().get_or_insert(format!("after {write:?}: {problem}"));
         }
     });
