@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::LoadBalancerStatus;
 use serde::Deserialize;
 
-use super::{CLEANUP_FINALIZER, Meta, Object, ServiceType, Wire};
+use super::{Finalizer, Meta, Object, ServiceType, Wire};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct AnyService {
@@ -42,7 +42,7 @@ impl Object for AnyService {
 
     fn from_wire(Wire { mut metadata, spec, status }: Wire<Self>) -> Option<Self> {
         let has_finalizer =
-            metadata.finalizers.iter().flatten().any(|name| name == CLEANUP_FINALIZER);
+            metadata.finalizers.iter().flatten().any(|name| Finalizer::is_of_any_class(name));
         let ingress = status.load_balancer.ingress.into_iter().flatten();
         Some(Self {
             meta: Meta::take(&mut metadata, |key| key.starts_with("loadbalancer.openstack.org/")),

@@ -26,6 +26,10 @@ impl Finalizer {
             format!("{CLASS_FINALIZER_PREFIX}{}", short_digest::<6>([class.as_bytes()])).into()
         }))
     }
+
+    pub(super) fn is_of_any_class(name: &str) -> bool {
+        name == CLEANUP_FINALIZER || name.starts_with(CLASS_FINALIZER_PREFIX)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

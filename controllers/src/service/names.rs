@@ -16,7 +16,7 @@ pub const KEEP_PREFIX: &str = "kube_keep_address_uid_";
 /// On a load balancer that we marked after something else had made it.
 pub const ADOPTED_TAG: &str = "kube_adopted";
 
-const CERTIFICATE_PREFIX: &str = "kube_tls_";
+pub const CERTIFICATE_PREFIX: &str = "kube_tls_";
 
 const DESCRIPTION_PREFIX: &str = "Kubernetes external service ";
 const FLOATING_IP_PREFIX: &str = "Floating IP for ";

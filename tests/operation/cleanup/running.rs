@@ -1,4 +1,4 @@
-use harness::{Permission, ValueExt, eventually, eventually_eq, json, merged, unique};
+use harness::{KeyPair, Permission, ValueExt, eventually, eventually_eq, json, merged, unique};
 
 use super::{DELETE, LIST, annotated, verdicts};
 use crate::support::{Caller, World};
@@ -7,18 +7,20 @@ use crate::support::{Caller, World};
 async fn leaks_are_listed_and_then_deleted_and_all_else_stays() {
     let world = World::in_a_new_project().await;
     world.cluster.join_initialized(&world.cloud.boot(&unique("node")).await).await;
+    world.cluster.put_tls_secret("web", &KeyPair::rsa("web.example.com")).await;
     let controller = world.marking().start().await;
     let mine = world.cloud.create_floating_ip(json!({"description": "mine"})).await;
     let supplied = json!({"spec": {"loadBalancerIP": mine["floating_ip_address"]}});
     let (web, kept, supplied, live) = tokio::join!(
-        world.expose("web", json!({})),
+        world.expose("web", annotated("tls-secret", "web")),
         world.expose("kept", annotated("keep-floatingip", "true")),
         world.expose("supplied", supplied),
         world.expose("live", json!({})),
     );
-    let id = world.cluster.uid().await;
-    let (old, used) =
-        (world.store_secret(&web.uid, &id).await, world.store_secret(&live.uid, &id).await);
+    let listeners = format!("listeners?loadbalancer_id={}", web.balancer);
+    let listener = world.cloud.octavia().list(&listeners).await.remove(0);
+    let old = listener.text("default_tls_container_ref");
+    let used = world.store_secret(&live.uid, &world.cluster.uid().await).await;
     let clean = controller.run(&["cleanup"]).await;
     assert!(clean.code == 0 && clean.stdout.ends_with("No leaks.\n"), "{clean}");
 
@@ -51,7 +53,7 @@ async fn leaks_are_listed_and_then_deleted_and_all_else_stays() {
     assert_eq!(world.floating_ip(&web).await, None);
     assert_eq!(world.floating_ip(&kept).await.unwrap().text("description"), "");
     assert_eq!(world.floating_ip(&supplied).await.unwrap().text("description"), "mine");
-    assert!(!world.has_secret(&old).await);
+    assert!(!world.has_secret(old).await);
     assert!(world.has_secret(&used).await && world.has_secret(&nameless).await);
     assert_eq!(controller.run(&["plan"]).await.code, 0, "the living Service is whole");
     assert_eq!(world.cluster.writes().len(), writes.1);

@@ -2,10 +2,9 @@
 
 use crate::{
     cluster::Uid,
-    service::names::{SERVICE_PREFIX, cluster_tag},
+    service::names::{CERTIFICATE_PREFIX, SERVICE_PREFIX, cluster_tag},
 };
 
-pub const SECRET_PREFIX: &str = "kube_tls_";
 const UID_BYTES: usize = 36;
 
 /// `kube_service_<cluster>_<namespace>_<name>`, of which only the cluster can have a `_`.
@@ -44,7 +43,7 @@ pub struct SecretName<'a> {
 
 impl<'a> SecretName<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
-        let mut parts = text.strip_prefix(SECRET_PREFIX)?.splitn(4, '_');
+        let mut parts = text.strip_prefix(CERTIFICATE_PREFIX)?.splitn(4, '_');
         let service = uid(parts.next()?)?;
         parts.next().filter(|it| it.len() == 16 && it.bytes().all(|b| b.is_ascii_hexdigit()))?;
         let cluster = match parts.next()? {

@@ -13,7 +13,6 @@ use serde::Serialize;
 
 use super::{
     find::Finder,
-    labels::SECRET_PREFIX,
     leak::Leak,
     stock::{Scope, Stock},
     users::Users,
@@ -21,7 +20,7 @@ use super::{
 use crate::{
     cluster::{AnyService, Node, Uid},
     runtime::{self, KubeError},
-    service::cluster_id::ClusterId,
+    service::{cluster_id::ClusterId, names::CERTIFICATE_PREFIX},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -103,7 +102,7 @@ impl Surveyor {
 
     async fn secrets(&self) -> openstack_client::Result<Vec<StoredSecret>> {
         match self.cloud.key_manager().await? {
-            Some(barbican) => barbican.secrets_named(SECRET_PREFIX).await,
+            Some(barbican) => barbican.secrets_named(CERTIFICATE_PREFIX).await,
             None => Ok(Vec::new()),
         }
     }

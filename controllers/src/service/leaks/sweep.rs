@@ -135,9 +135,8 @@ impl Sweep {
 
 async fn take(cloud: &Cloud, step: &Step) -> openstack_client::Result<()> {
     let neutron = cloud.network();
-    let vanished = |service| Error::malformed(service, "a catalog that no longer has the service");
-    let octavia =
-        async || cloud.load_balancer().await?.ok_or_else(|| vanished(Service::LoadBalancer));
+    let vanished = || Error::malformed(Service::LoadBalancer, "a catalog without Octavia");
+    let octavia = async || cloud.load_balancer().await?.ok_or_else(vanished);
     match step {
         Step::ReleaseAddress(ip) => neutron.release_floating_ip(ip).await,
         Step::KeepAddress(ip) => neutron.detach_floating_ip(ip, true).await,
@@ -158,9 +157,6 @@ async fn take(cloud: &Cloud, step: &Step) -> openstack_client::Result<()> {
         Step::DeleteLoadBalancer { id, cascade } => {
             octavia().await?.delete_load_balancer(id, *cascade).await
         }
-        Step::DeleteSecret(id) => {
-            let barbican = cloud.key_manager().await?;
-            barbican.ok_or_else(|| vanished(Service::KeyManager))?.delete_secret(id).await
-        }
+        Step::DeleteSecret(id) => cloud.barbican().delete_secret(id).await,
     }
 }

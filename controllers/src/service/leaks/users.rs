@@ -9,10 +9,11 @@ use openstack_client::{BarbicanId, LoadBalancerId, key_manager::Certificate};
 
 use super::labels::ServiceName;
 use crate::{
-    cluster::{AnyService, Key, Uid},
+    cluster::{AnyService, Key, Meta, Uid},
     service::{
-        annotations::{ADDRESS, ID, RECORD, Reader, TLS_CERTIFICATE},
+        annotations::{ADDRESS, Annotation, ID, RECORD, TLS_CERTIFICATE},
         names::{MAX_NAME_BYTES, SERVICE_PREFIX},
+        values::Value,
     },
 };
 
@@ -32,20 +33,22 @@ pub struct Users {
 impl Users {
     /// Nothing is ever taken out, so a Service that any reading has shown counts.
     pub fn add(&mut self, service: &AnyService) {
-        let (meta, reader) = (&service.meta, Reader::new(&service.meta));
+        let meta = &service.meta;
         let address = |text: &String| text.trim().parse::<IpAddr>().ok();
-        let record = reader.peek(&RECORD).flatten();
+        let record = read(meta, &RECORD);
         self.uids.insert(meta.uid.clone());
-        self.load_balancers.extend(reader.peek(&ID).flatten());
+        self.load_balancers.extend(read(meta, &ID));
         self.load_balancers.extend(record.as_ref().map(|record| record.id.clone()));
-        self.addresses.extend(reader.peek(&ADDRESS).flatten());
+        self.addresses.extend(read(meta, &ADDRESS));
         self.addresses.extend(service.addresses.iter().filter_map(address));
         let asked = [address(&service.asked_address), record.and_then(|record| record.requested)];
         self.asked.extend(asked.into_iter().flatten().map(|asked| (asked, meta.key.clone())));
-        if let Some(Ok(Certificate::Secret(id))) =
-            reader.text(&TLS_CERTIFICATE).map(|url| url.trim().parse())
-        {
-            self.secrets.insert(id);
+        // With or without a port's suffix.
+        let urls = meta.annotations.iter().filter(|(key, _)| key.starts_with(TLS_CERTIFICATE.key));
+        for (_, url) in urls {
+            if let Ok(Certificate::Secret(id)) = url.trim().parse() {
+                self.secrets.insert(id);
+            }
         }
         if service.is_balanced {
             self.keys.insert(meta.key.clone());
@@ -67,4 +70,8 @@ impl Users {
         };
         is_whole || (may_be_cut && self.keys.iter().any(begins))
     }
+}
+
+fn read<T: Value>(meta: &Meta, annotation: &Annotation<Option<T>>) -> Option<T> {
+    T::parse(meta.annotation(annotation.key)?.trim())
 }

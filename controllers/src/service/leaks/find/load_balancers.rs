@@ -44,7 +44,8 @@ impl<'a> Finder<'a> {
 
     fn is_used(&self, root: &'a LoadBalancer) -> bool {
         let users = self.users;
-        let mut addresses = self.addresses_on(root).map(|ip| ip.address).chain(root.vip_address);
+        let vips = root.vips().map(|(address, _)| address);
+        let mut addresses = self.addresses_on(root).map(|ip| ip.address).chain(vips);
         // A Service adopts by name only what has its own cluster's mark, or none.
         let names_count = !(self.scope.is_destroyed && self.is_ours(root) == Some(true));
         let is_a_name = |name: &&str| users.has_name(name, &self.scope.name);

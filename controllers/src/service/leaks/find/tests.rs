@@ -70,7 +70,7 @@ impl Case {
         stock.groups.push(parse(group));
         stock.secrets.push(StoredSecret {
             id: "secret".parse().unwrap(),
-            name: format!("kube_tls_{WEB}_0123456789abcdef_{US}_{}", web.service),
+            name: web.certificate("0123456789abcdef", Some(&US.into())),
             url: "https://public/v1/secrets/secret".into(),
         });
         stock.ports.push(parse(port(OTHER, "nodes", "10.0.0.1", &["group"])));
@@ -267,7 +267,7 @@ fn a_group_that_only_our_nodes_prove_is_marked_before_it_leaves_them() {
 #[test]
 fn a_secret_that_a_service_names_is_in_use() {
     let url = "https://public/v1/secrets/secret";
-    let case = Case::new().living(&[annotated("default-tls-container-ref", url)]);
+    let case = Case::new().living(&[annotated("default-tls-container-ref.443", url)]);
     assert_eq!(case.having(Proven), ["lb", "ip", "group"]);
 }
 
