@@ -74,10 +74,11 @@ impl Recorder {
 
     pub fn record<T: Object>(&self, object: &T, mut event: Event) {
         let meta = object.meta();
+        // The enclosing span would name the object a second time.
         if event.is_warning {
-            warn!(kind = T::KIND, object = %meta.key, reason = event.reason, "{}", event.message);
+            warn!(parent: None, kind = T::KIND, object = %meta.key, reason = event.reason, "{}", event.message);
         } else {
-            info!(kind = T::KIND, object = %meta.key, reason = event.reason, "{}", event.message);
+            info!(parent: None, kind = T::KIND, object = %meta.key, reason = event.reason, "{}", event.message);
         }
         event.message.truncate(event.message.floor_char_boundary(MAX_MESSAGE_BYTES));
         let occurrence = Occurrence {

@@ -19,6 +19,7 @@ mod desired;
 mod finding;
 mod ingress;
 mod inventory;
+pub mod leaks;
 mod locks;
 mod memory;
 mod names;

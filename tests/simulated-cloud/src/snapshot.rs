@@ -49,7 +49,7 @@ impl Snapshot {
             }
             let owner = state.identity.account_of_project(resource.text("project_id"));
             format!("{kind:?} of {} {}", owner.unwrap_or("all"), names.canonical(&fields))
-                .replace(&state.origin(Service::Barbican), "<barbican>")
+                .replace(state.origin(Service::Barbican), "<barbican>")
         };
         let mut lines: Vec<_> = resources().map(line).collect();
         lines.sort();

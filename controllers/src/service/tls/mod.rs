@@ -53,7 +53,7 @@ pub async fn read(client: &kube::Client, desired: &Desired) -> Result<KeyPairs, 
         };
         Ok((name.clone(), pair.map_err(unusable)))
     };
-    let reads: Vec<_> = desired.secrets().into_iter().map(|name| read_one(name)).collect();
+    let reads: Vec<_> = desired.secrets().into_iter().map(read_one).collect();
     Ok(try_join_all(reads).await?.into_iter().collect())
 }
 
