@@ -125,6 +125,8 @@ async fn while_barbican_is_down_the_certificate_stays_and_members_follow_the_nod
     let renewed = KeyPair::ecdsa("web.example.com");
     stage.cluster.put_tls_secret("web", &renewed).await;
     let message = stage.condition_saying("web", "CloudRefused", "cannot store").await;
+    stage.edit("web", ports(&[443, 8443])).await;
+    balancer.await_listening(&["TERMINATED_HTTPS:443", "TERMINATED_HTTPS:8443"]).await;
     let sent =
         simulator.traffic().requests().into_iter().filter(|it| it.request.is("POST", "secrets"));
     let payloads = sent.map(|it| it.request.body.text("payload")[..60].to_owned());

@@ -109,7 +109,7 @@ impl Applier<'_, '_> {
                     if let Some(wait) = self.lost_a_race(step, &failure).await {
                         return (Progress::Waiting(wait), applied);
                     }
-                    let goes_on = failure.is_refusal();
+                    let goes_on = failure.is_refusal() || step.is_independent();
                     applied.failure.get_or_insert((index, failure));
                     if !goes_on {
                         break;

@@ -119,6 +119,8 @@ pub struct PortRequest {
     pub slot: Slot,
     pub node_port: Option<u16>,
     pub protocols: Setting<Protocols>,
+    /// What a change of protocols is held under.
+    pub aspect: Aspect,
     pub connection_limit: Setting<i32>,
     /// An unreadable one is `None`.
     pub timeouts: Timeouts,
@@ -182,9 +184,9 @@ impl Desired {
         [self.family].into_iter().chain(self.second_family)
     }
 
-    /// `spec.loadBalancerIP`, unless it is meant for a dual-stack Service's other family.
+    /// `spec.loadBalancerIP`, unless it is meant for the load balancer's other family.
     pub fn address_in(&self, family: IpFamily) -> Setting<Option<IpAddr>> {
-        let is_meant = |ip: &IpAddr| self.second_family.is_none() || IpFamily::of(*ip) == family;
+        let is_meant = |ip: &IpAddr| self.families().eq([family]) || IpFamily::of(*ip) == family;
         Ok(self.address?.filter(is_meant))
     }
 

@@ -1,7 +1,11 @@
 //! What the cloud holds that concerns one Service. It may hold other people's resources too:
 //! being here proves nothing.
 
-use std::{collections::HashMap, fmt, net::IpAddr};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+    net::IpAddr,
+};
 
 use openstack_client::{
     NetworkId, ProjectId, SubnetId,
@@ -52,8 +56,8 @@ pub struct Certificates {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Refusals {
     pub create: bool,
-    /// A create, because the address that it asked for is taken.
-    pub vip: bool,
+    /// A create, because it asked for these addresses, which are taken.
+    pub vips: BTreeSet<IpAddr>,
     /// A create, because the provider gives no load balancer a second VIP.
     pub second_vip: bool,
     /// To attach this floating IP, in these words.

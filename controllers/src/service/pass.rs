@@ -1,6 +1,8 @@
 //! One pass over one Service: read, observe, plan, apply.
 
-use openstack_client::ErrorKind;
+use std::net::IpAddr;
+
+use openstack_client::{Error, ErrorKind, load_balancer::NewLoadBalancer};
 
 use super::{
     apply::{Applied, Applier, Failure, Progress},
@@ -170,11 +172,11 @@ impl Controller {
         }
         if let Some((index, failure @ Failure::Cloud { cause, .. })) = &applied.failure {
             match plan.steps.get(*index) {
-                Some(Step::Create(_))
+                Some(Step::Create(new))
                     if failure.is_refusal() || cause.kind() == ErrorKind::Conflict =>
                 {
                     memory.refusals.create = true;
-                    memory.refusals.vip |= cause.is_address_taken();
+                    memory.refusals.vips.extend(taken_vips(new, cause));
                     memory.refusals.second_vip |= cause.is_additional_vip_unsupported();
                     memory.create_failed();
                 }
@@ -191,4 +193,15 @@ impl Controller {
             }
         }
     }
+}
+
+/// Those that the refusal names. If it names none, any may be the one.
+fn taken_vips(new: &NewLoadBalancer, refusal: &Error) -> Vec<IpAddr> {
+    let additional = new.additional_vips.iter().filter_map(|vip| vip.ip_address);
+    let asked =
+        new.vip_address.into_iter().chain(additional).filter(|_| refusal.is_address_taken());
+    let message = refusal.cloud_message().unwrap_or_default();
+    let (named, others): (Vec<_>, Vec<_>) =
+        asked.partition(|vip| message.contains(&vip.to_string()));
+    if named.is_empty() { others } else { named }
 }

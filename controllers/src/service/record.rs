@@ -20,6 +20,9 @@ pub struct Record {
     /// one that the user had already.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requested: Option<IpAddr>,
+    /// The load balancer's additional VIP, which a host name hides from the status.
+    #[serde(default, rename = "second-vip", skip_serializing_if = "Option::is_none")]
+    pub second_vip: Option<IpAddr>,
     /// Whether Barbican may hold certificates of the Service. It is set before one is stored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub certificates: bool,
@@ -32,6 +35,7 @@ impl Record {
             owner: true,
             held: BTreeMap::new(),
             requested: None,
+            second_vip: None,
             certificates: false,
         }
     }
@@ -44,6 +48,8 @@ pub enum Aspect {
     Exposure,
     Address,
     Protocols,
+    /// Of the ports that have such an annotation of their own.
+    PortProtocols,
     MemberSubnet,
 }
 
@@ -52,7 +58,7 @@ impl Aspect {
         match self {
             Self::Exposure => "the openstack-internal-load-balancer annotation",
             Self::Address => "spec.loadBalancerIP",
-            Self::Protocols => {
+            Self::Protocols | Self::PortProtocols => {
                 "proxy-protocol, x-forwarded-*, tls-secret or default-tls-container-ref"
             }
             Self::MemberSubnet => "member-subnet-id or node-address-type",
@@ -80,10 +86,7 @@ mod tests {
         let record = Record::parse(stored).unwrap();
         assert_eq!(record.held[&Aspect::Exposure], "True");
         assert_eq!(serde_json::to_string(&record).unwrap(), stored);
-        assert!(
-            Record::parse(r#"{"id":"lb-1","owner":true,"certificates":true}"#)
-                .unwrap()
-                .certificates
-        );
+        let stored = r#"{"id":"lb-1","owner":true,"held":{"port-protocols":",,"},"second-vip":"2001:db8::1","certificates":true}"#;
+        assert_eq!(serde_json::to_string(&Record::parse(stored).unwrap()).unwrap(), stored);
     }
 }

@@ -152,6 +152,11 @@ impl Step {
         }
     }
 
+    /// Whether the rest of its plan holds without it, however it fails.
+    pub fn is_independent(&self) -> bool {
+        matches!(self, Self::StoreCertificate { .. })
+    }
+
     /// Whether the step is still taken after the cloud has refused an earlier one. Members go on
     /// following nodes, unless that would leave a pool with none, or with the wrong health check.
     pub fn goes_on_after(&self, refused: &Self) -> bool {
@@ -163,7 +168,9 @@ impl Step {
                 SetMembers { .. } | CreateMember(..) | UpdateMember(..) | DeleteMember(..)
             )
         );
-        follows_nodes && !matches!(refused, Self::Octavia(_, CreateMember(..) | DeleteMonitor(..)))
+        refused.is_independent()
+            || (follows_nodes
+                && !matches!(refused, Self::Octavia(_, CreateMember(..) | DeleteMonitor(..))))
     }
 }
 

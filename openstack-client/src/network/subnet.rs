@@ -27,6 +27,18 @@ pub struct Subnet {
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
     pub tags: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub ipv6_address_mode: AddressMode,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+pub enum AddressMode {
+    /// A port's address comes from its MAC address, and can't be asked for.
+    #[serde(rename = "slaac", alias = "dhcpv6-stateless")]
+    Automatic,
+    #[default]
+    #[serde(other)]
+    Assigned,
 }
 
 impl Neutron {

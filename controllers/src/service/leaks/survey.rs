@@ -139,6 +139,9 @@ impl Surveyor {
         let addresses: Vec<_> = stock.members.values().flatten().map(|it| it.address).collect();
         stock.ports = neutron.ports_in_groups(&groups).await?;
         stock.ports.extend(neutron.ports_with_addresses(&addresses).await?);
+        let floating = stock.floating_ips.iter().filter(|ip| addresses.contains(&ip.address));
+        let behind: Vec<_> = floating.filter_map(|ip| ip.port.clone()).collect();
+        stock.ports.extend(neutron.ports(&behind).await?);
         let mut seen = HashSet::new();
         stock.ports.retain(|port| seen.insert(port.id.clone()));
         if let Some(client) = &self.client {

@@ -16,8 +16,11 @@ pub struct Presented {
 impl<'a> Planner<'a> {
     /// Whether the record has to say that Barbican may hold something of ours.
     pub(super) fn has_certificates(&self) -> bool {
-        let is_clear = self.observed.certificates.stored.as_ref().is_ok_and(Vec::is_empty);
-        !is_clear || !self.desired.secrets().is_empty()
+        match &self.observed.certificates.stored {
+            Ok(stored) => !stored.is_empty() || !self.desired.secrets().is_empty(),
+            // Nothing is stored while the list can't be read.
+            Err(_) => self.desired.claim.record.as_ref().is_some_and(|record| record.certificates),
+        }
     }
 
     /// Stores what is new. `is_used` is false where the provider can't terminate TLS.
@@ -28,7 +31,7 @@ impl<'a> Planner<'a> {
                 Err(problem) => self.report(problem.clone()),
                 Ok(pair)
                     if observed.certificates.stored.is_ok()
-                        && self.stored_for(secret).is_none() =>
+                        && self.copy_of(&pair.fingerprint).is_none() =>
                 {
                     let name = names.certificate(&pair.fingerprint, observed.cluster.as_ref());
                     let step =
@@ -70,12 +73,16 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The copy of what a Secret holds or, if that can't be used, of what it held before.
+    /// The copy of what a Secret holds or, while there is none, of what it held before.
     fn stored_for(&self, secret: &SecretName) -> Option<&'a StoredSecret> {
-        let pair = self.observed.certificates.secrets.get(secret)?;
-        let fingerprint =
-            pair.as_ref().map_or_else(|_| fingerprint_prefix(secret), |it| it.fingerprint.clone());
-        let prefix = self.desired.names.certificate_prefix() + &fingerprint;
+        let pair = self.observed.certificates.secrets.get(secret)?.as_ref().ok();
+        pair.and_then(|pair| self.copy_of(&pair.fingerprint))
+            .or_else(|| self.copy_of(&fingerprint_prefix(secret)))
+    }
+
+    /// `fingerprint` may be only the start of one.
+    fn copy_of(&self, fingerprint: &str) -> Option<&'a StoredSecret> {
+        let prefix = self.desired.names.certificate_prefix() + fingerprint;
         let copies = self.stored().filter(|stored| stored.name.starts_with(&prefix));
         copies.max_by_key(|stored| self.is_presented(stored))
     }

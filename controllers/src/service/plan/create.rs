@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use openstack_client::{
     load_balancer::{AdditionalVip, ApiVersion, LoadBalancer, NewListener, NewLoadBalancer},
-    network::Subnet,
+    network::{AddressMode, Subnet},
 };
 
 use super::{
@@ -63,16 +63,6 @@ impl Planner<'_> {
         }
 
         let (provider, expected) = self.provider(site);
-        if let Some(name) = desired.annotated.provider.as_ref()
-            && !site.providers.is_empty()
-            && !site.providers.contains(name)
-        {
-            self.refuse(Reason::InvalidConfiguration.because(format!(
-                "annotation {} is {name:?}; this cloud has {}",
-                PROVIDER.key,
-                site.providers.join(", ")
-            )));
-        }
         let can = Capabilities::new(observed.version, expected.unwrap_or_default());
         let stacks: Vec<_> = [subnet].into_iter().chain(additional).map(Stack::on).collect();
         let shape = self.shape(can, &stacks, &[]);
@@ -137,7 +127,7 @@ impl Planner<'_> {
     }
 
     /// The provider to ask for, and the one that we expect to get.
-    fn provider<'s>(&self, site: &'s Site) -> (Option<&'s str>, Option<&'s str>)
+    pub(super) fn provider<'s>(&mut self, site: &'s Site) -> (Option<&'s str>, Option<&'s str>)
     where
         Self: 's,
     {
@@ -147,8 +137,15 @@ impl Planner<'_> {
         };
         let has_amphora =
             site.providers.is_empty() || site.providers.iter().any(|name| name == AMPHORA);
-        let settings = self.settings;
-        if let Some(name) = &self.desired.annotated.provider {
+        let (desired, settings) = (self.desired, self.settings);
+        if let Some(name) = &desired.annotated.provider {
+            if !site.providers.is_empty() && !site.providers.contains(name) {
+                self.refuse(Reason::InvalidConfiguration.because(format!(
+                    "annotation {} is {name:?}; this cloud has {}",
+                    PROVIDER.key,
+                    site.providers.join(", ")
+                )));
+            }
             return (Some(name), Some(name));
         }
         match &settings.provider {
@@ -178,13 +175,15 @@ impl Planner<'_> {
     /// A replacement gets the address that clients know again, if it can.
     fn former_vip(&mut self, subnet: &Subnet) -> Option<IpAddr> {
         let (desired, observed) = (self.desired, self.observed);
-        let mut known = desired.claim.address.into_iter().chain(self.published_ips());
+        let mut known = self.former_addresses();
         let former = known.find(|address| IpFamily::of(*address) == Stack::on(subnet).family);
         let former = former.filter(|address| {
             made_its_load_balancer(desired, observed) && observed.floating_ip_at(*address).is_none()
         })?;
-        let obstacle = if observed.refusals.vip {
+        let obstacle = if observed.refusals.vips.contains(&former) {
             "something else has taken it".to_owned()
+        } else if subnet.ipv6_address_mode == AddressMode::Automatic {
+            format!("subnet {} lets nobody choose an address", subnet.id)
         } else if !subnet.cidr.contains(&former) {
             format!("the VIP now goes on subnet {} ({})", subnet.id, subnet.cidr)
         } else {

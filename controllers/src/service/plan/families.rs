@@ -67,8 +67,8 @@ impl<'a> Planner<'a> {
 
     fn second_subnet<'s>(&self, site: &'s Site, family: IpFamily) -> Result<&'s Subnet, String> {
         let (desired, observed) = (self.desired, self.observed);
-        let published = || self.published_ips().map(IpFamily::of);
-        let had_one_family = published().next().is_some() && published().all(|it| it != family);
+        let had = || self.former_addresses().map(IpFamily::of);
+        let had_one_family = desired.claim.address.is_some() && had().all(|it| it != family);
         Err(if observed.version < ApiVersion::ADDITIONAL_VIPS {
             format!("a second VIP needs Octavia's API {}", ApiVersion::ADDITIONAL_VIPS)
         } else if observed.refusals.second_vip {
@@ -88,8 +88,12 @@ impl<'a> Planner<'a> {
         })
     }
 
-    pub(super) fn published_ips(&self) -> impl Iterator<Item = IpAddr> + use<'a> {
-        self.desired.service.ingress.iter().filter_map(|entry| entry.ip.as_ref()?.parse().ok())
+    /// What the Service has had, the main address first.
+    pub(super) fn former_addresses(&self) -> impl Iterator<Item = IpAddr> + use<'a> {
+        let (claim, ingress) = (&self.desired.claim, &self.desired.service.ingress);
+        let recorded = claim.record.as_ref().and_then(|record| record.second_vip);
+        let published = ingress.iter().filter_map(|entry| entry.ip.as_ref()?.parse().ok());
+        claim.address.into_iter().chain(recorded).chain(published)
     }
 
     fn report_single_stack(&mut self, obstacle: &str) {

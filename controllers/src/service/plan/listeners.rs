@@ -19,7 +19,6 @@ use crate::{
         names::{Child, Marks},
         observed::Slot,
         ownership::Standing,
-        record::Aspect,
         step::{Change, Step},
     },
 };
@@ -66,7 +65,7 @@ impl Planner<'_> {
         let slot = port.asked.slot;
         let mut protocols = port.protocols.ok();
         if protocols.is_some_and(|protocols| protocols.on(slot.transport).0 != listener.protocol) {
-            if !self.is_held(Aspect::Protocols, &format!("replace the listener of {slot}"))
+            if !self.is_held(port.asked.aspect, &format!("replace the listener of {slot}"))
                 && self.may_open()
                 // Without its certificate there would be nothing to put in this one's place.
                 && self.new_listener(shape, port).is_some()

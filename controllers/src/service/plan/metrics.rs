@@ -5,7 +5,10 @@ use openstack_client::load_balancer::{
     ApiVersion, Listener, ListenerFields, NewListener, Protocol,
 };
 
-use super::{Planner, Stage, retagged, shape::Shape};
+use super::{
+    Planner, Stage, retagged,
+    shape::{Shape, everyone},
+};
 use crate::{
     cluster::IpFamily,
     service::{
@@ -41,6 +44,8 @@ impl Planner<'_> {
         }
         if request.ranges.is_empty() && is_internal {
             request.ranges = shape.source_ranges.clone()?;
+            // An IPv6 VIP may be public on an internal Service too.
+            request.ranges.retain(|range| *range != everyone(IpFamily::V6));
         }
         request.ranges.retain(|range: &IpNet| shape.families.contains(&IpFamily::of(range.addr())));
         if request.ranges.is_empty() {

@@ -17,7 +17,6 @@ use crate::{
         names::Child,
         observed::PoolTree,
         ownership::Standing,
-        record::Aspect,
         step::{Change, Step},
     },
 };
@@ -45,7 +44,7 @@ impl Planner<'_> {
         };
         if let Some(create) = create
             && protocol != Some(tree.pool.protocol)
-            && !self.is_held(Aspect::Protocols, &format!("replace the pool of {slot}"))
+            && !self.is_held(port.asked.aspect, &format!("replace the pool of {slot}"))
         {
             self.push(
                 Stage::Build,

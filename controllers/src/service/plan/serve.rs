@@ -59,6 +59,7 @@ impl Planner<'_> {
             owner: standing.role == Role::Owner,
             held,
             requested,
+            second_vip: self.second_vip(root).address(),
             ..Record::owner_of(&root.id)
         });
         if desired.claim.adopt && standing.proof == Proof::Mark {
@@ -115,7 +116,8 @@ impl Planner<'_> {
             if has_served {
                 // These two are what lets the next pass make another, with the same address.
                 let recorded = desired.claim.record.clone().filter(|record| record.id == *id);
-                self.record(recorded.unwrap_or_else(|| Record::owner_of(id)));
+                let record = recorded.unwrap_or_else(|| Record::owner_of(id));
+                self.record(Record { second_vip: self.second_vip(root).address(), ..record });
                 if exposure != Exposure::Vip {
                     self.note_address(root);
                 }
@@ -141,13 +143,19 @@ impl Planner<'_> {
     /// One in ERROR may still carry traffic, so it goes only if another could be made.
     fn may_replace(&mut self, standing: &Standing) -> bool {
         let (desired, root) = (self.desired, &standing.tree.root);
-        let can = Capabilities::new(self.observed.version, &root.provider);
+        let observed = self.observed;
+        let provider = match &observed.site {
+            Some(Ok(site)) => self.provider(site).1,
+            Some(Err(problem)) => {
+                self.refuse(problem.clone());
+                None
+            }
+            None => None,
+        };
+        let can = Capabilities::new(observed.version, provider.unwrap_or(&root.provider));
         let stacks = self.stacks(root);
         let shape = self.shape(can, &stacks, &standing.members(desired));
         let _ = self.metrics_request(&shape, standing.role, desired.internal == Ok(true));
-        if let Some(Err(problem)) = &self.observed.site {
-            self.refuse(problem.clone());
-        }
         self.may_open() && !shape.backends.nodes.is_empty()
     }
 

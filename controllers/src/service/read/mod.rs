@@ -257,29 +257,17 @@ fn metrics(r: &mut Reader, service: &Service) -> Setting<Option<MetricsRequest>>
     Ok(Some(MetricsRequest { port, ranges: ranges?.0 }))
 }
 
-/// Holds are stored with these texts, so a setting adds to them only where it is used.
 fn spellings(
     r: &Reader,
     service: &Service,
     member_subnet: &Setting<Option<SubnetId>>,
 ) -> BTreeMap<Aspect, String> {
-    let protocols =
-        [r.text(&a::PROXY_PROTOCOL), r.text(&a::FORWARDED_FOR), r.text(&a::TLS_CERTIFICATE)];
-    let mut protocols = protocols.map(Option::unwrap_or_default).join(",");
-    let usual = [a::PROXY_PROTOCOL.key, a::FORWARDED_FOR.key, a::TLS_CERTIFICATE.key];
-    let further = [a::FORWARDED_PORT.key, a::FORWARDED_PROTO.key, a::TLS_SECRET.key];
-    let general = further.iter().filter_map(|key| Some((*key, service.meta.annotation(key)?)));
-    let per_port =
-        r.suffixed().iter().filter(|it| usual.contains(&it.base) || further.contains(&it.base));
-    for (key, text) in general.chain(per_port.map(|it| (it.key, it.text))) {
-        protocols.extend([",", key.trim_start_matches(a::PREFIX), "=", text]);
-    }
     let member_subnet = member_subnet.iter().flatten().map(SubnetId::as_str);
     let member_subnet = member_subnet.chain(r.text(&a::NODE_ADDRESS_TYPE)).collect();
-    BTreeMap::from([
+    let others = [
         (Aspect::Exposure, r.text(&a::INTERNAL).unwrap_or_default().to_owned()),
         (Aspect::Address, service.spec.load_balancer_ip.clone()),
-        (Aspect::Protocols, protocols),
         (Aspect::MemberSubnet, member_subnet),
-    ])
+    ];
+    ports::spellings(r, service).into_iter().chain(others).collect()
 }

@@ -15,10 +15,33 @@ use crate::{
         desired::{MonitorRequest, PortRequest, Protocols, Tls},
         finding::Reason,
         observed::Slot,
+        record::Aspect,
         settings::{ContainerStore, LoadBalancerSettings},
         values::{ConnectionLimit, Number, Proxy, SecretNames, Tags},
     },
 };
+
+/// Upstream's three, then ours.
+const PROTOCOL_KEYS: [&str; 6] = [
+    a::PROXY_PROTOCOL.key,
+    a::FORWARDED_FOR.key,
+    a::TLS_CERTIFICATE.key,
+    a::FORWARDED_PORT.key,
+    a::FORWARDED_PROTO.key,
+    a::TLS_SECRET.key,
+];
+
+/// Holds are stored with these texts, so one of our annotations adds to them only if it is there.
+pub fn spellings(r: &Reader, service: &Service) -> [(Aspect, String); 2] {
+    let entry = |key: &str, text| format!(",{}={text}", key.trim_start_matches(a::PREFIX));
+    let (upstreams, ours) = PROTOCOL_KEYS.split_at(3);
+    let texts = upstreams.iter().map(|key| service.meta.annotation(key).unwrap_or_default());
+    let mut general = texts.collect::<Vec<_>>().join(",");
+    general.extend(ours.iter().filter_map(|key| Some(entry(key, service.meta.annotation(key)?))));
+    let suffixed = r.suffixed().iter().filter(|it| PROTOCOL_KEYS.contains(&it.base));
+    let per_port = suffixed.fold(general.clone(), |all, it| all + &entry(it.key, it.text));
+    [(Aspect::Protocols, general), (Aspect::PortProtocols, per_port)]
+}
 
 pub fn read(r: &mut Reader, service: &Service, conf: &LoadBalancerSettings) -> Vec<PortRequest> {
     let request = |(index, port): (usize, &ServicePort)| {
@@ -38,6 +61,11 @@ pub fn read(r: &mut Reader, service: &Service, conf: &LoadBalancerSettings) -> V
             protocols: protocols(r, port, conf).map(|asked| {
                 if slot.transport == Transport::Tcp { asked } else { Protocols::default() }
             }),
+            aspect: if r.suffixed_on(port).any(|it| PROTOCOL_KEYS.contains(&it.base)) {
+                Aspect::PortProtocols
+            } else {
+                Aspect::Protocols
+            },
             connection_limit: r
                 .read_on(port, &a::CONNECTION_LIMIT, ConnectionLimit(-1))
                 .map(|limit| limit.0),

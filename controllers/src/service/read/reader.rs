@@ -3,7 +3,10 @@
 use crate::{
     cluster::{Meta, Service, ServicePort},
     service::{
-        annotations::{Annotation, METHOD, PREFIX, REFERENCE, Reference, Setting, Unreadable},
+        annotations::{
+            Annotation, METHOD, PREFIX, REFERENCE, Reference, Setting, TLS_CERTIFICATE, TLS_SECRET,
+            Unreadable,
+        },
         finding::{Finding, Reason},
         values::Value,
     },
@@ -29,6 +32,10 @@ pub struct Suffixed<'a> {
 }
 
 impl Suffixed<'_> {
+    fn is_for(&self, port: &ServicePort) -> bool {
+        self.port == port.name || self.has_number_of(port)
+    }
+
     fn has_number_of(&self, port: &ServicePort) -> bool {
         self.port.parse() == Ok(port.port)
     }
@@ -58,13 +65,22 @@ impl<'a> Reader<'a> {
                 Some((_, None)) => {}
                 Some((known, Some(port))) if known.is_per_port() => {
                     let it = Suffixed { key, base: known.key, port, text };
-                    let mut ports = service.spec.ports.iter();
-                    if ports.any(|each| each.name == port || it.has_number_of(each)) {
+                    if service.spec.ports.iter().any(|each| it.is_for(each)) {
                         reader.suffixed.push(it);
+                        continue;
+                    }
+                    let message = format!(
+                        "annotation {key} has no effect: the Service has no port with the number or name {port}"
+                    );
+                    let is_tls = [TLS_SECRET.key, TLS_CERTIFICATE.key].contains(&known.key);
+                    // After a typo or a port's renaming, that port would be served in the clear.
+                    if is_tls
+                        && !text.trim().is_empty()
+                        && reader.findings.len() < MAX_UNKNOWN_REPORTED
+                    {
+                        reader.refuse(message);
                     } else if warnings.len() < MAX_UNKNOWN_REPORTED {
-                        warnings.push(Reason::UnknownAnnotation.because(format!(
-                            "annotation {key} has no effect: the Service has no port with the number or name {port}"
-                        )));
+                        warnings.push(Reason::UnknownAnnotation.because(message));
                     }
                 }
                 // Whoever wrote it may believe that a port is private.
@@ -114,6 +130,10 @@ impl<'a> Reader<'a> {
         suffixed(Scope::PortName, &|it| it.port == port.name)
             .or_else(|| suffixed(Scope::PortNumber, &|it| it.has_number_of(port)))
             .or_else(|| self.text(annotation).map(general))
+    }
+
+    pub fn suffixed_on(&self, port: &ServicePort) -> impl Iterator<Item = &Suffixed<'a>> {
+        self.suffixed.iter().filter(|it| it.is_for(port))
     }
 
     pub fn suffixed(&self) -> &[Suffixed<'a>] {

@@ -325,13 +325,14 @@ fn the_closer_of_a_secret_and_a_reference_gives_the_certificate() {
 
 #[test]
 fn spellings_on_record_still_match_and_further_settings_count_as_edits() {
-    let spelling = |more: &[_]| {
+    let spellings = |more: &[_]| {
         let annotations = [&[("proxy-protocol", "v2")], more].concat();
-        with_ports(&settings(), &annotations).spellings.remove(&Aspect::Protocols).unwrap()
+        let all = with_ports(&settings(), &annotations).spellings;
+        [Aspect::Protocols, Aspect::PortProtocols].map(|aspect| all[&aspect].clone())
     };
-    assert_eq!(spelling(&[("connection-limit.80", "1")]), "v2,,");
-    assert_eq!(spelling(&[("proxy-protocol.80", "false")]), "v2,,,proxy-protocol.80=false");
-    assert_eq!(spelling(&[("tls-secret", "web")]), "v2,,,tls-secret=web");
+    assert_eq!(spellings(&[("connection-limit.80", "1")]), ["v2,,"; 2]);
+    assert_eq!(spellings(&[("proxy-protocol.80", "no")]), ["v2,,", "v2,,,proxy-protocol.80=no"]);
+    assert_eq!(spellings(&[("tls-secret", "web")]), ["v2,,,tls-secret=web"; 2]);
 }
 
 #[test]

@@ -40,7 +40,7 @@ impl Model {
         expect("floating IPs", cloud.floating_ips.len(), public + 1)?;
         expect("security groups", named(&cloud.groups, "lb-sg-"), count + 1)?;
         let wanted = || self.services.values();
-        let with_tls = wanted().filter(|it| it.tls && it.ports.contains(&TLS_PORT)).count();
+        let with_tls = wanted().filter(|it| it.tls).count();
         expect("certificates", cloud.certificates.len(), with_tls)?;
         expect(
             "pools",

@@ -57,7 +57,7 @@ struct Wanted {
     ports: BTreeSet<u16>,
     internal: bool,
     ranges: BTreeSet<&'static str>,
-    /// Whether port [`TLS_PORT`], if there is one, terminates TLS.
+    /// Whether port [`TLS_PORT`] terminates TLS.
     tls: bool,
     /// Never on a Service that could be open to everyone.
     metrics: bool,
@@ -126,14 +126,15 @@ impl Model {
         let rng = &mut self.rng;
         let family = rng.choice([Family::Public, Family::Internal, Family::Fenced]).unwrap();
         let name = format!("{family:?}-{}", rng.u8(..self.scale.slots)).to_lowercase();
+        let ports = BTreeSet::from([rng.u16(80..83), rng.u16(80..83)]);
         let wanted = Wanted {
-            ports: [rng.u16(80..83), rng.u16(80..83)].into(),
+            tls: rng.bool() && ports.contains(&TLS_PORT),
+            ports,
             internal: family == Family::Internal || (family == Family::Public && rng.u8(..3) == 0),
             ranges: (0..2)
                 .filter(|_| family == Family::Fenced)
                 .filter_map(|_| rng.choice(RANGES))
                 .collect(),
-            tls: rng.bool(),
             metrics: family == Family::Fenced && rng.bool(),
             dual_stack: name.ends_with("-1"),
         };

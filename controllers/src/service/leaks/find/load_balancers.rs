@@ -113,10 +113,15 @@ impl<'a> Finder<'a> {
         let is_on_subnet = |port: &&Port| {
             port.fixed_ips.iter().any(|ip| Some(&ip.subnet_id) == member.subnet_id.as_ref())
         };
+        let has_it_floating = |port: &&Port| {
+            let mut all = self.stock.floating_ips.iter();
+            all.any(|ip| ip.address == member.address && ip.port.as_ref() == Some(&port.id))
+        };
         // Networks can repeat addresses, but a member may also be routed to from its subnet.
         let is_local = at_address().any(|port| is_on_subnet(&port));
         at_address()
             .filter(|port| !is_local || is_on_subnet(port))
+            .chain(self.stock.ports.iter().filter(has_it_floating))
             .find(|port| self.stock.nodes.is_strangers(port))
     }
 

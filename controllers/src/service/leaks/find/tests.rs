@@ -216,6 +216,15 @@ fn any_sign_of_another_user_withholds_the_proof() {
         Case::new().with(|it| it.stock.ports[0].device_id = "stranger".into()),
         Case::new().with(|it| it.stock.ports[0] = parse(port("routed", "far", "10.0.0.1", &[]))),
         Case::new().with(|it| it.stock.members.clear()),
+        Case::new().with(|it| {
+            it.stock.ports.push(parse(port("far", "far", "10.9.0.1", &[])));
+            it.stock.floating_ips.push(parse(json!({
+                "id": "members", "floating_ip_address": "203.0.113.8", "floating_network_id": "public",
+                "port_id": "port-far",
+            })));
+            let mut members = it.stock.members.values_mut().flatten();
+            members.next().unwrap().address = "203.0.113.8".parse().unwrap();
+        }),
     ];
     for (index, case) in cases.iter().enumerate() {
         assert_eq!(case.having(Unproven), ["lb", "ip", "group"], "case {index}");

@@ -1,10 +1,13 @@
 //! Single cases of what upstream lacks: two families, TLS Secrets, metrics and monitor paths.
 
-use openstack_client::load_balancer::{ApiVersion, Listener, ProvisioningStatus};
+use openstack_client::{
+    load_balancer::{ApiVersion, Listener, ProvisioningStatus},
+    network::AddressMode,
+};
 
 use super::{invariants::check_end, of, stage::Neighbour, world::World};
 use crate::{
-    cluster::{AddressType, IpFamily, NodeAddress, TrafficPolicy},
+    cluster::{AddressType, IpFamily, NodeAddress, TrafficPolicy, Transport},
     service::{annotations as a, step::Step},
 };
 
@@ -163,4 +166,131 @@ fn ovn_keeps_the_method_of_a_pool_and_says_so() {
     world.converge();
     world.set(&a::METHOD, "SOURCE_IP");
     assert!(steps(&mut world).is_empty() && said(&world).contains("can't change"));
+}
+
+fn delete_by_hand(world: &mut World) {
+    world.tree().unwrap().root.provisioning_status = ProvisioningStatus::PendingDelete;
+    world.finish_pending_work();
+}
+
+fn vips(world: &mut World) -> Vec<String> {
+    world.tree().unwrap().root.vips().map(|(vip, _)| vip.to_string()).collect()
+}
+
+#[test]
+fn behind_a_host_name_a_replacement_has_the_same_vips_and_no_more() {
+    for was_upstreams in [false, true] {
+        let mut world = World::new();
+        world.service.spec.ip_families.push(IpFamily::V6);
+        world.set(&a::INTERNAL, true);
+        if was_upstreams {
+            world.run_upstream(None, false);
+        }
+        world.set(&a::HOSTNAME, "front.example");
+        world.converge();
+        let before = vips(&mut world);
+        delete_by_hand(&mut world);
+        world.converge();
+        assert_eq!(vips(&mut world), before);
+    }
+}
+
+#[test]
+fn an_ipv6_vip_that_cannot_be_had_again_does_not_cost_the_ipv4_one() {
+    for is_taken in [false, true] {
+        let mut world = dual_stack();
+        world.set(&a::INTERNAL, true);
+        world.converge();
+        let before = vips(&mut world);
+        delete_by_hand(&mut world);
+        if is_taken {
+            world.refusals.vips.insert(of(&before[1]));
+        } else {
+            let ipv6 = world.neutron.subnets.iter_mut().filter(|it| it.cidr.addr().is_ipv6());
+            ipv6.for_each(|subnet| subnet.ipv6_address_mode = AddressMode::Automatic);
+        }
+        assert!(said(&world).contains(&format!("can't have the address {} again", before[1])));
+        world.converge();
+        let after = vips(&mut world);
+        assert!(after[0] == before[0] && after[1] != before[1], "{after:?}");
+    }
+}
+
+#[test]
+fn a_service_that_drops_ipv4_shows_only_its_ipv6_address() {
+    let mut world = dual_stack();
+    world.service.spec.load_balancer_ip = "fd00::77".into();
+    world.converge();
+    world.service.spec.ip_families.pop();
+    assert!(steps(&mut world).iter().all(|step| !step.contains("floating IP")));
+    assert_eq!(
+        world.service.ingress.iter().flat_map(|it| &it.ip).collect::<Vec<_>>(),
+        ["fd00::77"]
+    );
+}
+
+#[test]
+fn an_internal_services_metrics_are_not_opened_to_all_of_ipv6() {
+    let mut world = dual_stack();
+    world.set(&a::INTERNAL, true);
+    world.set(&a::METRICS, true);
+    world.converge();
+    assert_eq!(world.tree().unwrap().listeners[1].allowed_cidrs, [of("0.0.0.0/0")]);
+}
+
+#[test]
+fn a_service_that_was_never_let_into_barbican_can_be_deleted() {
+    let mut world = World::new();
+    world.may_list_barbican = false;
+    world.set(&a::TLS_SECRET, "front");
+    world.converge();
+    world.service.meta.deleting = true;
+    world.converge();
+    assert!(!world.service.has_finalizer);
+}
+
+#[test]
+fn the_plan_holds_without_a_renewal_that_cannot_be_stored() {
+    let mut world = World::new();
+    world.set(&a::TLS_SECRET, "front,shop");
+    world.converge();
+    world.secrets.insert("shop", 1);
+    assert!(matches!(&world.plan().steps[..], [store] if store.is_independent()));
+}
+
+#[test]
+fn tls_stays_on_when_its_annotation_no_longer_names_a_port() {
+    let mut world = World::new();
+    world.service.spec.ports[0].name = "https".into();
+    world.set_on("https", &a::TLS_SECRET, "front");
+    world.converge();
+    world.service.spec.ports[0].name = "websecure".into();
+    assert!(
+        steps(&mut world).is_empty() && said(&world).contains("no port with the number or name")
+    );
+}
+
+#[test]
+fn a_setting_for_one_port_ends_no_hold_on_another() {
+    let mut world = World::new();
+    world.add_port(443, Transport::Tcp);
+    world.set(&a::PROXY_PROTOCOL, "True");
+    world.run_upstream(None, false);
+    world.converge();
+    world.set_on("443", &a::TLS_SECRET, "front");
+    let steps = steps(&mut world).join("\n");
+    assert!(steps.contains("443/TCP") && !steps.contains("80/TCP"), "{steps}");
+}
+
+#[test]
+fn one_in_error_stays_if_the_provider_now_asked_for_could_not_replace_it() {
+    for provider in ["typo", "ovn"] {
+        let mut world = World::new();
+        world.set(&a::PROXY_PROTOCOL, true);
+        world.set(&a::RECREATE_ON_ERROR, true);
+        world.converge();
+        world.set(&a::PROVIDER, provider);
+        world.tree().unwrap().root.provisioning_status = ProvisioningStatus::Error;
+        assert!(steps(&mut world).is_empty());
+    }
 }

@@ -29,6 +29,7 @@ impl Neutron {
             cidr: of(cidr),
             name: String::new(),
             tags: Vec::new(),
+            ipv6_address_mode: Default::default(),
         };
         let subnets = [
             ("nodes-v4", "nodes", "10.0.0.0/16"),

@@ -303,7 +303,7 @@ fn a_replacement_gives_up_the_vip_only_if_it_is_taken_and_says_so() {
     };
     world.refusals.create = true;
     assert_eq!(asked(&world), (world.address(), vec![]));
-    world.refusals.vip = true;
+    world.refusals.vips.extend(world.address());
     assert_eq!(asked(&world), (None, vec![Reason::AddressChanged]));
 }
 

@@ -47,6 +47,7 @@ pub struct World {
     /// How often each TLS Secret that can be used has been renewed.
     pub secrets: BTreeMap<&'static str, u8>,
     pub barbican: Vec<StoredSecret>,
+    pub may_list_barbican: bool,
     certificates_stored: usize,
     /// The IDs of what isn't this Service's, which the planner has to work out for itself.
     pub foreign: BTreeSet<String>,
@@ -76,6 +77,7 @@ impl World {
             neutron: Neutron::new(),
             secrets: BTreeMap::from([("front", 0), ("shop", 0)]),
             barbican: Vec::new(),
+            may_list_barbican: true,
             certificates_stored: 0,
             foreign: BTreeSet::new(),
             hosts: BTreeSet::new(),
@@ -202,7 +204,11 @@ impl World {
         Certificates {
             bad_references: HashMap::new(),
             secrets: desired.secrets().into_iter().map(read).collect(),
-            stored: Ok(self.barbican.iter().filter(|_| is_listed).cloned().collect()),
+            stored: match (is_listed, self.may_list_barbican) {
+                (false, _) => Ok(Vec::new()),
+                (true, true) => Ok(self.barbican.clone()),
+                (true, false) => Err(Reason::CertificateUnavailable.because("forbidden")),
+            },
         }
     }
 
