@@ -99,6 +99,15 @@ pub fn resolve<'a>(desired: &Desired, observed: &'a Observed) -> Resolution<'a> 
             &root.id,
         )
     });
+    // The one that the Service names comes before a spare, and is worth waiting for.
+    let is_recorded = |it: &Standing| {
+        desired.claim.record.as_ref().is_some_and(|record| record.id == it.tree.root.id)
+    };
+    if let Some(root) = undecided.filter(|root| is_claimed(root) && !is_going(root))
+        && !ours.iter().any(is_recorded)
+    {
+        return Resolution::Undecided(root);
+    }
     let mut ours = ours.into_iter();
     if let Some(standing) = ours.next().or(invitation) {
         return Resolution::Found { standing, spares: ours.collect() };

@@ -207,7 +207,11 @@ impl Neutron {
             }
         };
         let result = match write(seen).await {
-            Err(error) if lost_the_race(&error) => {
+            // Neutron looks the groups up before it compares revisions, and a stale list may name
+            // one that has been deleted.
+            Err(error)
+                if lost_the_race(&error) || error.fault_type() == Some("SecurityGroupNotFound") =>
+            {
                 reread_and_write.retry(CONTENTION).when(lost_the_race).await
             }
             result => result,

@@ -35,14 +35,19 @@ impl Planner<'_> {
     ) {
         let (on, slot) = (&standing.tree.root.id, port.asked.slot);
         let protocol = protocols.map(|protocols| protocols.on(slot.transport).1);
-        let new = protocol.and_then(|protocol| self.new_pool(shape, port, protocol));
-        let create = new.map(|new| {
-            Step::Octavia(on.clone(), Change::CreatePool(listener.id.clone(), slot, Box::new(new)))
-        });
-        let Some(tree) = standing.tree.pool_of(listener) else {
-            return create.into_iter().for_each(|step| self.push(Stage::Build, step));
+        let create = |protocol| {
+            let new = Box::new(self.new_pool(shape, port, protocol)?);
+            Some(Step::Octavia(on.clone(), Change::CreatePool(listener.id.clone(), slot, new)))
         };
-        if let Some(create) = create
+        let Some(tree) = standing.tree.pool_of(listener) else {
+            // A listener whose replacement is held needs a pool all the same.
+            let protocol = port.protocols.ok().and_then(|it| it.behind(listener.protocol));
+            return protocol
+                .and_then(create)
+                .into_iter()
+                .for_each(|step| self.push(Stage::Build, step));
+        };
+        if let Some(create) = protocol.and_then(create)
             && protocol != Some(tree.pool.protocol)
             && !self.is_held(port.asked.aspect, &format!("replace the pool of {slot}"))
         {

@@ -1,6 +1,6 @@
 //! Brings an existing load balancer into line with its Service.
 
-use openstack_client::load_balancer::{LoadBalancerFields, ProvisioningStatus};
+use openstack_client::load_balancer::{ApiVersion, LoadBalancerFields, ProvisioningStatus};
 
 use super::{
     Planner, Stage, Wait, address::Exposure, families::vip_in, retagged, shape::Capabilities,
@@ -22,7 +22,9 @@ impl Planner<'_> {
             && match standing.proof {
                 // `kubectl replace` strips the record, and the holds with it.
                 Proof::Mark => Marks(&root.tags).has(ADOPTED_TAG),
-                proof => proof != Proof::Invitation,
+                Proof::Invitation => false,
+                // Without tags, our own replacement has no mark either.
+                _ => self.observed.version >= ApiVersion::TAGS || desired.claim.record.is_none(),
             };
 
         // This much needs no Octavia, and must not wait for it.

@@ -71,14 +71,23 @@ impl Protocols {
     /// What the listener of a port accepts, and what its pool speaks.
     pub fn on(&self, transport: Transport) -> (Protocol, Protocol) {
         let listener = match transport {
-            Transport::Udp => return (Protocol::Udp, Protocol::Udp),
-            Transport::Sctp => return (Protocol::Sctp, Protocol::Sctp),
+            Transport::Udp => Protocol::Udp,
+            Transport::Sctp => Protocol::Sctp,
             Transport::Tcp if self.tls.is_some() => Protocol::TerminatedHttps,
             Transport::Tcp if self.headers().any(|(_, is_on)| is_on) => Protocol::Http,
             Transport::Tcp => Protocol::Tcp,
         };
-        let plain = if listener == Protocol::Tcp { Protocol::Tcp } else { Protocol::Http };
-        (listener, self.proxy.unwrap_or(plain))
+        (listener, self.behind(listener).unwrap_or(listener))
+    }
+
+    /// What the pool of such a listener speaks. None for a kind that no port of ours has.
+    pub fn behind(&self, listener: Protocol) -> Option<Protocol> {
+        match listener {
+            Protocol::Udp | Protocol::Sctp => Some(listener),
+            Protocol::Tcp => self.proxy.or(Some(Protocol::Tcp)),
+            Protocol::Http | Protocol::TerminatedHttps => self.proxy.or(Some(Protocol::Http)),
+            _ => None,
+        }
     }
 }
 
