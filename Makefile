@@ -48,9 +48,12 @@ lint: TOOLS = $(shell $(LAB) tools)
 lint: ## Check formatting, lints, types, alert rules, licences and dependency sources
 	@$(LAB) tools > /dev/null
 	$(CARGO) fmt --all --check
+	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	$(TOOLS)/ruff format --check tests/lab
 	$(TOOLS)/ruff check tests/lab
 	cd tests/lab && $(TOOLS)/mypy
 	$(TOOLS)/promtool test rules tests/packaging/alerts.test.yaml
 	$(TOOLS)/cargo-deny --locked --workspace check licenses sources
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	cp Cargo.lock fuzz/
+	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_TARGET_DIR) --no-default-features -- -D warnings
