@@ -154,6 +154,8 @@ async fn does_all_its_work(pod: &Pod, cluster: &Cluster, cloud: &Cloud) {
     let calls_at_start = cluster.api_calls().len();
     pod.get("/metrics", Some(cluster.admin_token())).await.unwrap();
 
+    // With no region configured, a Node is deleted only while Nova shows another node's server.
+    cluster.join(&cloud.boot(&unique("control-plane")).await).await;
     let server = cloud.boot(&unique("packaged")).await;
     cluster.join(&server).await;
     cluster.await_initialized(&server.name).await;
