@@ -20,6 +20,8 @@ use crate::{cluster::Key, runtime::Backoff};
 /// Polling at a fraction of the time waited so far adds little to either.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(300);
 const USUAL_INTERVAL: Duration = Duration::from_secs(1);
+/// The list costs Octavia more with each load balancer in it, just when it is busy making them.
+const CROWDED_INTERVAL: Duration = Duration::from_secs(2);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
 /// After this, the load balancer is more likely stuck than about to be done.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -54,15 +56,12 @@ impl Pending {
     pub async fn run(&self, cloud: &Cloud, wake: impl Fn(Key)) -> Infallible {
         let (mut polled, mut failures) = (Instant::now(), 0_u32);
         loop {
-            let Some(newest) = self.waiters.lock().values().map(|waiter| waiter.since).max() else {
+            let Some(interval) = self.interval() else {
                 self.added.notified().await;
                 polled = Instant::now();
                 continue;
             };
-            if tokio::time::timeout_at(polled + interval(newest.elapsed()), self.added.notified())
-                .await
-                .is_ok()
-            {
+            if tokio::time::timeout_at(polled + interval, self.added.notified()).await.is_ok() {
                 continue;
             }
             match self.poll(cloud).await {
@@ -78,6 +77,18 @@ impl Pending {
             }
             polled = Instant::now();
         }
+    }
+
+    /// None while nobody waits.
+    fn interval(&self) -> Option<Duration> {
+        let waiters = self.waiters.lock();
+        let waits = waiters.values().map(|waiter| waiter.since.elapsed());
+        let recent: Vec<_> = waits.filter(|waited| *waited <= PATIENCE).collect();
+        let Some(&shortest) = recent.iter().min() else {
+            return (!waiters.is_empty()).then_some(LONGEST_INTERVAL);
+        };
+        let for_crowd = SHORTEST_INTERVAL.mul_f64(recent.len() as f64).min(CROWDED_INTERVAL);
+        Some((shortest / 2).min(USUAL_INTERVAL).max(for_crowd))
     }
 
     /// Lists by status, so the cost depends on what is pending and not on the project's size.
@@ -98,10 +109,39 @@ impl Pending {
     }
 }
 
-fn interval(waited: Duration) -> Duration {
-    if waited > PATIENCE {
-        LONGEST_INTERVAL
-    } else {
-        (waited / 2).clamp(SHORTEST_INTERVAL, USUAL_INTERVAL)
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    fn wait_for(pending: &Pending, indices: std::ops::Range<usize>) {
+        for index in indices {
+            let id = format!("00000000-0000-4000-8000-{index:012x}").parse().unwrap();
+            let key = Key { namespace: None, name: format!("web-{index}").into() };
+            pending.wait(key, id, ProvisioningStatus::PendingCreate);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn polls_slow_down_as_the_wait_goes_on() {
+        let pending = Pending::default();
+        assert_eq!(pending.interval(), None);
+        wait_for(&pending, 0..1);
+        assert_eq!(pending.interval(), Some(SHORTEST_INTERVAL));
+        advance(Duration::from_secs(20)).await;
+        assert_eq!(pending.interval(), Some(USUAL_INTERVAL));
+        advance(PATIENCE).await;
+        assert_eq!(pending.interval(), Some(LONGEST_INTERVAL));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_crowd_slows_polls_down_but_stuck_load_balancers_do_not() {
+        let pending = Pending::default();
+        wait_for(&pending, 0..100);
+        assert_eq!(pending.interval(), Some(CROWDED_INTERVAL));
+        advance(PATIENCE * 2).await;
+        wait_for(&pending, 100..101);
+        assert_eq!(pending.interval(), Some(SHORTEST_INTERVAL));
     }
 }
