@@ -38,13 +38,13 @@ impl Contender {
         Self { role, binary, flags: Vec::new() }
     }
 
-    /// With more workers, and the same allowance at the API server as ours has by default.
-    pub fn tuned(binary: &Path, workers: u32) -> Self {
+    /// With more workers, and `api_rate` requests a second at the API server.
+    pub fn tuned(binary: &Path, workers: u32, api_rate: u32) -> Self {
         let flags = vec![
             format!("--concurrent-service-syncs={workers}"),
             format!("--concurrent-node-syncs={workers}"),
-            "--kube-api-qps=500".to_owned(),
-            "--kube-api-burst=1000".to_owned(),
+            format!("--kube-api-qps={api_rate}"),
+            format!("--kube-api-burst={}", api_rate * 2),
         ];
         Self { flags, ..Self::new(Role::Tuned, binary) }
     }

@@ -41,6 +41,9 @@ struct Arguments {
     /// The tuned baseline's concurrency flags
     #[arg(long, default_value_t = 10)]
     workers: u32,
+    /// The tuned baseline's requests a second to the API server; the default is the controller's
+    #[arg(long, default_value_t = 500)]
+    api_rate: u32,
     /// Sizes, in percent; two that are tenfold apart also test growth
     #[arg(long, value_delimiter = ',', default_value = "100")]
     scale: Vec<Scale>,
@@ -67,7 +70,7 @@ impl Arguments {
         let baselines = self.baseline.iter().flat_map(|path| {
             self.tuning.iter().map(|tuning| match tuning {
                 Tuning::Default => Contender::new(Role::Baseline, path),
-                Tuning::Tuned => Contender::tuned(path, self.workers),
+                Tuning::Tuned => Contender::tuned(path, self.workers, self.api_rate),
             })
         });
         controller.chain(baselines).collect()
