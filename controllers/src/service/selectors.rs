@@ -72,7 +72,7 @@ impl FromStr for SubnetPattern {
         let (negated, pattern) = text.strip_prefix('!').map_or((false, text), |rest| (true, rest));
         let expression = match pattern.strip_prefix('~') {
             Some(expression) => expression.to_owned(),
-            None => regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", "."),
+            None => format!("{}|{}", regex::escape(pattern), glob_as_regex(pattern)),
         };
         let compile = |expression: &str| {
             RegexBuilder::new(expression).size_limit(MAX_COMPILED_BYTES).build().map_err(|error| {
@@ -86,6 +86,31 @@ impl FromStr for SubnetPattern {
         let regex = compile(&format!("^(?:{expression})$"))?;
         Ok(Self { source: text.to_owned(), regex, negated })
     }
+}
+
+/// `*`, `?`, `[a-c]` and `{one,two}`.
+fn glob_as_regex(glob: &str) -> String {
+    let (mut in_class, mut open_braces) = (false, 0_usize);
+    let translate = |c: char| match c {
+        '[' | ']' => {
+            in_class = c == '[';
+            c.to_string()
+        }
+        _ if in_class => c.to_string(),
+        '*' => ".*".to_owned(),
+        '?' => ".".to_owned(),
+        '{' => {
+            open_braces += 1;
+            "(?:".to_owned()
+        }
+        ',' if open_braces > 0 => "|".to_owned(),
+        '}' if open_braces > 0 => {
+            open_braces -= 1;
+            ")".to_owned()
+        }
+        _ => regex::escape(&c.to_string()),
+    };
+    glob.chars().map(translate).collect()
 }
 
 impl PartialEq for SubnetPattern {
@@ -157,6 +182,12 @@ mod tests {
             ("public-*", "public-a", true),
             ("public-?", "public-ab", false),
             ("!public-*", "dmz", true),
+            ("public-[a-c]", "public-b", true),
+            ("public-[^a]", "public-a", false),
+            ("public [dmz]", "public [dmz]", true),
+            ("!dmz-{a,b*}", "dmz-b2", false),
+            ("!dmz-{a,b*}", "dmz-c", true),
+            ("a,b", "a", false),
             ("~public-[ab]", "public-b", true),
             ("~public|dmz", "public-b", false),
             ("!~public-[ab]", "public-b", false),
@@ -168,7 +199,7 @@ mod tests {
 
     #[test]
     fn broken_and_huge_patterns_are_refused() {
-        for pattern in ["~(", "~a)|(b", "~((a{999}){999}){999}", &"a".repeat(2000)] {
+        for pattern in ["~(", "~a)|(b", "a{b", "a[b", "~((a{999}){999}){999}", &"a".repeat(2000)] {
             assert!(pattern.parse::<SubnetPattern>().is_err(), "{pattern}");
         }
     }
