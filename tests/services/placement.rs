@@ -117,20 +117,22 @@ async fn a_port_or_an_address_can_be_chosen_for_the_vip() {
 
 #[tokio::test]
 async fn of_several_external_networks_the_routers_gateway_is_used() {
-    let (stage, _simulator) = Stage::simulated().await;
+    let (stage, simulator) = Stage::simulated().await;
     let admin = stage.cloud.admin();
-    let other = admin
-        .neutron()
-        .create("networks", json!({"name": "a-decoy", "router:external": true}))
-        .await;
-    admin.create_subnet(other.id(), "decoy", "192.0.2.0/24").await;
+    // The gateway is neither the first nor the last, by name or by age.
+    let mut networks = Vec::new();
+    for (name, range) in [("q-gateway", "192.0.2.0/25"), ("z-decoy", "192.0.2.128/25")] {
+        let network = json!({"name": name, "router:external": true});
+        let network = admin.neutron().create("networks", network).await;
+        admin.create_subnet(network.id(), name, range).await;
+        networks.push(network.id().to_owned());
+    }
+    let gateway = json!({"external_gateway_info": {"network_id": networks[0]}});
+    simulator.overwrite(Kind::Router, stage.cloud.router(), gateway);
     let _controller = stage.bare_builder().config("[LoadBalancer]").start().await;
 
     let balancer = stage.expose("web", json!({}), json!({})).await;
-    assert_eq!(
-        balancer.floating_ip().await.unwrap().text("floating_network_id"),
-        stage.cloud.network("public")
-    );
+    assert_eq!(balancer.floating_ip().await.unwrap().text("floating_network_id"), networks[0]);
 }
 
 #[tokio::test]

@@ -62,6 +62,25 @@ async fn internal_services_share_and_exposure_is_never_mixed() {
 }
 
 #[tokio::test]
+async fn a_shared_load_balancer_turns_internal_once_all_its_services_do() {
+    let stage = Stage::lab().await;
+    let _controller = stage.controller(&[OVN, FAST_RESYNC]).await;
+    let balancer = stage.expose("owner", json!({}), json!({})).await;
+    stage.expose("guest", guest_of(&balancer), ports(&[81])).await;
+
+    stage.annotate("owner", json!({INTERNAL: "true"})).await;
+    stage.condition_saying("owner", "SharingRefused", "stays public").await;
+    stage.annotate("guest", json!({INTERNAL: "true"})).await;
+
+    let vip = Some(balancer.vip().await);
+    for name in ["owner", "guest"] {
+        harness::eventually_eq("the address", vip.clone(), async || stage.address(name).await)
+            .await;
+    }
+    assert_eq!(balancer.public_address().await, None);
+}
+
+#[tokio::test]
 async fn the_limit_and_the_ports_hold_when_services_join_at_once() {
     let stage = Stage::lab().await;
     let _controller = stage.controller(&[]).await;

@@ -205,8 +205,11 @@ fn judge<'a>(desired: &Desired, observed: &Observed, tree: &'a Tree, claimed: bo
             // Had we replaced the one that the Service names, the new one would have our mark.
             let has_another =
                 !claimed && desired.claimed_id().is_some() && observed.version >= ApiVersion::TAGS;
+            // Its owner has taken its tag away, and this Service may just have left it as a guest.
+            let is_abandoned =
+                renamed && observed.version >= ApiVersion::TAGS && !marks.has(&root.name);
             match evidence(desired, observed, &owner) {
-                Some(Proof::Network) if has_another => {}
+                Some(Proof::Network) if has_another || is_abandoned => {}
                 Some(proof) => return proven(owner, proof),
                 None => {}
             }

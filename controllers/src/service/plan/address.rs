@@ -65,7 +65,7 @@ impl<'a> Planner<'a> {
         let internal_guests = Marks(&root.tags).internal_guests().min(guests);
         let refusal = match (standing.role, internal, self.observed.floating_ip_on(root)) {
             (Role::Guest, true, Some(_)) => format!(
-                "the Service is internal, but load balancer {id} has a public address; share an internal one"
+                "the Service is internal, but load balancer {id} has a public address; make its owner internal too, or share an internal one"
             ),
             (Role::Guest, false, None) => format!(
                 "load balancer {id} has no floating IP, and only its owner can attach one; make this Service internal, or the owner public"
@@ -92,6 +92,13 @@ impl<'a> Planner<'a> {
             {
                 return Exposure::Floating;
             }
+            (Role::Owner, true, None)
+                if guests > internal_guests && self.detached_address().is_some() =>
+            {
+                format!(
+                    "the detached floating IP is kept, because public Services share load balancer {id}; remove those, or make this Service public again"
+                )
+            }
             (_, true, None) => return Exposure::Vip,
             (_, false, Some(_)) => return Exposure::Floating,
         };
@@ -101,12 +108,25 @@ impl<'a> Planner<'a> {
 
     /// Whether a Service that says it is internal was public at takeover, and is held so.
     fn stays_public(&mut self, ip: &FloatingIp) -> bool {
-        // Upstream withdraws the address for these two as well, so they are no surprise to anyone.
-        let plainly = self.settings.force_internal
-            || self.desired.spellings.get(&Aspect::Exposure).is_some_and(|text| text == "true");
-        !plainly
+        // A new Service may inherit a load balancer from an earlier one of its name.
+        let has_been_served =
+            !self.desired.service.ingress.is_empty() || self.desired.claim.address.is_some();
+        has_been_served
+            && !self.is_plainly_internal()
             && self
                 .is_held(Aspect::Exposure, &format!("take away the public address {}", ip.address))
+    }
+
+    /// Upstream withdraws the address for these two as well, so they are no surprise to anyone.
+    pub(super) fn is_plainly_internal(&self) -> bool {
+        self.settings.force_internal
+            || self.desired.spellings.get(&Aspect::Exposure).is_some_and(|text| text == "true")
+    }
+
+    /// Whether a move from `left` to `spec.loadBalancerIP` is held back.
+    pub(super) fn is_move_held(&mut self, left: IpAddr, asked: IpAddr) -> bool {
+        left != asked
+            && self.is_held(Aspect::Address, &format!("move the Service from {left} to {asked}"))
     }
 
     /// The floating IP that clients know, if it is on no port.
@@ -230,10 +250,7 @@ impl<'a> Planner<'a> {
         let Ok(asked) = desired.address_in(IpFamily::V4) else { return stay };
         self.give_up_requested(asked);
         if let Some(asked) = asked {
-            let left = current.or(known).map(|ip| ip.address).filter(|address| *address != asked);
-            let held = left.is_some_and(|left| {
-                self.is_held(Aspect::Address, &format!("move the Service from {left} to {asked}"))
-            });
+            let held = current.or(known).is_some_and(|ip| self.is_move_held(ip.address, asked));
             if !held && let Some(outcome) = self.named_ip(standing, port, asked) {
                 return outcome;
             }

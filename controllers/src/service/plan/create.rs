@@ -156,13 +156,20 @@ impl Planner<'_> {
     }
 
     fn vip_address(&mut self, subnet: &Subnet) -> Option<IpAddr> {
-        let (desired, family) = (self.desired, Stack::on(subnet).family);
-        if desired.is_public() && family == IpFamily::V4 {
+        if self.is_behind_floating_ip(subnet) {
             return None;
         }
-        let Ok(Some(asked)) = desired.address_in(family) else {
-            return self.former_vip(subnet);
-        };
+        self.asked_vip(subnet).or_else(|| self.former_vip(subnet))
+    }
+
+    fn is_behind_floating_ip(&self, subnet: &Subnet) -> bool {
+        self.desired.is_public() && Stack::on(subnet).family == IpFamily::V4
+    }
+
+    /// `spec.loadBalancerIP`, if it would be the VIP on this subnet. Refuses one that can't be.
+    pub(super) fn asked_vip(&mut self, subnet: &Subnet) -> Option<IpAddr> {
+        let asked = self.desired.address_in(Stack::on(subnet).family).ok()?;
+        let asked = asked.filter(|_| !self.is_behind_floating_ip(subnet))?;
         if !subnet.cidr.contains(&asked) {
             let (id, cidr) = (&subnet.id, subnet.cidr);
             self.refuse(Reason::InvalidConfiguration.because(format!(

@@ -34,7 +34,7 @@ use super::{
     finding::{Finding, Reason},
     observed::Observed,
     ownership::{Resolution, resolve},
-    record::Aspect,
+    record::{Aspect, Record},
     settings::LoadBalancerSettings,
     step::Step,
 };
@@ -93,7 +93,7 @@ pub fn plan(desired: &Desired, settings: &LoadBalancerSettings, observed: &Obser
             Resolution::Found { standing, spares } => planner.serve(&standing, &spares),
             Resolution::Absent => planner.create(),
             Resolution::Undecided(root) => planner.wait_for(root),
-            Resolution::Refused(finding) => planner.report(finding),
+            Resolution::Refused(finding) => planner.stand_back(finding),
         }
     } else {
         planner.remove(resolution);
@@ -151,6 +151,18 @@ impl Planner<'_> {
             "{settings} disagreed with the load balancer when it was taken over; following it would {step}, so that waits until the setting is edited"
         )));
         true
+    }
+
+    /// A record that was restored from a backup, or outlived a transfer, must not let the Service
+    /// make another's load balancer again, or take its address, if that one is ever deleted.
+    fn stand_back(&mut self, refusal: Finding) {
+        if refusal.reason == Reason::NotOwned
+            && let Some(record) = self.desired.claim.record.clone().filter(|record| record.owner)
+        {
+            let record = Record { owner: false, ..record };
+            self.push(Stage::Record, Step::Record { record, claim: false });
+        }
+        self.report(refusal);
     }
 
     fn wait_for(&mut self, root: &LoadBalancer) {

@@ -1,10 +1,13 @@
 //! Brings an existing load balancer into line with its Service.
 
-use openstack_client::load_balancer::{ApiVersion, LoadBalancerFields, ProvisioningStatus};
+use openstack_client::load_balancer::{
+    ApiVersion, LoadBalancer, LoadBalancerFields, ProvisioningStatus,
+};
 
 use super::{
     Planner, Stage, Wait, address::Exposure, families::vip_in, retagged, shape::Capabilities,
 };
+use crate::cluster::IpFamily;
 use crate::service::{
     annotations::{ID, RECREATE_ON_ERROR},
     finding::Reason,
@@ -45,7 +48,9 @@ impl Planner<'_> {
             return;
         }
 
-        self.marks(standing, can, exposure.is_internal());
+        // A refused guest still tells its owner that it has no use for the public address.
+        let internal = exposure.is_internal().or(self.is_plainly_internal().then_some(true));
+        self.marks(standing, can, internal);
         self.group(&shape);
         self.store_certificates(!can.is_ovn);
         self.listeners(standing, &shape);
@@ -116,13 +121,7 @@ impl Planner<'_> {
             && self.may_replace(standing)
         {
             if has_served {
-                // These two are what lets the next pass make another, with the same address.
-                let recorded = desired.claim.record.clone().filter(|record| record.id == *id);
-                let record = recorded.unwrap_or_else(|| Record::owner_of(id));
-                self.record(Record { second_vip: self.second_vip(root).address(), ..record });
-                if exposure != Exposure::Vip {
-                    self.note_address(root);
-                }
+                self.note_for_replacement(root, exposure);
             }
             return self.push(
                 Stage::Tidy,
@@ -142,12 +141,37 @@ impl Planner<'_> {
         )));
     }
 
+    /// Puts on the Service what lets the next pass make another, with the same address.
+    fn note_for_replacement(&mut self, root: &LoadBalancer, exposure: Exposure) {
+        let desired = self.desired;
+        if exposure != Exposure::Vip {
+            // The replacement won't be a takeover, so this is the last chance to record a hold.
+            let present = self.observed.floating_ip_on(root).or(self.detached_address());
+            if let (Some(ip), Ok(Some(asked))) = (present, desired.address_in(IpFamily::V4)) {
+                self.is_move_held(ip.address, asked);
+            }
+            self.note_address(root);
+        }
+        let recorded = desired.claim.record.clone().filter(|record| record.id == root.id);
+        self.record(Record {
+            owner: true,
+            held: self.held.clone(),
+            second_vip: self.second_vip(root).address(),
+            ..recorded.unwrap_or_else(|| Record::owner_of(&root.id))
+        });
+    }
+
     /// One in ERROR may still carry traffic, so it goes only if another could be made.
     fn may_replace(&mut self, standing: &Standing) -> bool {
         let (desired, root) = (self.desired, &standing.tree.root);
         let observed = self.observed;
         let provider = match &observed.site {
-            Some(Ok(site)) => self.provider(site).1,
+            Some(Ok(site)) => {
+                for subnet in [&site.subnet].into_iter().chain(&site.second_subnet) {
+                    self.asked_vip(subnet);
+                }
+                self.provider(site).1
+            }
             Some(Err(problem)) => {
                 self.refuse(problem.clone());
                 None

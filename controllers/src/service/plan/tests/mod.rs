@@ -17,6 +17,7 @@ mod octavia;
 mod properties;
 mod requests;
 mod scenarios;
+mod sharing;
 mod stage;
 mod world;
 

@@ -9,17 +9,17 @@ use crate::{
     service::{annotations as a, finding::Reason, step::Step},
 };
 
-fn served() -> World {
+pub(super) fn served() -> World {
     let mut world = World::new();
     world.converge();
     world
 }
 
-fn reasons(world: &World) -> Vec<Reason> {
+pub(super) fn reasons(world: &World) -> Vec<Reason> {
     world.plan().findings.iter().map(|finding| finding.reason).collect()
 }
 
-fn addresses(world: &World) -> Vec<String> {
+pub(super) fn addresses(world: &World) -> Vec<String> {
     world.neutron.floating_ips.iter().map(|ip| ip.address.to_string()).collect()
 }
 
@@ -53,7 +53,7 @@ fn a_restored_backup_takes_the_load_balancer_only_when_told_to() {
     let mut world = served();
     world.service.meta.uid = "3333".into();
     world.cluster = Some("restored".into());
-    assert_eq!(world.converge(), []);
+    assert!(matches!(world.converge()[..], [Step::Record { claim: false, .. }]));
     assert_eq!(reasons(&world), [Reason::NotOwned]);
 
     world.set(&a::ADOPT, true);
@@ -63,6 +63,20 @@ fn a_restored_backup_takes_the_load_balancer_only_when_told_to() {
         world.tree().unwrap().root.tags,
         ["kube_service_prod_web_front", "kube_owner_uid_3333", "kube_cluster_id_restored"]
     );
+}
+
+#[test]
+fn a_restored_backup_leaves_the_address_of_a_load_balancer_that_is_being_replaced() {
+    let mut world = served();
+    world.service.meta.uid = "3333".into();
+    world.cluster = Some("restored".into());
+    world.converge();
+    world.octavia.trees.clear();
+    world.neutron.floating_ips[0].port = None;
+    assert_eq!((world.converge(), reasons(&world)), (vec![], vec![Reason::LoadBalancerMissing]));
+
+    world.service.meta.deleting = true;
+    assert!(!world.converge().iter().any(Step::is_in_cloud));
 }
 
 #[test]
@@ -175,21 +189,6 @@ fn a_load_balancer_in_error_is_replaced_only_on_request_and_keeps_its_address() 
 }
 
 #[test]
-fn the_last_guest_removes_what_the_owner_had_to_leave() {
-    let mut world = World::new();
-    let host = world.add_neighbour(Neighbour::OtherService, true);
-    world.share(&host);
-    world.converge();
-    let tree = world.octavia.tree(&host);
-    tree.root.tags.retain(|tag| !tag.ends_with("_back"));
-    drop((tree.root.listeners.remove(0), tree.listeners.remove(0), tree.pools.remove(0)));
-    world.foreign.clear();
-    world.service.meta.deleting = true;
-    world.converge();
-    assert_eq!((world.octavia.trees, world.neutron.floating_ips), (vec![], vec![]));
-}
-
-#[test]
 fn a_load_balancer_in_error_stays_if_no_other_could_be_made() {
     let mut world = served();
     world.tree().unwrap().root.provisioning_status = ProvisioningStatus::Error;
@@ -198,6 +197,11 @@ fn a_load_balancer_in_error_stays_if_no_other_could_be_made() {
     assert_eq!(world.converge(), []);
 
     world.unset(&a::SOURCE_RANGES);
+    let mut internal = world.clone();
+    internal.set(&a::INTERNAL, true);
+    internal.service.spec.load_balancer_ip = "203.0.113.1".into();
+    assert!(!internal.converge().iter().any(|step| matches!(step, Step::Octavia(..))));
+
     world.nodes.clear();
     assert_eq!(world.converge(), []);
 }
@@ -236,6 +240,34 @@ fn a_service_that_is_held_public_gets_its_address_back() {
     let port = world.tree().unwrap().root.vip_port_id.clone();
     assert_eq!(addresses(&world), ["203.0.113.1"]);
     assert_eq!(world.neutron.floating_ips[0].port, port);
+}
+
+#[test]
+fn holds_outlast_the_replacement_of_a_load_balancer_that_was_in_error_at_takeover() {
+    for (internal, asked) in [("True", ""), ("false", "198.51.100.1")] {
+        let mut world = World::new();
+        world.run_upstream(None, false);
+        world.set(&a::INTERNAL, internal);
+        world.service.spec.load_balancer_ip = asked.into();
+        world.tree().unwrap().root.provisioning_status = ProvisioningStatus::Error;
+        world.set(&a::RECREATE_ON_ERROR, true);
+        world.converge();
+        assert_eq!(reasons(&world), [Reason::HeldAtTakeover]);
+        assert_eq!(addresses(&world), ["203.0.113.1"]);
+        assert!(world.neutron.floating_ips[0].port.is_some());
+    }
+}
+
+#[test]
+fn a_new_internal_service_does_not_inherit_a_public_address() {
+    let mut world = World::new();
+    let new = world.service.clone();
+    world.run_upstream(None, false);
+    world.service = new;
+    world.set(&a::INTERNAL, "True");
+    world.converge();
+    check_end(&world);
+    assert_eq!((reasons(&world), addresses(&world)), (vec![], vec![]));
 }
 
 #[test]
