@@ -105,6 +105,20 @@ async fn another_nodes_server_is_evidence_enough_for_a_node_that_we_never_saw() 
 }
 
 #[tokio::test]
+async fn a_mistyped_provider_id_does_not_cost_a_running_server_its_node() {
+    let (cluster, cloud, simulator) = simulated().await;
+    cluster.join_initialized(&simulator.add_server("witness").into()).await;
+    let server = Server::from(simulator.add_server("worker"));
+    cluster.join_with(&server, json!({"spec": {"providerID": "openstack:///worker"}})).await;
+    cluster.set_ready("worker", false).await;
+    let _controller = controller(&cluster, &cloud).start().await;
+
+    let message = cluster.await_event("Node", "worker", "NodeNotDeleted").await;
+    assert!(message.contains(&server.id), "{message}");
+    assert!(cluster.find_node("worker").await.is_some());
+}
+
+#[tokio::test]
 async fn a_not_found_that_nova_does_not_repeat_deletes_nothing() {
     let (cluster, cloud, simulator) = simulated().await;
     let server = Server::from(simulator.add_server("worker"));

@@ -8,6 +8,7 @@ mod crash;
 mod memory;
 mod outage;
 mod secrets;
+mod stale;
 
 use std::io::Write;
 use std::time::Duration;

@@ -49,6 +49,11 @@ impl super::Node {
         Some(self.provider_id.as_ref()?.parse::<ProviderId>().ok()?.server)
     }
 
+    /// The server that its system UUID names, if it is a virtual machine of Nova's.
+    pub fn firmware_server(&self) -> Option<ServerId> {
+        self.system_uuid.as_ref()?.to_lowercase().parse().ok()
+    }
+
     /// Whether its provider ID has another provider's scheme.
     pub fn is_foreign(&self) -> bool {
         let foreign = |id: &String| id.parse::<ProviderId>() == Err(NotAServer::Foreign);

@@ -43,10 +43,7 @@ impl Identity {
         let Some(text) = &node.provider_id else {
             return Ok(Self::Clues(Clues {
                 name: node.name().to_owned(),
-                system_uuid: node
-                    .system_uuid
-                    .as_ref()
-                    .and_then(|id| id.to_lowercase().parse().ok()),
+                system_uuid: node.firmware_server(),
                 awaits_initialization: node.has_taint(UNINITIALIZED_TAINT),
             }));
         };

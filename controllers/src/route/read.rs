@@ -37,8 +37,7 @@ pub(super) fn may_lack_route(node: &Node, atlas: &Atlas) -> bool {
 impl Wish {
     /// The server that the provider ID names or, without such an ID, the firmware does.
     pub fn server(&self) -> Option<ServerId> {
-        let from_firmware = || self.node.system_uuid.as_ref()?.to_lowercase().parse().ok();
-        self.node.server_id().or_else(from_firmware)
+        self.node.server_id().or_else(|| self.node.firmware_server())
     }
 
     /// An address proves nothing: a node can outlive its server, or be on another network that has

@@ -5,10 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use openstack_client::{Result, compute::Power};
+use openstack_client::{
+    Result, ServerId,
+    compute::{Power, Server},
+};
 use tokio::time::Instant;
 
-use super::plan::{Missing, ServerState, label_to_prove, needs_evidence};
+use super::plan::{Missing, ServerState, label_to_prove, needs_evidence, other_server};
 use crate::{
     cluster::{ConditionStatus, Node, REGION_LABEL, UNINITIALIZED_TAINT, Uid},
     node::{
@@ -82,6 +85,8 @@ impl Observer {
             }
         }
 
+        let mut hosts = real_hosts(site, &nodes, &found).await;
+
         let mut observations = Vec::with_capacity(nodes.len());
         for (node, server) in nodes.iter().cloned().zip(found) {
             let before = self.previous.get(&node.meta.uid).copied();
@@ -109,6 +114,7 @@ impl Observer {
                             region: region.map(str::to_owned),
                             among_several: site.rank != Rank::Only,
                             others_in_view: others_in_view.unwrap_or(Ok(false))?,
+                            runs_on: hosts.remove(&node.meta.uid).transpose()?,
                         }))
                     });
                     (Some(Sighting::Missing), missing)
@@ -127,6 +133,28 @@ impl Observer {
         }
         observations
     }
+}
+
+/// The servers that nodes run on although those of their provider IDs are missing.
+async fn real_hosts(
+    site: &Site,
+    nodes: &[Arc<Node>],
+    found: &[Result<Server, Unmatched>],
+) -> HashMap<Uid, Result<ServerId>> {
+    let guess = |(node, server): (&Arc<Node>, &Result<Server, Unmatched>)| match server {
+        Err(Unmatched::Missing(id)) => {
+            Some((node.meta.uid.clone(), Identity::Guess(other_server(node, id)?)))
+        }
+        _ => None,
+    };
+    let (uids, guesses): (Vec<_>, Vec<_>) = nodes.iter().zip(found).filter_map(guess).unzip();
+    let hosts = uids.into_iter().zip(site.directory.find(&guesses, &[]).await);
+    let hosts = hosts.filter_map(|(uid, host)| match host {
+        Ok(server) => Some((uid, Ok(server.id))),
+        Err(Unmatched::Cloud(error)) => Some((uid, Err(error))),
+        Err(_) => None,
+    });
+    hosts.collect()
 }
 
 /// Whether Nova shows the server of a node that has `label`, or of any node without one given.

@@ -40,6 +40,8 @@ pub(super) struct Missing {
     /// Whether Nova shows the server of another node. If `region` is unknown, that node must have
     /// this one's region label, if it has one.
     pub others_in_view: bool,
+    /// Another server, which exists and has the node's system UUID.
+    pub runs_on: Option<ServerId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -69,6 +71,8 @@ pub(super) enum Doubt {
     TurnedOff,
     #[error("the server was in project {seen}, and the credential is for {asked}")]
     OtherProject { seen: String, asked: ProjectId },
+    #[error("the node's system UUID is that of server {0}, so the provider ID seems to be wrong")]
+    WrongProviderId(ServerId),
     #[error("the node is labelled with region {0:?}, which is not the one that was asked")]
     OtherRegion(String),
     #[error("it was last seen in region {0:?}, which was not asked; check [Global] regions")]
@@ -121,6 +125,9 @@ fn doubt(node: &Node, missing: &Missing, settings: &LifecycleSettings) -> Option
     if !settings.delete_missing {
         return Some(Doubt::TurnedOff);
     }
+    if let Some(server) = &missing.runs_on {
+        return Some(Doubt::WrongProviderId(server.clone()));
+    }
     if let (Some(label), Some(region)) = (node.labels.get(REGION_LABEL), &missing.region)
         && label != label_value(region)
     {
@@ -151,6 +158,12 @@ fn doubt(node: &Node, missing: &Missing, settings: &LifecycleSettings) -> Option
 pub(super) fn needs_evidence(node: &Node, region: Option<&str>) -> bool {
     node.meta.annotation(PROJECT_ANNOTATION).is_none()
         || !region.is_some_and(|region| node.is_in(region))
+}
+
+/// The server that the firmware names, if that isn't `missing` and we have never seen `missing`.
+pub(super) fn other_server(node: &Node, missing: &ServerId) -> Option<ServerId> {
+    let is_unseen = node.meta.annotation(PROJECT_ANNOTATION).is_none();
+    node.firmware_server().filter(|server| is_unseen && server != missing)
 }
 
 /// The region label that another node must share to be evidence. When we don't know which region

@@ -32,6 +32,7 @@ fn missing() -> Missing {
         region: Some("one".into()),
         among_several: false,
         others_in_view: true,
+        runs_on: None,
     }
 }
 
