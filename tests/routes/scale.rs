@@ -53,6 +53,20 @@ async fn two_hundred_nodes_share_one_router_write_and_then_cost_three_reads_a_pa
 }
 
 #[tokio::test]
+async fn nodes_that_join_a_running_controller_share_a_router_write_a_second() {
+    let (cluster, cloud, simulator) = simulated().await;
+    let controller =
+        controller(&cluster, &cloud).flags(UNTHROTTLED).flag(FAST_RESYNC).start().await;
+    await_passes(&controller, 1).await;
+
+    let began = std::time::Instant::now();
+    join_many(&cluster, &simulator, 200).await;
+    await_routed_count(&cluster, 200).await;
+    let (writes, seconds) = (router_writes(&controller), began.elapsed().as_secs());
+    assert!(writes as u64 <= seconds + 2, "{writes} writes in {seconds} s");
+}
+
+#[tokio::test]
 async fn one_next_hop_that_neutron_refuses_does_not_block_the_rest() {
     let (cluster, cloud, simulator) = simulated().await;
     let servers = join_many(&cluster, &simulator, 200).await;

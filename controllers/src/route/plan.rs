@@ -96,10 +96,11 @@ pub(super) fn plan<'a>(
         });
         Removal { route, pair }
     };
-    // A route that still reaches the node's server is better than none.
+    // A route that may still reach the node's server is better than none. A list can miss its port.
     let is_last_way = |route: &Route| {
         let hop = hops.get(&route.next_hop);
-        irreplaceable.get(&route.destination).zip(hop).is_some_and(|(wish, port)| wish.owns(port))
+        let wish = irreplaceable.get(&route.destination);
+        wish.is_some_and(|wish| hop.is_none_or(|port| wish.owns(port)))
     };
     let unwanted = stale(wishes, existing, cluster).into_iter().filter(|route| !is_last_way(route));
     Plan { removals: unwanted.map(removal).collect(), nodes }

@@ -248,8 +248,18 @@ fn a_route_that_cannot_be_replaced_stays_while_it_reaches_the_nodes_server() {
     assert_eq!(world.after_a_pass(), world);
     assert!(world.printed_plan().contains("no port with the address 192.0.2.1"));
 
+    let unlisted = World { ports: Vec::new(), ..world.clone() };
+    assert_eq!(unlisted.after_a_pass(), unlisted);
+
     world.ports[0].device_id = "stranger".into();
     assert_eq!(world.after_a_pass().routes, []);
+}
+
+#[test]
+fn a_wider_route_stays_even_if_it_begins_in_the_clusters_range() {
+    let routes = ["10.244.0.0/14", "fd00::/32"].map(|range| route(range, "10.0.0.5"));
+    let world = World::new([], &routes, &[]);
+    assert_eq!(world.after_a_pass(), world);
 }
 
 const RANGE: &str = "10\\.244\\.[1-4]\\.0/24";
