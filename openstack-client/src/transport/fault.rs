@@ -105,11 +105,18 @@ fn presentable(call: &Call, message: &str) -> String {
     let secret = call.secret.as_ref().map(ExposeSecret::expose_secret);
     let mut message = message.to_owned();
     for secret in [token, secret].into_iter().flatten().filter(|secret| !secret.is_empty()) {
-        message = message.replace(secret, "***");
+        message = redacted(&message, secret);
     }
     let words = message.split(|c: char| c.is_whitespace() || c.is_control());
     let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
     line.chars().take(MAX_MESSAGE).collect()
+}
+
+/// A service may quote a secret as it is, as JSON, or as Python prints a string.
+fn redacted(message: &str, secret: &str) -> String {
+    let escaped = secret.replace('\\', r"\\").replace('\t', r"\t").replace('\n', r"\n");
+    let forms = [escaped.replace('"', "\\\""), escaped.replace('\'', r"\'"), secret.to_owned()];
+    forms.iter().fold(message.to_owned(), |message, form| message.replace(form, "***"))
 }
 
 impl Fault {
@@ -151,5 +158,18 @@ impl Fault {
             || self.message == "Not Found";
         !unknown_path
             && (service != Service::Compute || self.r#type.as_deref() == Some("itemNotFound"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_removed_however_it_is_quoted() {
+        let secret = r#"a\b"c'd"#;
+        for quoted in [secret, r#"a\\b\"c'd"#, r#"a\\b"c\'d"#] {
+            assert_eq!(redacted(&format!("bad value <{quoted}>"), secret), "bad value <***>");
+        }
     }
 }
