@@ -22,6 +22,7 @@ cloudConfig:
   node: {}
   route: {}
   metadata: {}
+  rateLimit: {}
   # For Cinder CSI, where it shares the Secret.
   blockStorage: {}
 # The whole of cloud.conf as text, in place of cloudConfig.

@@ -74,6 +74,7 @@ fn values_become_cloud_conf_unharmed() {
         "networking": {"public-network-name": ["one", "two"]},
         "loadBalancer": {"create-monitor": false, "lb-provider": ""},
         "loadBalancerClasses": {"DMZ": {"floating-subnet": "dmz-*"}},
+        "rateLimit": {"concurrency": 4},
         "blockStorage": {"ignore-volume-az": true},
     });
 
@@ -91,6 +92,9 @@ floating-subnet = "dmz-*"
 [Networking]
 public-network-name = "one"
 public-network-name = "two"
+
+[RateLimit]
+concurrency = "4"
 
 [BlockStorage]
 ignore-volume-az = "true"

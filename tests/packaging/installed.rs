@@ -59,6 +59,7 @@ async fn the_charts_role_follows_flags_that_need_other_permissions() {
     let simulator = SimulatedCloud::start().await;
     let (cluster, cloud) = (Cluster::lease().await, Cloud::simulated(&simulator));
     let mut values = values(&cluster, &cloud);
+    values["serviceAccountName"] = json!("renamed");
     values["controllerExtraArgs"] = json!(
         "- --use-service-account-credentials=true\n\
          - --leader-elect-resource-name={{ .Release.Name }}\n\

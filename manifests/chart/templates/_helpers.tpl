@@ -116,7 +116,7 @@ timeoutSeconds: 5
 [LoadBalancerClass {{ quote $name }}]
 {{- include "occm.keys" $keys }}
 {{- end }}
-{{- range $section := list "Networking" "Node" "Route" "Metadata" "BlockStorage" }}
+{{- range $section := list "Networking" "Node" "Route" "Metadata" "RateLimit" "BlockStorage" }}
 {{- with get $config (untitle $section) }}
 
 [{{ $section }}]

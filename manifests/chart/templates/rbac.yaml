@@ -115,4 +115,30 @@ roleRef:
   kind: Role
   name: {{ $credentials | quote }}
 {{ include "occm.subjects" . }}
+{{- /* Kubernetes has roles for the other three accounts, and this one need not be the pod's. */}}
+{{- $annotations := print .Values.clusterRoleName ":service-annotations" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $annotations | quote }}
+  {{- include "occm.metadata" (list . nil) | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $annotations | quote }}
+  {{- include "occm.metadata" (list . nil) | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $annotations | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: cloud-controller-manager
+    namespace: kube-system
 {{- end }}
