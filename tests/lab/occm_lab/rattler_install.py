@@ -4,6 +4,7 @@ python rattler_install.py PREFIX CACHE SPEC...
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -22,3 +23,5 @@ async def create(prefix: Path, cache: Path, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
+    # A thread of rattler's may still call into Python, which crashes an orderly shutdown.
+    os._exit(0)
