@@ -1,27 +1,50 @@
-//! A Node's labels. They are most of what is cached of it, and a map would take twice the memory.
+//! A Node's labels. They are most of what is cached of it, and every pass over a Service searches
+//! those of every node, so they are packed: a map would take several times the memory and time.
 
-/// Each as `key=value`, which is unambiguous because the API server allows no `=` in a key.
+/// Sorted by key.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Labels(Box<[Box<str>]>);
+pub struct Labels {
+    /// Each key and then its value, end to end.
+    text: Box<str>,
+    /// Of each key and value. They rule out most keys without a look at the text.
+    lengths: Box<[(usize, usize)]>,
+}
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().find_map(|label| label.strip_prefix(key)?.strip_prefix('='))
+        let mut start = 0;
+        for &(key_length, value_length) in &self.lengths {
+            let (middle, end) = (start + key_length, start + key_length + value_length);
+            if key_length == key.len() && self.text.get(start..middle) == Some(key) {
+                return self.text.get(middle..end);
+            }
+            start = end;
+        }
+        None
     }
 
     #[cfg(test)]
     pub fn set(&mut self, key: &str, value: &str) {
-        let others = self.0.iter().filter_map(|label| label.split_once('='));
-        *self = others.filter(|(other, _)| *other != key).chain([(key, value)]).collect();
+        let mut rest = &*self.text;
+        let pairs = self.lengths.iter().map(|&(key_length, value_length)| {
+            let pair;
+            (pair, rest) = rest.split_at(key_length + value_length);
+            pair.split_at(key_length)
+        });
+        *self = pairs.filter(|(other, _)| *other != key).chain([(key, value)]).collect();
     }
 }
 
 impl<S: AsRef<str>> FromIterator<(S, S)> for Labels {
     fn from_iter<I: IntoIterator<Item = (S, S)>>(pairs: I) -> Self {
-        let join = |(key, value): (S, S)| [key.as_ref(), value.as_ref()].join("=").into();
-        let mut labels: Box<[_]> = pairs.into_iter().map(join).collect();
-        labels.sort_unstable();
-        Self(labels)
+        let owned = Vec::from_iter(pairs);
+        let mut pairs: Vec<_> =
+            owned.iter().map(|(key, value)| [key.as_ref(), value.as_ref()]).collect();
+        pairs.sort_unstable();
+        Self {
+            text: pairs.as_flattened().concat().into(),
+            lengths: pairs.iter().map(|[key, value]| (key.len(), value.len())).collect(),
+        }
     }
 }
 
@@ -34,5 +57,12 @@ mod tests {
         let labels = Labels::from_iter([("zone-group", "a"), ("zone", "b"), ("edge", "")]);
         let found = ["zone", "edge", "zon", "zone-group", ""].map(|key| labels.get(key));
         assert_eq!(found, [Some("b"), Some(""), None, Some("a"), None]);
+    }
+
+    #[test]
+    fn labels_are_equal_in_any_order_but_not_when_split_differently() {
+        let labels = Labels::from_iter([("a", "bc"), ("d", "e")]);
+        assert_eq!(labels, Labels::from_iter([("d", "e"), ("a", "bc")]));
+        assert_ne!(labels, Labels::from_iter([("ab", "c"), ("d", "e")]));
     }
 }

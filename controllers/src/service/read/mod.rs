@@ -87,7 +87,7 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
         address_type: r.read(&a::NODE_ADDRESS_TYPE, AddressType::InternalIp),
         spellings: spellings(r, service, &member_subnet),
         member_subnet,
-        nodes: nodes.iter().filter(|node| may_be_member(node)).filter(selected).cloned().collect(),
+        nodes: nodes.iter().filter(selected).filter(|node| may_be_member(node)).cloned().collect(),
         cluster_nodes: nodes,
         selector: selector.map(drop),
         findings: Vec::new(),
