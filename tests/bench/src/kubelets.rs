@@ -76,11 +76,15 @@ impl Kubelets {
             })
             .await;
     }
+
+    pub fn stop_heartbeats(&self) {
+        self.heartbeats.abort();
+    }
 }
 
 impl Drop for Kubelets {
     fn drop(&mut self) {
-        self.heartbeats.abort();
+        self.stop_heartbeats();
     }
 }
 
@@ -93,7 +97,7 @@ async fn beat_in_turn(cluster: Cluster, names: Arc<Mutex<Vec<String>>>) {
             (names.get(turn % names.len().max(1)).cloned(), names.len().max(1))
         };
         if let Some(name) = name {
-            // A workload may have stopped the API server.
+            // As for a real kubelet, a lost heartbeat is made up for by the next.
             let _ = beat(&cluster, &name).await;
         }
         let pause = STATUS_PERIOD.div_f64(count as f64).min(Duration::from_secs(1));

@@ -57,7 +57,9 @@ fn labels(index: usize) -> Value {
 /// A new API server has no history for watches to resume from, so the controller has to list.
 async fn relist(stage: &Stage<'_>, meter: &Meter<'_>) {
     let cluster = &stage.cluster;
-    // A watch at the very newest version could resume.
+    // A watch at the very newest version could resume, so the last write must not be to a Node.
+    stage.kubelets.stop_heartbeats();
+    sleep(Duration::from_secs(1)).await;
     cluster.token("newer-than-any-watch").await;
     cluster.stop_api_server().await;
     let before = cluster.api_calls().len();
