@@ -3,6 +3,7 @@
 //! A seed fixes the edits and the sequence of faults, but not which request meets which fault, so
 //! a failure may need a few runs of its seed: `make soak SEED=n SEEDS=1 FILTER=chaos`.
 
+mod cleanup;
 mod faults;
 mod foreign;
 mod inventory;
@@ -27,6 +28,8 @@ use crate::api_proxy::ApiProxy;
 use crate::{BINARY, load_balancer_services, quick_cloud, report, setting};
 
 const CONFIG: &str = "create-monitor = true\nmanage-security-groups = true\nresync-period = 10s";
+const SHORT_TIMEOUT: &str = "[Metadata]\nrequest-timeout = 3s";
+const DELETE_LEAKS: &[&str] = &["cleanup", "--delete", "--output=json"];
 
 #[tokio::test]
 async fn seed_1() {
@@ -44,15 +47,22 @@ async fn seed_3() {
 }
 
 #[tokio::test]
+async fn cleanup_seed_1() {
+    cleanup::storm(1).await;
+}
+
+#[tokio::test]
 #[ignore = "takes long; `make soak` runs it"]
 async fn soak() {
     let first = setting("SEED").unwrap_or_else(|| fastrand::u64(..1_000_000));
     for seed in first..first + setting("SEEDS").unwrap_or(1) {
         storm(seed).await;
+        cleanup::storm(seed).await;
     }
 }
 
-/// Two controllers with leader election, on the simulated cloud. Even seeds add a second region.
+/// Two controllers with leader election, on the simulated cloud. Even seeds add a second region,
+/// and multiples of three serve a class.
 async fn storm(seed: u64) {
     let (cluster, simulated) = (Cluster::lease().await, quick_cloud().await);
     let cloud = Cloud::simulated(&simulated);
@@ -72,10 +82,14 @@ async fn storm(seed: u64) {
         false => None,
     };
     let regions = far.as_ref().map(|far| far.region.config()).unwrap_or_default();
+    let class = match seed.is_multiple_of(3) {
+        true => model.use_a_class().await,
+        false => String::new(),
+    };
 
     let proxy = ApiProxy::start(&cluster).await;
     let replica = || {
-        let builder = builder(&cluster, &cloud).config("[Metadata]\nrequest-timeout = 3s");
+        let builder = builder(&cluster, &cloud).config(&class).config(SHORT_TIMEOUT);
         proxy.connect(builder.config(&regions)).may_exit().flags([
             "--leader-elect=true",
             "--leader-elect-lease-duration=4s",
@@ -177,7 +191,7 @@ async fn on_the_lab() {
     // At least one Service comes up through the faults.
     eventually("an address", async || {
         let services = load_balancer_services(&cluster).await;
-        model.is_empty() || services.iter().any(|service| service.address().is_some())
+        model.service_count() == 0 || services.iter().any(|service| service.address().is_some())
     })
     .await;
     proxy.traffic().heal();
@@ -197,7 +211,7 @@ async fn on_the_lab() {
 
 /// The other cluster's load balancer has our name, so `cleanup` may list it, as unproven.
 async fn nothing_has_leaked(controller: &Controller, foreign: &Foreign) {
-    let output = controller.run(&["cleanup", "--delete", "--output=json"]).await;
+    let output = controller.run(DELETE_LEAKS).await;
     let is_foreign = |it: &Value| it["id"] == foreign.balancer["id"] && it["verdict"] == "unproven";
     assert!(
         output.code != 1 && output.json().items("resources").iter().all(is_foreign),

@@ -10,12 +10,16 @@ use harness::{
     Cloud, Cluster, KeyPair, NodeExt, Server, ServiceExt, UNINITIALIZED_TAINT, Value, json, merged,
     pod_cidrs,
 };
+use k8s_openapi::api::core::v1::Service;
 
 use crate::{INTERNAL, annotation, load_balancer_services};
 
 pub const RANGES: [&str; 3] = ["192.0.2.0/26", "192.0.2.64/26", "192.0.2.128/26"];
 
 const TLS_PORT: u16 = 82;
+const CLASS: &str = "example.com/octavia";
+/// In a namespace of its own, where the model's lists don't see it.
+const UNSERVED: &str = "other/unserved";
 
 /// Starts a Service's name, so that the cloud's state can be judged without the cluster's.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +45,8 @@ pub struct Model {
     cloud: Cloud,
     scale: Scale,
     services: BTreeMap<String, Wanted>,
+    /// With a class in use, a Service that has none, as it was created.
+    unserved: Option<Service>,
     /// The first is never stopped or removed.
     nodes: Vec<Machine>,
     /// Those whose Nodes the controller is to delete.
@@ -80,6 +86,7 @@ impl Model {
             cloud: cloud.clone(),
             scale,
             services: BTreeMap::new(),
+            unserved: None,
             nodes: Vec::new(),
             deleted_servers: Vec::new(),
             booted: 0,
@@ -97,8 +104,14 @@ impl Model {
         &self.nodes[0].server
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.services.is_empty()
+    pub fn service_count(&self) -> usize {
+        self.services.len()
+    }
+
+    /// Gives a class to every Service from now on. Returns the cloud.conf line that serves it.
+    pub async fn use_a_class(&mut self) -> String {
+        self.unserved = Some(self.cluster.create_service(UNSERVED, json!({})).await);
+        format!("load-balancer-class = {CLASS}")
     }
 
     pub fn note(&mut self, event: impl AsRef<str>) {
@@ -143,6 +156,7 @@ impl Model {
             wanted.ports.iter().map(|port| json!({"name": format!("p{port}"), "port": port}));
         let spec = json!({
             "ports": Value::from_iter(ports),
+            "loadBalancerClass": self.unserved.as_ref().map(|_| CLASS),
             "loadBalancerSourceRanges": wanted.ranges,
             "ipFamilyPolicy": if wanted.dual_stack { "RequireDualStack" } else { "SingleStack" },
         });
@@ -173,6 +187,14 @@ impl Model {
 
     pub async fn delete_services(&mut self) {
         while let Some(name) = self.services.keys().next().cloned() {
+            self.delete_service(&name).await;
+        }
+    }
+
+    /// Deletes Services without their finalizers, so that what they had is left in the cloud.
+    pub async fn abandon_services(&mut self, count: usize) {
+        for name in self.rng.choose_multiple(self.services.keys().cloned(), count) {
+            self.cluster.patch_service(&name, json!({"metadata": {"finalizers": null}})).await;
             self.delete_service(&name).await;
         }
     }
@@ -226,8 +248,12 @@ impl Model {
         self.note(format!("{} {event}", server.name));
     }
 
-    /// No live Node is gone, and no address has changed without a reason.
+    /// No live Node is gone, no address has changed without a reason, and no other
+    /// implementation's Service has been written to.
     pub async fn check_cluster(&mut self) {
+        if let Some(unserved) = &self.unserved {
+            assert_eq!(self.cluster.service(UNSERVED).await, *unserved);
+        }
         let nodes = self.cluster.nodes().list(&Default::default()).await.unwrap();
         for Machine { server, .. } in &self.nodes {
             let exists = nodes.iter().any(|it| it.metadata.name.as_ref() == Some(&server.name));
