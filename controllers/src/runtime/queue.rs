@@ -93,7 +93,11 @@ impl<K: Clone + Ord + Hash> WorkQueue<K> {
 
     /// Of several delays for one key, the one that ends first counts.
     pub fn add_after(&self, key: K, delay: Duration) {
-        let due = Instant::now() + delay.min(LONGEST_DELAY);
+        self.add_at(key, Instant::now() + delay.min(LONGEST_DELAY));
+    }
+
+    /// Keys that are due at the same instant come in one batch, which equal delays don't ensure.
+    pub fn add_at(&self, key: K, due: Instant) {
         self.update(|state| {
             if !state.wanted.contains(&key) && state.due.get(&key).is_none_or(|other| due < *other)
             {
@@ -224,6 +228,16 @@ mod tests {
             queue.add('a');
         };
         assert_eq!(passes(&queue, 2, meanwhile).await, [(0, 'a'), (1, 'a')]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn keys_that_are_due_at_one_instant_make_one_batch() {
+        let queue = WorkQueue::new("test", &Telemetry::default());
+        let due = Instant::now() + 3 * SECOND;
+        queue.add_at('a', due);
+        tokio::time::sleep(SECOND).await;
+        queue.add_at('b', due);
+        assert_eq!(queue.take(usize::MAX).await, ['a', 'b']);
     }
 
     #[tokio::test(start_paused = true)]

@@ -251,9 +251,10 @@ impl Controller {
         }
     }
 
-    /// Nodes that failed alike get the very same delay, so that they stay one batch.
+    /// Nodes that failed alike are due at the very same instant, so that they stay one batch.
     fn follow_up(&self, outcomes: Vec<Outcome>, initializing: bool) {
         self.reminders.lock().prune();
+        let now = Instant::now();
         let mut delays = HashMap::new();
         let mut unrefreshed = Vec::new();
         for Outcome { node, identity, result } in outcomes {
@@ -262,7 +263,7 @@ impl Controller {
                 Ok(again) => {
                     self.progress.lock().remove(&key);
                     if again {
-                        self.refresh.add_after(key, SETTLING_TIME);
+                        self.refresh.add_at(key, now + SETTLING_TIME);
                     }
                     continue;
                 }
@@ -291,7 +292,7 @@ impl Controller {
                 let failures = self.count_failure(&key);
                 let backoff = if transient { Backoff::TRANSIENT } else { WHILE_BLOCKED };
                 let delay = *delays.entry((transient, failures)).or_insert(backoff.after(failures));
-                if initializing { &self.new } else { &self.refresh }.add_after(key, delay);
+                if initializing { &self.new } else { &self.refresh }.add_at(key, now + delay);
             }
         }
         if let Some((key, error)) = unrefreshed.first() {
