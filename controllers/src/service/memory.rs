@@ -104,6 +104,16 @@ impl Memory {
             || self.due.is_some_and(|due| due <= Instant::now())
     }
 
+    /// Returns how long Octavia has been busy with the latest step.
+    pub fn keep_waiting(&mut self) -> Duration {
+        self.waiting_since.get_or_insert_with(Instant::now).elapsed()
+    }
+
+    /// Many quick steps in a row are not one long wait.
+    pub fn made_progress(&mut self) {
+        (self.idle_passes, self.waiting_since) = (0, None);
+    }
+
     pub fn may_create(&self) -> bool {
         self.create_not_before.is_none_or(|time| time <= Instant::now())
     }
@@ -148,4 +158,26 @@ fn fingerprint(desired: &Desired) -> u64 {
     }
     desired.cluster_nodes.iter().any(|node| has_address(&node)).hash(&mut hasher);
     hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio::time::advance;
+
+    use super::*;
+    use crate::{cluster::Object, fixtures::parse};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_wait_is_counted_from_the_latest_step() {
+        let wire = json!({"metadata": {"name": "web"}, "spec": {"type": "LoadBalancer"}});
+        let mut memory = Memory::new(&Arc::new(Service::from_wire(parse(wire)).unwrap()));
+        let step = Duration::from_secs(20);
+        for _ in 0..3 {
+            assert_eq!(memory.keep_waiting(), Duration::ZERO);
+            advance(step).await;
+            assert_eq!(memory.keep_waiting(), step);
+            memory.made_progress();
+        }
+    }
 }

@@ -140,7 +140,7 @@ impl Controller {
                 memory.done.push(step.to_string());
             }
             if step.is_in_cloud() {
-                memory.idle_passes = 0;
+                memory.made_progress();
             }
             // Its turn may have come long after the Service was found in order, and it is no drift.
             if matches!(step, Step::Octavia(_, Change::Adopt(_))) {

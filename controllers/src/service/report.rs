@@ -21,8 +21,8 @@ use crate::{
     runtime::{Backoff, Event, jittered},
 };
 
-/// A ready Service stays so through a routine update, unless that takes longer than this. It is
-/// also how often a waiting Service is looked at if the shared poll doesn't wake it.
+/// A ready Service stays so through a routine update, unless one step takes longer than this. It
+/// is also how often a waiting Service is looked at if the shared poll doesn't wake it.
 const ROUTINE_WAIT: Duration = Duration::from_secs(60);
 /// Transient failures in a row before a ready Service is called not ready.
 const TOLERATED_FAILURES: u32 = 3;
@@ -203,8 +203,7 @@ impl Controller {
     }
 
     fn waiting(&self, service: &Service, wait: &Wait, memory: &mut Memory) -> Verdict {
-        let is_long =
-            memory.waiting_since.get_or_insert_with(Instant::now).elapsed() >= ROUTINE_WAIT / 2;
+        let is_long = memory.keep_waiting() >= ROUTINE_WAIT / 2;
         memory.idle_passes = memory.idle_passes.saturating_add(1);
         let (is_routine, next_pass) = match wait {
             Wait::LoadBalancer(_, ProvisioningStatus::Unknown) | Wait::Parts(_) => {
