@@ -53,6 +53,13 @@ fn service(flags: &Flags, config: &CloudConfig) -> Option<ServiceSettings> {
         cluster_name: flags.cloud.cluster_name.clone(),
         concurrency: flags.controllers.concurrent_service_syncs,
         accept_new,
+        cluster_cidrs: flags
+            .controllers
+            .cluster_cidr
+            .iter()
+            .flat_map(|it| it.ranges())
+            .copied()
+            .collect(),
         load_balancer: load_balancer.clone(),
     })
 }

@@ -37,6 +37,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         cluster_name: "kubernetes".to_owned(),
         concurrency: NonZeroUsize::MIN,
         accept_new: true,
+        cluster_cidrs: Vec::new(),
         load_balancer: LoadBalancerSettings { classes, ..Default::default() },
     };
     assert!(validate(service(input), &settings).iter().all(|problem| !problem.is_empty()));

@@ -31,7 +31,7 @@ pub async fn check_all(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<Fi
         let judge = |check, found| offer(check, found, "availabilityzone");
         findings.push(key("availability-zone").on(cloud.preflight().zone(name).await, judge));
     }
-    if let Some(url) = &settings.default_tls_container_ref {
+    if let Some(Some(url)) = &settings.default_tls_container_ref {
         let check = key("default-tls-container-ref");
         findings.push(match settings.container_store {
             ContainerStore::Barbican => certificate(check, cloud, url).await,

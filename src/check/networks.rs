@@ -54,7 +54,7 @@ pub async fn of_load_balancers(cloud: &Cloud, settings: &LoadBalancerSettings) -
     let classes = classes.map(|(name, class)| (format!("[LoadBalancerClass {name:?}]"), class));
 
     let mut findings = Vec::new();
-    if shared.floating_network.is_none() && !settings.force_internal {
+    if shared.floating_network.is_none() && settings.force_internal != Some(true) {
         let check = check("[LoadBalancer] floating-network-id");
         findings.push(check.on(neutron.external_networks().await, unnamed_floating_network));
     }

@@ -29,8 +29,10 @@ fn judge_all(
         Err(error) => return vec![all.note(format_args!("unknown: {error}"))],
     };
     quotas.retain(|quota| match quota.resource {
-        Resource::FloatingIps => !settings.force_internal,
-        Resource::SecurityGroups | Resource::SecurityRules => settings.manage_security_groups,
+        Resource::FloatingIps => settings.force_internal != Some(true),
+        Resource::SecurityGroups | Resource::SecurityRules => {
+            settings.manage_security_groups == Some(true)
+        }
         _ => true,
     });
     if quotas.is_empty() { vec![all.ok("unlimited")] } else { quotas.iter().map(judge).collect() }

@@ -236,10 +236,12 @@ keys! {
         AVAILABILITY_ZONE: String = "availability-zone";
         /// Only Nodes with all these labels are members: `key=value` or `key`, comma-separated.
         NODE_SELECTOR: NodeSelector = "node-selector";
-        /// Make every Service internal, whatever its annotations say.
-        INTERNAL: bool = "internal-lb", default "false";
-        /// Give each pool a health monitor.
-        CREATE_MONITOR: bool = "create-monitor", default "false";
+        /// Make every Service internal, whatever its annotations say. Only `false` undoes that.
+        INTERNAL: bool = "internal-lb";
+        /// Serve everyone where a Service's source ranges can't be enforced.
+        IGNORE_SOURCE_RANGES: bool = "ignore-source-ranges", default "false";
+        /// Give each pool a health monitor. If unset, only `externalTrafficPolicy: Local` gets one.
+        CREATE_MONITOR: bool = "create-monitor";
         /// The time between a monitor's probes.
         MONITOR_DELAY: Duration = "monitor-delay", default "5s";
         /// How long a probe may take.
@@ -248,9 +250,9 @@ keys! {
         MONITOR_MAX_RETRIES: u32 = "monitor-max-retries", default "1";
         /// Failed probes before a member is down.
         MONITOR_MAX_RETRIES_DOWN: u32 = "monitor-max-retries-down", default "3";
-        /// Open each Service's node ports with a security group of its own.
-        MANAGE_SECURITY_GROUPS: bool = "manage-security-groups", default "false";
-        /// The certificate with which listeners terminate TLS.
+        /// Open each Service's node ports with a security group of its own. Only `false` deletes those.
+        MANAGE_SECURITY_GROUPS: bool = "manage-security-groups";
+        /// The certificate with which listeners terminate TLS. Only the empty value undoes that.
         TLS_CONTAINER_REF: String = "default-tls-container-ref";
         /// `barbican`, where a certificate is looked up before use, or `external`.
         CONTAINER_STORE: String = "container-store", default "barbican";

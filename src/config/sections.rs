@@ -80,21 +80,23 @@ pub(super) fn load_balancers(document: &Document) -> LoadBalancers {
         flavor: table.get(&keys::FLAVOR_ID),
         availability_zone: table.get(&keys::AVAILABILITY_ZONE),
         node_selector: table.value(&keys::NODE_SELECTOR),
-        default_tls_container_ref: table.get(&keys::TLS_CONTAINER_REF),
+        default_tls_container_ref: certificate(&table),
         container_store: container_store(&table),
         serial_calls: table.value(&keys::SERIAL_CALLS),
-        create_monitor: table.value(&keys::CREATE_MONITOR),
+        create_monitor: table.get(&keys::CREATE_MONITOR),
         monitor_delay: table.value(&keys::MONITOR_DELAY),
         monitor_timeout: table.value(&keys::MONITOR_TIMEOUT),
         monitor_max_retries: table.value(&keys::MONITOR_MAX_RETRIES),
         monitor_max_retries_down: table.value(&keys::MONITOR_MAX_RETRIES_DOWN),
-        manage_security_groups: table.value(&keys::MANAGE_SECURITY_GROUPS),
-        force_internal: table.value(&keys::INTERNAL),
+        manage_security_groups: table.get(&keys::MANAGE_SECURITY_GROUPS),
+        force_internal: table.get(&keys::INTERNAL),
+        ignore_source_ranges: table.value(&keys::IGNORE_SOURCE_RANGES),
         cascade_delete: table.value(&keys::CASCADE_DELETE),
         max_shared: table.value(&keys::MAX_SHARED),
         enable_ingress_hostname,
         ingress_hostname_suffix: table.value(&keys::INGRESS_HOSTNAME_SUFFIX),
         resync_period: table.period(&keys::RESYNC_PERIOD),
+        misspellings: Vec::new(),
     };
     if document.has(Section::LoadBalancer) || document.has(Section::LoadBalancerClass) {
         LoadBalancers::Enabled(settings)
@@ -109,6 +111,11 @@ fn provider(table: &Table) -> ProviderChoice {
         None if table.is_emptied(&keys::PROVIDER) => ProviderChoice::CloudDefault,
         None => ProviderChoice::Unset,
     }
+}
+
+fn certificate(table: &Table) -> Option<Option<String>> {
+    let key = &keys::TLS_CONTAINER_REF;
+    if table.is_emptied(key) { Some(None) } else { table.get(key).map(Some) }
 }
 
 /// As upstream has it, everything but `barbican` means that certificates aren't looked up.

@@ -212,7 +212,8 @@ impl Observer<'_> {
         target: &Target,
         has_node_ports: bool,
     ) -> Result<()> {
-        let (desired, manages_groups) = (self.desired, self.settings.manage_security_groups);
+        let (desired, manages_groups) =
+            (self.desired, self.settings.manage_security_groups == Some(true));
         let root = target.tree.as_ref().map(|tree| &tree.root);
         if root.is_none_or(|root| root.provisioning_status == ProvisioningStatus::Error) {
             observed.site = Some(placement::site(self.octavia, self.inventory, desired).await?);

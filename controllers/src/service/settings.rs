@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
+use ipnet::IpNet;
 use openstack_client::{FlavorId, NetworkId, SubnetId};
 
 pub use super::selectors::{NodeSelector, SubnetPattern, SubnetTags};
@@ -15,9 +16,12 @@ pub struct ServiceSettings {
     /// False when the operator has said nothing about load balancers. Then only Services that
     /// already carry the finalizer are served.
     pub accept_new: bool,
+    /// `--cluster-cidr`. Empty if it isn't given.
+    pub cluster_cidrs: Vec<IpNet>,
     pub load_balancer: LoadBalancerSettings,
 }
 
+/// An `Option<bool>` is None while cloud.conf lacks the key, which is not the same as `false`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct LoadBalancerSettings {
     /// The `spec.loadBalancerClass` that is served. With none, Services that have none are.
@@ -30,22 +34,25 @@ pub struct LoadBalancerSettings {
     pub flavor: Option<FlavorId>,
     pub availability_zone: Option<String>,
     pub node_selector: NodeSelector,
-    pub default_tls_container_ref: Option<String>,
+    /// `Some(None)` if the key is written with the empty value.
+    pub default_tls_container_ref: Option<Option<String>>,
     pub container_store: ContainerStore,
     pub serial_calls: bool,
-    pub create_monitor: bool,
+    pub create_monitor: Option<bool>,
     pub monitor_delay: Duration,
     pub monitor_timeout: Duration,
     pub monitor_max_retries: u32,
     pub monitor_max_retries_down: u32,
-    pub manage_security_groups: bool,
-    pub force_internal: bool,
+    pub manage_security_groups: Option<bool>,
+    pub force_internal: Option<bool>,
+    pub ignore_source_ranges: bool,
     pub cascade_delete: bool,
     pub max_shared: usize,
     pub enable_ingress_hostname: bool,
     pub ingress_hostname_suffix: String,
     /// With none, drift is repaired only when a Service or a Node changes.
     pub resync_period: Option<Duration>,
+    pub misspellings: Vec<Misspelling>,
 }
 
 impl Default for LoadBalancerSettings {
@@ -62,20 +69,37 @@ impl Default for LoadBalancerSettings {
             default_tls_container_ref: None,
             container_store: ContainerStore::Barbican,
             serial_calls: false,
-            create_monitor: false,
+            create_monitor: None,
             monitor_delay: Duration::from_secs(5),
             monitor_timeout: Duration::from_secs(3),
             monitor_max_retries: 1,
             monitor_max_retries_down: 3,
-            manage_security_groups: false,
-            force_internal: false,
+            manage_security_groups: None,
+            force_internal: None,
+            ignore_source_ranges: false,
             cascade_delete: true,
             max_shared: 2,
             enable_ingress_hostname: false,
             ingress_hostname_suffix: "nip.io".to_owned(),
             resync_period: Some(Duration::from_secs(300)),
+            misspellings: Vec::new(),
         }
     }
+}
+
+/// A section or key of cloud.conf that is unknown, but close to one that limits exposure.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Misspelling {
+    /// Says where it is, and names the right spelling.
+    pub message: String,
+    pub blocks: Blocked,
+}
+
+/// The Services that get no new load balancer, listener or floating IP.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Blocked {
+    PublicServices,
+    AllServices,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,6 +1,8 @@
 //! Security groups and their rules.
 
-use ipnet::IpNet;
+use std::ops::RangeInclusive;
+
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -36,8 +38,57 @@ pub struct GroupLabel {
 #[serde(from = "WireRule")]
 pub struct SecurityRule {
     pub id: SecurityRuleId,
+    /// None for an egress rule.
+    pub ingress: Option<IngressRule>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct IngressRule {
+    pub protocol: RuleProtocol,
+    pub ports: RangeInclusive<u16>,
+    /// `remote_ip_prefix`, or else every address of the rule's `ethertype`.
+    pub from: IpNet,
+    /// Narrows `from` to the addresses in a group.
+    pub remote: Option<RemoteGroup>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RuleProtocol {
+    Any,
+    Only(IpProtocol),
+    /// One that no Service can have, such as ICMP.
+    Other,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum RemoteGroup {
+    SecurityGroup(SecurityGroupId),
+    AddressGroup(String),
+}
+
+impl SecurityRule {
     /// None for a rule of any other form.
-    pub opening: Option<Opening>,
+    pub fn opening(&self) -> Option<Opening> {
+        let rule = self.ingress.as_ref()?;
+        let RuleProtocol::Only(protocol) = rule.protocol else { return None };
+        let port = *rule.ports.start();
+        let opening = Opening { protocol, port, from: rule.from };
+        (rule.remote.is_none() && port == *rule.ports.end()).then_some(opening)
+    }
+}
+
+impl IngressRule {
+    /// Whether the rule lets anyone in to this port.
+    pub fn opens(&self, protocol: IpProtocol, port: u16) -> bool {
+        [RuleProtocol::Any, RuleProtocol::Only(protocol)].contains(&self.protocol)
+            && self.ports.contains(&port)
+    }
+}
+
+impl From<Opening> for IngressRule {
+    fn from(Opening { protocol, port, from }: Opening) -> Self {
+        Self { protocol: RuleProtocol::Only(protocol), ports: port..=port, from, remote: None }
+    }
 }
 
 /// Lets one range in to one port.
@@ -60,28 +111,37 @@ pub enum IpProtocol {
 struct WireRule {
     id: SecurityRuleId,
     direction: String,
+    ethertype: Option<String>,
     protocol: Option<String>,
     port_range_min: Option<u16>,
     port_range_max: Option<u16>,
     #[serde(default, deserialize_with = "if_valid")]
     remote_ip_prefix: Option<IpNet>,
+    remote_group_id: Option<SecurityGroupId>,
+    remote_address_group_id: Option<String>,
 }
 
 impl From<WireRule> for SecurityRule {
     fn from(wire: WireRule) -> Self {
-        let opening = || {
-            let protocol = match wire.protocol.as_deref()?.to_ascii_lowercase().as_str() {
-                "tcp" | "6" => IpProtocol::Tcp,
-                "udp" | "17" => IpProtocol::Udp,
-                "sctp" | "132" => IpProtocol::Sctp,
-                _ => return None,
-            };
-            let port =
-                wire.port_range_min.filter(|_| wire.port_range_min == wire.port_range_max)?;
-            let from = wire.remote_ip_prefix?.trunc();
-            (wire.direction == "ingress").then_some(Opening { protocol, port, from })
+        let protocol = match wire.protocol.map(|name| name.to_ascii_lowercase()).as_deref() {
+            None | Some("" | "0" | "any" | "ip") => RuleProtocol::Any,
+            Some("tcp" | "6") => RuleProtocol::Only(IpProtocol::Tcp),
+            Some("udp" | "17") => RuleProtocol::Only(IpProtocol::Udp),
+            Some("sctp" | "132") => RuleProtocol::Only(IpProtocol::Sctp),
+            Some(_) => RuleProtocol::Other,
         };
-        Self { opening: opening(), id: wire.id }
+        let everyone = match wire.ethertype.as_deref() {
+            Some("IPv6") => Ipv6Net::default().into(),
+            _ => Ipv4Net::default().into(),
+        };
+        let address_group = wire.remote_address_group_id.map(RemoteGroup::AddressGroup);
+        let rule = IngressRule {
+            protocol,
+            ports: wire.port_range_min.unwrap_or(0)..=wire.port_range_max.unwrap_or(u16::MAX),
+            from: wire.remote_ip_prefix.map_or(everyone, |range| range.trunc()),
+            remote: wire.remote_group_id.map(RemoteGroup::SecurityGroup).or(address_group),
+        };
+        Self { id: wire.id, ingress: (wire.direction == "ingress").then_some(rule) }
     }
 }
 
@@ -93,6 +153,12 @@ impl Neutron {
             self.api.get("security_group_list", &["security-groups"]).query("project_id", &project)
         };
         list_any(request, "security_groups", "name", names).await
+    }
+
+    /// Those of these groups that the project can see.
+    pub async fn security_groups(&self, ids: &[SecurityGroupId]) -> Result<Vec<SecurityGroup>> {
+        let request = || self.api.get("security_group_list", &["security-groups"]);
+        list_any(request, "security_groups", "id", ids).await
     }
 
     /// All of the project's own groups.

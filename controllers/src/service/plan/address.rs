@@ -119,7 +119,7 @@ impl<'a> Planner<'a> {
 
     /// Upstream withdraws the address for these two as well, so they are no surprise to anyone.
     pub(super) fn is_plainly_internal(&self) -> bool {
-        self.settings.force_internal
+        self.settings.force_internal == Some(true)
             || self.desired.spellings.get(&Aspect::Exposure).is_some_and(|text| text == "true")
     }
 

@@ -15,7 +15,7 @@ use crate::{
 
 impl<'a> Planner<'a> {
     pub(super) fn group(&mut self, shape: &Shape) {
-        if !self.settings.manage_security_groups {
+        if self.settings.manage_security_groups != Some(true) {
             return self.delete_groups(self.our_groups());
         }
         let mut groups = self.our_groups().into_iter();
@@ -34,7 +34,7 @@ impl<'a> Planner<'a> {
         let mut is_stale = |opening: Option<Opening>| {
             opening.is_none_or(|opening| !missing.remove(&opening) && wanted.is_some())
         };
-        let stale: Vec<_> = group.rules.iter().filter(|rule| is_stale(rule.opening)).collect();
+        let stale: Vec<_> = group.rules.iter().filter(|rule| is_stale(rule.opening())).collect();
         if !missing.is_empty() {
             self.push(
                 Stage::OpenGroup,

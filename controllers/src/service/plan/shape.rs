@@ -156,7 +156,7 @@ impl<'a> Planner<'a> {
 
     fn require_enforcement(&mut self, can: Capabilities, backends: &mut Backends) {
         if can.is_ovn
-            && self.settings.manage_security_groups
+            && self.settings.manage_security_groups == Some(true)
             && !self.desired.ignore_source_ranges
             && let Some(node) = backends.refuse_unsecured().first()
         {
@@ -168,7 +168,7 @@ impl<'a> Planner<'a> {
             return;
         } else if !can.is_ovn {
             "this Octavia is older than API 2.12"
-        } else if !self.settings.manage_security_groups {
+        } else if self.settings.manage_security_groups != Some(true) {
             "the OVN provider needs manage-security-groups=true in cloud.conf for that"
         } else if !backends.all_secured() {
             "the OVN provider relies on security groups for that, and a node has no port with port security"

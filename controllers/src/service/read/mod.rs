@@ -55,7 +55,9 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
         paused: r.read(&a::PAUSED, false).unwrap_or(true),
         recreate_on_error: r.read(&a::RECREATE_ON_ERROR, false).unwrap_or(false),
         keep_floating_ip: r.read(&a::KEEP_FLOATING_IP, false).unwrap_or(true),
-        ignore_source_ranges: r.read(&a::IGNORE_SOURCE_RANGES, false).unwrap_or(false),
+        ignore_source_ranges: r
+            .read(&a::IGNORE_SOURCE_RANGES, defaults.ignore_source_ranges)
+            .unwrap_or(false),
         internal,
         address: r.parse("spec.loadBalancerIP", &service.spec.load_balancer_ip),
         hostname: r.read(&a::HOSTNAME, None),
@@ -130,8 +132,8 @@ fn claim(r: &mut Reader) -> Claim {
 }
 
 fn internal(r: &mut Reader, defaults: &LoadBalancerSettings) -> Setting<bool> {
-    let asked = r.read(&a::INTERNAL, defaults.force_internal);
-    if !defaults.force_internal {
+    let asked = r.read(&a::INTERNAL, defaults.force_internal == Some(true));
+    if defaults.force_internal != Some(true) {
         return asked;
     }
     if asked == Ok(false) {

@@ -110,7 +110,8 @@ fn protocols(
 /// The annotation that names the port more closely decides, even if it is empty.
 fn tls(r: &mut Reader, port: &ServicePort, conf: &LoadBalancerSettings) -> Setting<Option<Tls>> {
     let secrets = r.read_on(port, &a::TLS_SECRET, SecretNames::default());
-    let reference = r.read_on(port, &a::TLS_CERTIFICATE, conf.default_tls_container_ref.clone())?;
+    let reference =
+        r.read_on(port, &a::TLS_CERTIFICATE, conf.default_tls_container_ref.clone().flatten())?;
     if let Some(url) = &reference
         && conf.container_store == ContainerStore::Barbican
         && let Err(error) = url.parse::<Certificate>()
@@ -160,7 +161,7 @@ fn monitor(
     let path = r.read_on(port, &a::MONITOR_PATH, None);
     let path = if port.protocol == Transport::Tcp { path } else { Ok(None) };
     let is_local = service.spec.external_traffic_policy == TrafficPolicy::Local;
-    if !r.read_on(port, &a::MONITOR, conf.create_monitor || path != Ok(None))? {
+    if !r.read_on(port, &a::MONITOR, conf.create_monitor == Some(true) || path != Ok(None))? {
         if is_local {
             r.report(Reason::MonitorMissing.because(format!(
                 "with externalTrafficPolicy: Local and no health monitor, traffic also goes to nodes that have no pod for it; set {}: \"true\", or create-monitor=true in cloud.conf",

@@ -94,11 +94,12 @@ fn settings() -> ServiceSettings {
         cluster_name: "prod".into(),
         concurrency: NonZeroUsize::MIN,
         accept_new: true,
+        cluster_cidrs: Vec::new(),
         load_balancer: LoadBalancerSettings {
             placement: placement("conf"),
             classes: [("dmz".into(), placement("class")), ("bare".into(), Placement::default())]
                 .into(),
-            create_monitor: true,
+            create_monitor: Some(true),
             ..LoadBalancerSettings::default()
         },
     }
@@ -220,7 +221,7 @@ fn an_empty_annotation_overrides_cloud_conf() {
     conf.flavor = "large".parse().ok();
     conf.availability_zone = Some("north".into());
     conf.node_selector = "edge".parse().unwrap();
-    conf.default_tls_container_ref = Some("https://barbican.example/v1/secrets/s".into());
+    conf.default_tls_container_ref = Some(Some("https://barbican.example/v1/secrets/s".into()));
     let from_conf = |annotations: &[_]| {
         let it = read_with(&settings, annotations);
         let has_tls = it.tls().next().is_some();
@@ -234,7 +235,7 @@ fn an_empty_annotation_overrides_cloud_conf() {
 #[test]
 fn internal_lb_overrules_the_annotation() {
     let mut settings = settings();
-    settings.load_balancer.force_internal = true;
+    settings.load_balancer.force_internal = Some(true);
     let desired = read_with(&settings, &[(a::INTERNAL.key, "false")]);
     assert_eq!((desired.internal, desired.findings[0].reason), (Ok(true), Reason::ForcedInternal));
 }
@@ -305,7 +306,7 @@ fn a_mistake_for_one_port_names_its_key_and_leaves_the_others_readable() {
 fn the_closer_of_a_secret_and_a_reference_gives_the_certificate() {
     const URL: &str = "https://barbican.example/v1/secrets/s";
     let mut settings = settings();
-    settings.load_balancer.default_tls_container_ref = Some(URL.into());
+    settings.load_balancer.default_tls_container_ref = Some(Some(URL.into()));
     let kinds = |annotations: &[_]| {
         let kind = |port: &PortRequest| match port.protocols.as_ref().map(|it| &it.tls) {
             Ok(None) => '-',

@@ -64,7 +64,7 @@ impl Generator {
         }
         self.world.config().serial_calls = self.one_in(5);
         self.world.config().cascade_delete = !self.one_in(4);
-        self.world.config().create_monitor = self.one_in(2);
+        self.world.config().create_monitor = Some(self.one_in(2));
     }
 
     fn choose_service(&mut self) {
@@ -152,7 +152,7 @@ impl Generator {
 
     /// Any beginning, then events, between which the controller may get part of its work done.
     pub fn live(&mut self) {
-        self.world.config().manage_security_groups = self.one_in(3);
+        self.world.config().manage_security_groups = Some(self.one_in(3));
         if self.one_in(3) {
             self.left_by_upstream();
         } else {

@@ -60,7 +60,8 @@ impl World {
         if !listener.allowed_cidrs.is_empty() {
             return listener.allowed_cidrs.iter().all(is_asked);
         }
-        let by_group = self.is_ovn() && self.settings.load_balancer.manage_security_groups;
+        let by_group =
+            self.is_ovn() && self.settings.load_balancer.manage_security_groups == Some(true);
         let is_open = asked.len() == served.len() && asked.iter().all(|it| it.prefix_len() == 0);
         is_open || by_group || self.says(&a::IGNORE_SOURCE_RANGES)
     }

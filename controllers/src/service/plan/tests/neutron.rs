@@ -116,7 +116,7 @@ impl Neutron {
     }
 
     fn rule(&mut self, opening: Option<Opening>) -> SecurityRule {
-        SecurityRule { id: of(format!("rule-{}", self.next())), opening }
+        SecurityRule { id: of(format!("rule-{}", self.next())), ingress: opening.map(Into::into) }
     }
 
     fn groups_of(&mut self, seen: &Port) -> &mut Vec<SecurityGroupId> {
@@ -150,7 +150,10 @@ impl Neutron {
                 for opening in openings {
                     let rule = self.rule(Some(*opening));
                     let rules = &mut self.group(id).rules;
-                    assert!(rules.iter().all(|old| old.opening != rule.opening), "duplicate rule");
+                    assert!(
+                        rules.iter().all(|old| old.opening() != rule.opening()),
+                        "duplicate rule"
+                    );
                     rules.push(rule);
                 }
             }

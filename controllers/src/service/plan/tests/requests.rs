@@ -55,7 +55,7 @@ fn amphora_gets_everything_in_one_request() {
 fn ovn_gets_only_what_it_has() {
     let mut world = demanding();
     world.use_ovn();
-    world.config().manage_security_groups = true;
+    world.config().manage_security_groups = Some(true);
     assert_snapshot!(transcript(world));
 }
 
@@ -150,7 +150,7 @@ fn the_provider_is_amphora_unless_the_cloud_lacks_it_or_cloud_conf_says_otherwis
 fn long_names_are_cut_at_255_bytes_and_still_recognized() {
     let mut world = demanding();
     world.settings.cluster_name = "é".repeat(200);
-    world.config().manage_security_groups = true;
+    world.config().manage_security_groups = Some(true);
     world.converge();
     let tree = world.tree().unwrap().clone();
     assert_eq!(tree.root.name, format!("kube_service_{}", "é".repeat(121)));

@@ -353,7 +353,7 @@ fn a_replacement_that_ends_in_error_is_made_again() {
 fn on_ovn_a_new_node_without_port_security_does_not_defeat_the_ranges() {
     let mut world = World::new();
     world.use_ovn();
-    world.config().manage_security_groups = true;
+    world.config().manage_security_groups = Some(true);
     world.set(&a::SOURCE_RANGES, "192.0.2.0/24");
     world.converge();
     world.add_node(3);

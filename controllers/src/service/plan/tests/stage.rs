@@ -217,7 +217,7 @@ impl World {
             pool.fields.session_persistence = Some(Some(by_address));
         }
 
-        let is_monitored = self.settings.load_balancer.create_monitor
+        let is_monitored = self.settings.load_balancer.create_monitor == Some(true)
             && (has(0) || port.protocol != Transport::Sctp);
         let is_local = spec.external_traffic_policy == TrafficPolicy::Local;
         let by_http = is_monitored && is_local && has(if is_tcp { 0 } else { 16 });

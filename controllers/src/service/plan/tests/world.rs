@@ -68,6 +68,7 @@ impl World {
                 cluster_name: "prod".into(),
                 concurrency: NonZeroUsize::MIN,
                 accept_new: true,
+                cluster_cidrs: Vec::new(),
                 load_balancer: LoadBalancerSettings::default(),
             },
             cluster: Some("prod-uid".into()),
