@@ -27,6 +27,10 @@ rules:
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
+  # Tells a Service without pods from a health monitor whose probes are all blocked.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   # Checks who is asking for /metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

@@ -30,6 +30,9 @@ const NAME: &str = env!("CARGO_PKG_NAME");
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
+/// The exit status of `check` and `plan` when a Service would be closed or made internal.
+const CLOSES_SERVICES: u8 = 3;
+
 /// Runs the program with this process's arguments.
 pub fn main() -> ExitCode {
     let invocation = match flags::parse(std::env::args_os().skip(1)) {

@@ -20,6 +20,7 @@ mod route;
 pub mod runtime;
 pub mod service;
 pub mod settings;
+mod spelling;
 mod telemetry;
 
 use std::convert::Infallible;

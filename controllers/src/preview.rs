@@ -13,6 +13,8 @@ use crate::{
 pub struct Preview {
     pub kind: Kind,
     pub name: String,
+    /// Why a Service is or would be closed to clients that it has had, and how to keep it open.
+    pub closings: Vec<String>,
     pub changes: Vec<Change>,
     /// What an operator should know, although nothing would be done about it.
     pub notes: Vec<String>,

@@ -137,18 +137,19 @@ impl Error {
         use ErrorKind::*;
         match self.kind() {
             NotFound | Forbidden | Invalid | QuotaExceeded | NotInCatalog => false,
-            Conflict if self.is_out_of_addresses() || self.is_address_taken() => false,
+            Conflict | Server if self.is_out_of_addresses() => false,
+            Conflict if self.is_address_taken() => false,
             Conflict | PreconditionFailed | Unauthorized | Overloaded | Server | Unreachable
             | Timeout | Malformed | WritesBlocked => true,
         }
     }
 
-    /// Whether a subnet or network has no free address.
+    /// Whether a subnet or network has no free address. Octavia passes on only the words.
     pub fn is_out_of_addresses(&self) -> bool {
         matches!(
             self.fault_type(),
             Some("IpAddressGenerationFailure" | "ExternalIpAddressExhausted")
-        )
+        ) || self.cloud_message().is_some_and(|message| message.contains("No more IP addresses"))
     }
 
     /// Whether an address that was asked for is someone else's. Octavia passes on only the words.

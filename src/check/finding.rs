@@ -11,6 +11,8 @@ pub enum Status {
     Ok,
     Warning,
     Failed,
+    /// The controller would close a Service, or make it internal.
+    Closes,
     Skipped,
 }
 
@@ -51,6 +53,11 @@ impl Check {
 
     pub fn fail(self, detail: impl Display, remedy: impl Display) -> Finding {
         self.found(Status::Failed, detail, Some(remedy.to_string()))
+    }
+
+    /// `detail` says how to keep the Service open.
+    pub fn closes(self, detail: impl Display) -> Finding {
+        self.found(Status::Closes, detail, None)
     }
 
     /// The cloud didn't answer the question. That is never reported as an absence.

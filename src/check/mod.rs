@@ -11,6 +11,7 @@ mod networks;
 mod nodes;
 mod quotas;
 mod report;
+mod services;
 
 use std::{
     io::{self, Stdout},
@@ -23,6 +24,7 @@ use openstack_client::{WriteGate, config::Service};
 
 use self::finding::check;
 use crate::{
+    CLOSES_SERVICES,
     config::{self, CloudConfig},
     flags::{Flags, Output},
     kubernetes::{self, Cluster, Rate},
@@ -34,6 +36,9 @@ type Report = report::Report<Stdout>;
 
 pub async fn run(flags: &Flags, output: Output) -> anyhow::Result<ExitCode> {
     let mut report = Report::new(io::stdout(), output, wants_colour(&io::stdout()));
+    if has_cluster(flags) {
+        report = report.deferred();
+    }
     match configuration(flags, &mut report) {
         Some((config, settings)) => {
             let regions = openstack(flags, &config, &settings, &mut report).await;
@@ -44,7 +49,12 @@ pub async fn run(flags: &Flags, output: Output) -> anyhow::Result<ExitCode> {
         }
     }
     let summary = report.finish().context("can't print the report")?;
-    Ok(if summary.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if summary.closings > 0 { CLOSES_SERVICES } else { u8::from(summary.failed > 0) }.into())
+}
+
+fn has_cluster(flags: &Flags) -> bool {
+    let in_a_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    flags.kubernetes.kubeconfig.is_some() || flags.kubernetes.master.is_some() || in_a_pod
 }
 
 fn configuration(flags: &Flags, report: &mut Report) -> Option<(CloudConfig, Settings)> {
@@ -137,8 +147,7 @@ async fn cluster(
     report: &mut Report,
 ) {
     let api = check("Kubernetes");
-    let in_a_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-    if flags.kubernetes.kubeconfig.is_none() && flags.kubernetes.master.is_none() && !in_a_pod {
+    if !has_cluster(flags) {
         report.add(api.skip("no cluster; pass --kubeconfig to check permissions and nodes"));
         return;
     }
@@ -161,7 +170,10 @@ async fn cluster(
     }
     report.extend(access::check_all(&cluster, flags, settings).await);
     match regions {
-        Some(regions) => report.extend(nodes::check_all(&client, regions).await),
+        Some(regions) => {
+            report.extend(nodes::check_all(&client, regions).await);
+            report.extend(services::check_all(&client, regions, settings).await)
+        }
         None => report.add(check("nodes").skip("Nova can't be used")),
     };
 }

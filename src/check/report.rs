@@ -1,4 +1,5 @@
 //! Prints findings: text as they come, since a dead endpoint can take a while, or JSON at the end.
+//! Services that would be closed come first, so text waits too where there may be some.
 
 use std::io::{self, Write};
 
@@ -16,6 +17,7 @@ pub struct Report<W> {
     output: Output,
     colour: bool,
     findings: Vec<Finding>,
+    prints_at_once: bool,
     printed: io::Result<()>,
 }
 
@@ -24,17 +26,24 @@ pub struct Summary {
     ok: usize,
     warnings: usize,
     pub failed: usize,
+    pub closings: usize,
     skipped: usize,
 }
 
 impl<W: Write> Report<W> {
     pub fn new(out: W, output: Output, colour: bool) -> Self {
-        Self { out, output, colour, findings: Vec::new(), printed: Ok(()) }
+        let prints_at_once = output == Output::Text;
+        Self { out, output, colour, findings: Vec::new(), prints_at_once, printed: Ok(()) }
+    }
+
+    /// Prints nothing until the end.
+    pub fn deferred(self) -> Self {
+        Self { prints_at_once: false, ..self }
     }
 
     /// Returns whether it is anything but a failure.
     pub fn add(&mut self, finding: Finding) -> bool {
-        if self.output == Output::Text {
+        if self.prints_at_once {
             self.print(&lines(&finding, self.colour));
         }
         !self.findings.push_mut(finding).failed()
@@ -46,18 +55,27 @@ impl<W: Write> Report<W> {
     }
 
     pub fn finish(mut self) -> io::Result<Summary> {
+        self.findings.sort_by_key(|finding| finding.status != Status::Closes);
         let count = |status| self.findings.iter().filter(|found| found.status == status).count();
         let summary = Summary {
             ok: count(Status::Ok),
             warnings: count(Status::Warning),
             failed: count(Status::Failed),
+            closings: count(Status::Closes),
             skipped: count(Status::Skipped),
         };
-        let Summary { ok, warnings, failed, skipped } = summary;
+        let Summary { ok, warnings, failed, closings, skipped } = summary;
         let end = match self.output {
             Output::Text => {
+                let deferred = self.findings.iter().filter(|_| !self.prints_at_once);
+                let deferred: String = deferred.map(|it| lines(it, self.colour)).collect();
+                let closings = if closings > 0 {
+                    format!(", {closings} closing a Service")
+                } else {
+                    String::new()
+                };
                 format!(
-                    "\n{ok} ok, {warnings} with a warning, {failed} failed, {skipped} skipped\n"
+                    "{deferred}\n{ok} ok, {warnings} with a warning, {failed} failed, {skipped} skipped{closings}\n"
                 )
             }
             Output::Json => format!("{:#}\n", json!({"checks": self.findings, "summary": summary})),
@@ -82,6 +100,7 @@ fn lines(finding: &Finding, colour: bool) -> String {
         Status::Ok => ("ok", AnsiColor::Green.on_default()),
         Status::Warning => ("warn", AnsiColor::Yellow.on_default()),
         Status::Failed => ("FAIL", AnsiColor::Red.on_default().bold()),
+        Status::Closes => ("STOP", AnsiColor::Red.on_default().bold()),
         Status::Skipped => ("skip", Style::new().dimmed()),
     };
     let style = if colour { style } else { Style::new() };

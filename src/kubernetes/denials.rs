@@ -66,9 +66,12 @@ impl Denial {
         Some(Self { identity: identity.to_owned(), verb: verb.to_owned(), resource })
     }
 
-    /// Upstream's role can't read the cluster's ID, and we do without it.
+    /// Upstream's role can't read the cluster's ID or EndpointSlices, and we do without them.
     fn is_expected(&self) -> bool {
-        self.resource == "namespaces"
+        matches!(
+            self.resource.as_str(),
+            "namespaces" | "endpointslices.discovery.k8s.io" | "endpoints"
+        )
     }
 }
 

@@ -6,6 +6,8 @@ use clap::builder::styling::{AnsiColor, Style};
 use controllers::{Kind, Preview};
 use serde::Serialize;
 
+use crate::CLOSES_SERVICES;
+
 #[derive(Debug, Serialize)]
 pub struct Report {
     objects: Vec<Preview>,
@@ -19,16 +21,20 @@ struct Summary {
     objects: usize,
     changes: usize,
     interrupting: usize,
+    /// Services that are closed, or made internal.
+    closed: usize,
     errors: usize,
 }
 
 impl Report {
-    pub fn new(objects: Vec<Preview>) -> Self {
+    pub fn new(mut objects: Vec<Preview>) -> Self {
+        objects.sort_by_key(|object| object.closings.is_empty());
         let changes = || objects.iter().flat_map(|object| &object.changes);
         let summary = Summary {
             objects: objects.len(),
             changes: changes().count(),
             interrupting: changes().filter(|change| change.interrupts_traffic).count(),
+            closed: objects.iter().filter(|object| !object.closings.is_empty()).count(),
             errors: objects.iter().filter(|object| object.error.is_some()).count(),
         };
         Self { objects, summary, error: None }
@@ -39,9 +45,11 @@ impl Report {
         Self { objects: Vec::new(), summary, error: Some(error) }
     }
 
-    /// An error outranks changes, because the list of changes is then incomplete.
+    /// An error outranks changes, because the list of changes is then incomplete. Nothing
+    /// outranks a closing.
     pub fn exit_code(&self) -> u8 {
         match self.summary {
+            Summary { closed: 1.., .. } => CLOSES_SERVICES,
             Summary { errors: 1.., .. } => 1,
             Summary { changes: 1.., .. } => 2,
             _ => 0,
@@ -67,7 +75,9 @@ impl Report {
 /// An object with nothing to say is only counted.
 fn write_object(f: &mut fmt::Formatter<'_>, object: &Preview, palette: &Palette) -> fmt::Result {
     let Palette { heading, change: mild, danger } = palette;
-    if object.changes.is_empty() && object.notes.is_empty() && object.error.is_none() {
+    let has_no_text =
+        object.closings.is_empty() && object.notes.is_empty() && object.error.is_none();
+    if has_no_text && object.changes.is_empty() {
         return Ok(());
     }
     let kind = match object.kind {
@@ -76,6 +86,9 @@ fn write_object(f: &mut fmt::Formatter<'_>, object: &Preview, palette: &Palette)
         Kind::Route => "Route",
     };
     writeln!(f, "{heading}{kind} {}{heading:#}", printable(&object.name))?;
+    for closing in &object.closings {
+        writeln!(f, "  {danger}closes:{danger:#} {}", printable(closing))?;
+    }
     for change in &object.changes {
         let description = printable(&change.description);
         if change.interrupts_traffic {
@@ -110,6 +123,9 @@ impl fmt::Display for Summary {
             0 if self.changes == 0 => {}
             0 => write!(f, ", none interrupting traffic")?,
             some => write!(f, ", {some} interrupting traffic")?,
+        }
+        if self.closed > 0 {
+            write!(f, "; {} closed or made internal", count(self.closed, "Service"))?;
         }
         if self.errors > 0 {
             write!(f, "; {}", count(self.errors, "error"))?;
@@ -150,7 +166,14 @@ mod tests {
             interrupts_traffic,
         });
         let changes = changes.collect();
-        Preview { kind, name: name.to_owned(), changes, notes: Vec::new(), error: None }
+        Preview {
+            kind,
+            name: name.to_owned(),
+            closings: Vec::new(),
+            changes,
+            notes: Vec::new(),
+            error: None,
+        }
     }
 
     #[test]
@@ -175,6 +198,16 @@ Checked 3 objects: 2 changes, 1 interrupting traffic; 1 error.
         assert_eq!(report.text(false).to_string(), expected);
         assert!(report.text(true).to_string().contains("\x1b[31m! replace"));
         assert_eq!(report.exit_code(), 1);
+    }
+
+    #[test]
+    fn a_closing_comes_first_and_has_a_status_of_its_own() {
+        let report = Report::new(vec![
+            Preview { error: Some("no server".into()), ..object(Kind::Node, "n", &[]) },
+            Preview { closings: vec!["ranges".into()], ..object(Kind::Service, "a/b", &[]) },
+        ]);
+        assert!(report.text(false).to_string().starts_with("Service a/b\n  closes: ranges\n"));
+        assert_eq!(report.exit_code(), 3);
     }
 
     #[test]

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{ConditionStatus, IpFamily, Labels, Meta, Object, Wire};
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+pub const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
+const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 pub const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
 
 #[derive(Debug, Clone, PartialEq)]
@@ -21,6 +23,8 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub addresses: Vec<NodeAddress>,
     pub ready: ConditionStatus,
+    /// Whether the kubelet has stopped reporting. One that has yet to start doesn't count.
+    pub is_unreachable: bool,
     pub network_unavailable: Option<NodeCondition>,
     pub system_uuid: Option<String>,
 }
@@ -115,6 +119,9 @@ impl Object for Node {
             labels: metadata.labels.into_iter().flatten().collect(),
             provider_id: spec.provider_id.filter(|id| !id.is_empty()),
             pod_cidrs: spec.pod_cidrs.iter().filter_map(|cidr| cidr.parse().ok()).collect(),
+            is_unreachable: condition("Ready")
+                .is_some_and(|it| it.status == ConditionStatus::Unknown)
+                || spec.taints.iter().any(|taint| taint.key == UNREACHABLE_TAINT),
             taints: spec.taints,
             ready: condition("Ready").map(|entry| entry.status).unwrap_or_default(),
             network_unavailable: condition("NetworkUnavailable").cloned(),

@@ -9,7 +9,7 @@ use k8s_openapi::{
 use serde::{Deserialize, Serialize};
 
 use super::{IpFamily, Meta, Object, Wire};
-use crate::digest::short_digest;
+use crate::{digest::short_digest, spelling::is_near_miss};
 
 const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 const CLASS_FINALIZER_PREFIX: &str = "loadbalancer.openstack.org/cleanup-";
@@ -34,7 +34,7 @@ impl Finalizer {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Service {
-    /// With the annotations under `loadbalancer.openstack.org/` and `service.beta.kubernetes.io/`.
+    /// With the annotations that may be meant for us.
     pub meta: Meta,
     pub generation: Option<i64>,
     /// The one that it has, or is to get.
@@ -75,6 +75,7 @@ pub struct ServiceSpec {
     pub load_balancer_class: Option<String>,
     pub ports: Vec<ServicePort>,
     pub ip_families: Vec<IpFamily>,
+    pub ip_family_policy: IpFamilyPolicy,
     /// The API server doesn't check that this is an address.
     #[serde(rename = "loadBalancerIP")]
     pub load_balancer_ip: String,
@@ -87,6 +88,14 @@ pub struct ServiceSpec {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 pub enum ServiceType {
     LoadBalancer,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+pub enum IpFamilyPolicy {
+    RequireDualStack,
     #[default]
     #[serde(other)]
     Other,
@@ -144,6 +153,19 @@ pub struct ServiceStatus {
     conditions: Vec<Condition>,
 }
 
+/// Whether an annotation's key is under a prefix that we read, a misspelling of one, or none.
+/// Other providers have prefixes of their own, under which they use some of our names.
+fn may_be_for_us(key: &str) -> bool {
+    const PREFIXES: [&str; 4] = [
+        "loadbalancer.openstack.org",
+        "service.beta.kubernetes.io",
+        "service.alpha.kubernetes.io",
+        "service.kubernetes.io",
+    ];
+    let Some((prefix, _)) = key.split_once('/') else { return true };
+    key.contains("openstack") || PREFIXES.iter().any(|ours| is_near_miss(prefix, ours))
+}
+
 impl Object for Service {
     const KIND: &'static str = "Service";
     const PLURAL: &'static str = "services";
@@ -162,12 +184,8 @@ impl Object for Service {
         if !(has_finalizer || spec.kind == ServiceType::LoadBalancer) {
             return None;
         }
-        let wanted = |key: &str| {
-            key.starts_with("loadbalancer.openstack.org/")
-                || key.starts_with("service.beta.kubernetes.io/")
-        };
         Some(Self {
-            meta: Meta::take(&mut metadata, wanted),
+            meta: Meta::take(&mut metadata, may_be_for_us),
             generation: metadata.generation,
             finalizer,
             has_finalizer,

@@ -26,12 +26,11 @@ use self::{directory::Directory, identity::Identity, lane::Lane};
 pub use self::{directory::Unmatched, identity::Unserved};
 use crate::{
     Kind, Preview, Regions,
-    cluster::Node,
+    cluster::{Node, SHUTDOWN_TAINT},
     runtime::{KubeError, Writer},
     settings::Settings,
 };
 
-const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
 /// The project in which the node's server was last seen.
 const PROJECT_ANNOTATION: &str = "node.openstack.org/project-id";
 const WRITE_ATTEMPTS: usize = 5;
@@ -108,6 +107,7 @@ pub(crate) async fn preview(
     let blank = |node: &Arc<Node>| Preview {
         kind: Kind::Node,
         name: node.name().to_owned(),
+        closings: Vec::new(),
         changes: Vec::new(),
         notes: Vec::new(),
         error: None,

@@ -65,5 +65,12 @@ fn with_changes(
     interrupts_traffic: bool,
 ) -> Preview {
     let changes = changes.into_iter().map(|description| Change { description, interrupts_traffic });
-    Preview { kind: Kind::Route, name, changes: changes.collect(), notes: Vec::new(), error: None }
+    Preview {
+        kind: Kind::Route,
+        name,
+        closings: Vec::new(),
+        changes: changes.collect(),
+        notes: Vec::new(),
+        error: None,
+    }
 }

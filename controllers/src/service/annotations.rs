@@ -60,7 +60,7 @@ annotations! {
         "No floating IP. Can be switched either way.";
     SOURCE_RANGES: Ranges = "service.beta.kubernetes.io/load-balancer-source-ranges", "everyone",
         "Who may connect, when `spec.loadBalancerSourceRanges` is empty.";
-    IGNORE_SOURCE_RANGES: bool = ours!("ignore-source-ranges"), "false",
+    IGNORE_SOURCE_RANGES: bool = ours!("ignore-source-ranges"), "cloud.conf's",
         "Serve everyone where source ranges can't be enforced.";
     CLASS: Option<String> = ours!("class"), "none",
         "A `[LoadBalancerClass]` of cloud.conf. Its floating settings beat the annotations, and so do its VIP subnet and network unless the Service is internal.";
@@ -70,7 +70,7 @@ annotations! {
         "The VIP goes on a subnet of this network that has the Service's family. At creation only.";
     PORT: Option<PortId> = ours!("port-id"), "none",
         "An unused port to be the VIP. At creation only.";
-    MEMBER_SUBNET: Option<SubnetId> = ours!("member-subnet-id"), "the class's, cloud.conf's, cloud.conf's `subnet-id`, else the VIP's",
+    MEMBER_SUBNET: Option<SubnetId> = ours!("member-subnet-id"), "the class's, cloud.conf's, a `subnet-id`, else each node's own",
         "The subnet on which nodes are reached.";
     FLOATING_NETWORK: Option<NetworkId> = ours!("floating-network-id"), "cloud.conf's, else found",
         "The external network of a new floating IP.";
@@ -110,7 +110,7 @@ annotations! {
         "Terminate TLS on TCP ports with the first of these `kubernetes.io/tls` Secrets, and the others by SNI. Empty turns it off.";
     TLS_CERTIFICATE: Option<String> = ours!("default-tls-container-ref"), "cloud.conf's",
         "Terminate TLS on TCP ports with this Barbican `containers/` or `secrets/` URL. Empty turns it off.";
-    MONITOR: bool = ours!("enable-health-monitor"), "cloud.conf's `create-monitor`",
+    MONITOR: bool = ours!("enable-health-monitor"), "cloud.conf's `create-monitor`, else true for `externalTrafficPolicy: Local`",
         "Check the health of nodes.";
     MONITOR_PATH: Option<UrlPath> = ours!("health-monitor-http-path"), "none",
         "Check TCP ports with a GET of this path, which must answer 200. Turns the monitor on.";
@@ -155,7 +155,7 @@ annotations! {
     ADDRESS: Option<IpAddr> = ours!("load-balancer-address"), "written by the controller",
         "The Service's address.";
     RECORD: Option<super::record::Record> = ours!("controller-record"), "written by the controller",
-        "Whether the Service owns its load balancer, and the settings held at takeover.";
+        "What neither the Service nor the cloud can tell later, such as the settings held at takeover.";
 }
 
 const PER_PORT: &[&str] = &[
@@ -180,6 +180,33 @@ const PER_PORT: &[&str] = &[
     LISTENER_TAGS.key,
     POOL_TAGS.key,
 ];
+
+/// Without one of these, a Service may be public, unencrypted, on a wider network, or lose its
+/// address. A near miss of one therefore counts as a value that can't be read.
+pub const SAFEGUARDS: &[&str] = &[
+    INTERNAL.key,
+    SOURCE_RANGES.key,
+    METRICS_RANGES.key,
+    TLS_SECRET.key,
+    TLS_CERTIFICATE.key,
+    KEEP_FLOATING_IP.key,
+    CLASS.key,
+    SUBNET.key,
+    NETWORK.key,
+    PORT.key,
+    FLOATING_NETWORK.key,
+    FLOATING_SUBNET.key,
+    FLOATING_SUBNET_PATTERN.key,
+    FLOATING_SUBNET_TAGS.key,
+];
+
+/// The annotation that a key is, and the port that its suffix names.
+pub fn split(key: &str) -> Option<(&'static Reference, Option<&str>)> {
+    REFERENCE.iter().find_map(|known| match key.strip_prefix(known.key)? {
+        "" => Some((known, None)),
+        rest => Some((known, Some(rest.strip_prefix('.').filter(|port| !port.is_empty())?))),
+    })
+}
 
 /// Stands for a value that couldn't be understood, and has been reported.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

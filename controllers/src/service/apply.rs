@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use openstack_client::{
     ErrorKind, LoadBalancerId,
     key_manager::Barbican,
-    load_balancer::{Octavia, ProvisioningStatus},
+    load_balancer::{ListenerFields, Octavia, ProvisioningStatus},
     network::Neutron,
 };
 use tracing::info;
@@ -65,8 +65,8 @@ pub enum Progress {
 pub struct Applied {
     /// The indices of the steps that were taken.
     pub done: Vec<usize>,
-    /// The first failure, and the index of its step.
-    pub failure: Option<(usize, Failure)>,
+    /// Each failure, with the index of its step.
+    pub failures: Vec<(usize, Failure)>,
     pub finding: Option<Finding>,
 }
 
@@ -110,7 +110,7 @@ impl Applier<'_, '_> {
                         return (Progress::Waiting(wait), applied);
                     }
                     let goes_on = failure.is_refusal() || step.is_independent();
-                    applied.failure.get_or_insert((index, failure));
+                    applied.failures.push((index, failure));
                     if !goes_on {
                         break;
                     }
@@ -176,6 +176,7 @@ impl Applier<'_, '_> {
                     self.subject.publish(address, ingress).await?;
                 }
             }
+            Step::Unpublish(ingress) => self.subject.set_ingress(ingress).await?,
             Step::Finish { forget_id } => self.subject.finish(*forget_id).await?,
             _ => {
                 let result = self.write_to_cloud(step, allocated).await;
@@ -221,7 +222,7 @@ impl Applier<'_, '_> {
             Step::AddRules(group, openings) => {
                 neutron.create_security_rules(group, openings).await?
             }
-            Step::DeleteRule(id) => neutron.delete_security_rule(id).await?,
+            Step::DeleteRule { id, .. } => neutron.delete_security_rule(id).await?,
             Step::JoinGroup(group, ports) => {
                 self.port_groups.change(neutron, group, ports, true).await?
             }
@@ -236,6 +237,7 @@ impl Applier<'_, '_> {
             Step::Record { .. }
             | Step::EndTransfer
             | Step::Publish { .. }
+            | Step::Unpublish(_)
             | Step::Finish { .. } => {}
         }
         Ok(None)
@@ -250,11 +252,21 @@ impl Applier<'_, '_> {
             Change::Delete { cascade, .. } => octavia.delete_load_balancer(on, *cascade).await,
             Change::CreateListener(new) => octavia.create_listener(on, new).await,
             Change::UpdateListener(id, _, fields) => octavia.update_listener(id, fields).await,
+            Change::CloseListener(id, _, description)
+            | Change::ReopenListener(id, _, description) => {
+                let fields = ListenerFields {
+                    admin_state_up: Some(matches!(change, Change::ReopenListener(..))),
+                    description: Some(description.clone()),
+                    ..ListenerFields::default()
+                };
+                octavia.update_listener(id, &fields).await
+            }
             Change::DeleteListener(id, _) => octavia.delete_listener(id).await,
             Change::CreatePool(listener, _, new) => octavia.create_pool(listener, new).await,
             Change::UpdatePool(id, _, fields) => octavia.update_pool(id, fields).await,
             Change::DeletePool(id, _) => octavia.delete_pool(id).await,
             Change::SetMembers { pool, members, .. } => octavia.set_members(pool, members).await,
+            Change::AddMembers(pool, _, members) => octavia.add_members(pool, members).await,
             Change::CreateMember(pool, _, new) => octavia.create_member(pool, new).await,
             Change::UpdateMember(pool, _, id, fields) => {
                 octavia.update_member(pool, id, fields).await

@@ -3,13 +3,15 @@
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
+    net::IpAddr,
+    sync::Arc,
     time::Duration,
 };
 
-use openstack_client::Cloud;
+use openstack_client::{Cloud, LoadBalancerId};
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use tracing::{Instrument, info_span};
+use tracing::{Instrument, info_span, warn};
 
 use super::{
     adoption::Turns,
@@ -17,6 +19,7 @@ use super::{
     apply::Failure,
     cluster_id::ClusterId,
     desired::Desired,
+    edits::Edits,
     inventory::Inventory,
     locks::Locks,
     memory::{Cause, Memory},
@@ -32,10 +35,18 @@ use super::{
 use crate::{
     Clients, Telemetry,
     cluster::{Key, Node, Service},
-    runtime::{Context, Event, Informer, Recorder, WorkQueue, Writer},
+    runtime::{Backoff, Context, Event, Informer, KubeError, Recorder, WorkQueue, Writer},
 };
 
-pub const NOT_CONFIGURED: &str = "load balancers are off, because cloud.conf has no [LoadBalancer] section; add one, even empty, to turn them on";
+/// Why a new Service is not served while `accept_new` is false.
+pub fn not_configured(settings: &ServiceSettings) -> String {
+    let cause = match settings.load_balancer.misspellings.first() {
+        Some(misspelling) => format!("of a mistake in cloud.conf: {}", misspelling.message),
+        None => "cloud.conf has no [LoadBalancer] section; add one, even empty, to turn them on"
+            .to_owned(),
+    };
+    format!("load balancers are off, because {cause}")
+}
 
 pub struct Controller {
     pub(super) cloud: Cloud,
@@ -48,13 +59,16 @@ pub struct Controller {
     pub(super) port_groups: PortGroups,
     pub(super) pending: Pending,
     pub(super) turns: Turns,
-    pub(super) locks: Locks,
-    writers: Writers,
-    services: Informer<Service>,
-    nodes: Informer<Node>,
+    pub(super) monitor_turns: Turns,
+    pub(super) load_balancer_locks: Locks<LoadBalancerId>,
+    pub(super) address_locks: Locks<IpAddr>,
+    pub(super) edits: Edits,
+    pub(super) writers: Writers,
+    pub(super) services: Informer<Service>,
+    pub(super) nodes: Informer<Node>,
     roster: Roster,
     secrets: Watches,
-    queue: WorkQueue<Key>,
+    pub(super) queue: WorkQueue<Key>,
     /// Services that need a pass although nothing about them has changed in the cluster.
     woken: Mutex<HashSet<Key>>,
     memories: Mutex<HashMap<Key, Memory>>,
@@ -73,7 +87,10 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
         port_groups: PortGroups::default(),
         pending: Pending::default(),
         turns: Turns::default(),
-        locks: Locks::default(),
+        monitor_turns: Turns::default(),
+        load_balancer_locks: Locks::new(),
+        address_locks: Locks::new(),
+        edits: Edits::new(&telemetry),
         writers: Writers {
             status: Writer::new(clients.service, services.clone()),
             annotations: Writer::new(clients.annotations, services.clone()),
@@ -94,6 +111,7 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
         never = publish_events => never,
         never = controller.pending.run(&controller.cloud, |key| controller.wake(key)) => never,
         never = controller.secrets.run(secret_changes, |key| controller.wake(key)) => never,
+        never = controller.cluster_id.watch(|| controller.wake_where(|_| true)) => never,
         never = controller.work() => never,
     }
 }
@@ -101,9 +119,15 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
 impl Controller {
     async fn work(&self) -> Infallible {
         tokio::join!(self.nodes.synced(), self.services.synced());
-        let queue = self.queue.clone();
-        self.services.subscribe(move |change| queue.add(change.key.clone()));
+        let (queue, edits) = (self.queue.clone(), self.edits.clone());
+        let class = self.settings.load_balancer.load_balancer_class.clone();
+        self.services.subscribe(move |change| {
+            if !edits.take(change, class.as_deref()) {
+                queue.add(change.key.clone());
+            }
+        });
         tokio::select! {
+            never = self.note_edits() => never,
             never = self.follow_nodes() => never,
             never = self.queue.run(self.settings.concurrency.get(), |key| {
                 let span = info_span!("service", object = %key);
@@ -144,17 +168,30 @@ impl Controller {
     }
 
     async fn attend(&self, key: Key) {
-        let is_woken = self.woken.lock().remove(&key);
+        if self.edits.is_unnoted(&key) {
+            return;
+        }
         let remembered = self.memories.lock().remove(&key);
-        let class = self.settings.load_balancer.load_balancer_class.as_deref();
-        let service = self.services.get(&key).filter(|service| service.is_work_for(class));
-        let Some(service) = service else { return self.forget(&key, remembered.is_some()) };
+        let service = match self.service_to_serve(&key, remembered.as_ref()).await {
+            Ok(Some(service)) => service,
+            Ok(None) => return self.forget(&key, remembered.is_some()),
+            Err(error) => {
+                if !error.is_outdated() {
+                    warn!(%error, "cannot put back what an edit has dropped; retrying");
+                }
+                self.queue.add_after(key.clone(), Backoff::TRANSIENT.most);
+                return self.memories.lock().extend(remembered.map(|memory| (key, memory)));
+            }
+        };
+        let is_woken = self.woken.lock().remove(&key);
         let remembered = remembered.filter(|memory| memory.service.meta.uid == service.meta.uid);
 
         if !self.settings.accept_new && !service.has_finalizer {
             if remembered.is_none() {
-                self.events
-                    .record(&*service, Event::warning("LoadBalancerNotConfigured", NOT_CONFIGURED));
+                self.events.record(
+                    &*service,
+                    Event::warning("LoadBalancerNotConfigured", not_configured(&self.settings)),
+                );
             }
             self.memories.lock().insert(key, Memory::new(&service));
             return;
@@ -164,7 +201,8 @@ impl Controller {
         let is_routine = memory.cause != Cause::Service && memory.service == service;
         let nodes = if is_routine { self.roster.steady() } else { self.roster.latest() };
         let desired = read(&service, &self.settings, nodes);
-        if memory.needs_pass(&desired) || is_woken {
+        let manages_groups = self.settings.load_balancer.manage_security_groups == Some(true);
+        if memory.needs_pass(&desired, manages_groups) || is_woken {
             self.secrets.set(&key, desired.secrets());
             let delay = self.reconcile(&desired, &mut memory).await;
             memory.due = delay.and_then(|delay| Instant::now().checked_add(delay));
@@ -173,6 +211,28 @@ impl Controller {
             self.queue.add_after(key.clone(), due.saturating_duration_since(Instant::now()));
         }
         self.memories.lock().insert(key, memory);
+    }
+
+    /// None if there is nothing to do for it, or nothing until the watch shows it again.
+    async fn service_to_serve(
+        &self,
+        key: &Key,
+        memory: Option<&Memory>,
+    ) -> Result<Option<Arc<Service>>, KubeError> {
+        let class = self.settings.load_balancer.load_balancer_class.as_deref();
+        let last = memory.map(|memory| &memory.service).filter(|last| last.has_finalizer);
+        match (self.services.get(key), last) {
+            (None, Some(last)) if last.wants_load_balancer() => {
+                self.reclaim(last).await.map(|()| None)
+            }
+            (Some(service), _) if !service.is_work_for(class) => Ok(None),
+            (Some(service), Some(last))
+                if last.meta.uid == service.meta.uid && last.wants_load_balancer() =>
+            {
+                self.restore_record(last, service).await.map(Some)
+            }
+            (service, _) => Ok(service),
+        }
     }
 
     async fn reconcile(&self, desired: &Desired, memory: &mut Memory) -> Option<Duration> {
@@ -202,7 +262,10 @@ impl Controller {
     fn forget(&self, key: &Key, was_known: bool) {
         self.pending.cancel(key);
         self.secrets.set(key, []);
-        self.turns.leave(key).into_iter().for_each(|next| self.wake(next));
+        self.woken.lock().remove(key);
+        for turns in [&self.turns, &self.monitor_turns] {
+            turns.leave(key).into_iter().for_each(|next| self.wake(next));
+        }
         if was_known {
             // It may have held an address, a port or a place that another Service is waiting for.
             let is_waiting = |reason: &str| {

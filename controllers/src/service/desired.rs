@@ -35,6 +35,8 @@ pub struct Desired {
     pub recreate_on_error: bool,
 
     pub internal: Setting<bool>,
+    /// Whether an annotation that can't be read was visibly meant to make the Service internal.
+    pub tries_to_be_internal: bool,
     /// `spec.loadBalancerIP`.
     pub address: Setting<Option<IpAddr>>,
     pub keep_floating_ip: bool,
@@ -50,7 +52,11 @@ pub struct Desired {
     /// Of both families. Empty means everyone.
     pub source_ranges: Setting<Vec<IpNet>>,
     pub ignore_source_ranges: bool,
+    /// `--cluster-cidr`.
+    pub cluster_cidrs: Vec<IpNet>,
     pub ports: Vec<PortRequest>,
+    /// cloud.conf's, if a port has it.
+    pub default_certificate: Option<String>,
     pub metrics: Setting<Option<MetricsRequest>>,
 
     pub address_type: Setting<AddressType>,
@@ -109,6 +115,7 @@ pub struct Annotated {
     pub network: Option<NetworkId>,
     pub port: Option<PortId>,
     pub floating_network: Option<NetworkId>,
+    pub has_timeouts: bool,
 }
 
 /// One port's listener, pool and monitor.
@@ -119,6 +126,8 @@ pub struct PortRequest {
     pub slot: Slot,
     pub node_port: Option<u16>,
     pub protocols: Setting<Protocols>,
+    /// By an annotation, readable or not. Such a port is never served in the clear.
+    pub asks_for_tls: bool,
     /// What a change of protocols is held under.
     pub aspect: Aspect,
     pub connection_limit: Setting<i32>,
@@ -169,6 +178,8 @@ pub struct MonitorRequest {
     pub path: Option<UrlPath>,
     /// Where kube-proxy says whether a node has a pod of the Service.
     pub health_port: Option<u16>,
+    /// Whether no setting asks for it, and only `externalTrafficPolicy: Local` does.
+    pub is_default: bool,
 }
 
 /// Octavia's Prometheus listener.
@@ -213,6 +224,34 @@ impl Desired {
             Some(ip) => ip.parse() == Ok(address),
             None => self.claim.address == Some(address),
         })
+    }
+
+    /// Whether a VIP at this address is to admit only the cluster's surroundings. IPv6 has no
+    /// floating IPs, so a global VIP is public unless it is narrowed.
+    pub fn is_private_by_default(&self, vip: IpAddr) -> bool {
+        (self.internal == Ok(true) || self.tries_to_be_internal)
+            && self.source_ranges.as_ref().is_ok_and(Vec::is_empty)
+            && matches!(vip, IpAddr::V6(vip) if !vip.is_unique_local())
+    }
+
+    pub fn pod_ranges(&self) -> Vec<IpNet> {
+        let of_nodes = self.cluster_nodes.iter().flat_map(|node| &node.pod_cidrs);
+        IpNet::aggregate(&self.cluster_cidrs.iter().chain(of_nodes).copied().collect())
+    }
+
+    /// The ports whose monitor no setting asks for.
+    pub fn default_monitors(&self) -> impl Iterator<Item = (Slot, &MonitorRequest)> {
+        let monitors = self
+            .ports
+            .iter()
+            .filter_map(|port| Some((port.slot, port.monitor.as_ref().ok()?.as_ref()?)));
+        monitors.filter(|(_, monitor)| monitor.is_default)
+    }
+
+    /// The floating IP that stays allocated for the Service while it is internal.
+    pub fn reserved(&self) -> Option<IpAddr> {
+        // A restored copy has the record too, but loses `owner` once it is found out.
+        self.claim.record.as_ref().filter(|record| record.owner)?.reserved
     }
 
     /// Whether the load balancer needs a floating IP, if it is one that can have it.

@@ -2,15 +2,22 @@
 
 use std::fmt;
 
+use crate::cluster::Key;
+
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Finding {
     pub reason: Reason,
     pub message: String,
+    /// Whether it shuts out clients that the Service has had. `plan` and `check` list these first.
+    pub closes: bool,
+    /// A Node that gets the event too.
+    pub node: Option<Key>,
 }
 
-/// Problems come first, the most telling one first of all.
+/// The most telling one comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
+    // Problems. The Service is not Ready, and is tried again with backoff.
     Paused,
     OctaviaMissing,
     NotOwned,
@@ -22,51 +29,74 @@ pub enum Reason {
     SharingRefused,
     AddressUnavailable,
     CertificateUnavailable,
+    Disabled,
     NoMembers,
 
-    UnknownAnnotation,
+    // The Service is served, but not quite as it asks, so it is not Ready.
+    MisspeltAnnotation,
     SettingImmutable,
     SettingIgnored,
-    SingleStack,
+    ZoneIgnored,
+    DualStackUnavailable,
     HeldAtTakeover,
+    MonitorMissing,
+    NoNodePort,
+
+    // Warnings.
+    UnknownAnnotation,
+    SingleStack,
+    ExposureNarrowed,
+    AddressReserved,
     AddressChanged,
+    KeyMissing,
     AdoptionHalted,
     Duplicate,
     LeftAlone,
-    MonitorMissing,
-    NoNodePort,
+    NodeSkipped,
+    MemberPortMissing,
+    MonitorOff,
+    MonitorUnsupported,
     ForcedInternal,
     ExternalNetworkSearchFailed,
     FloatingIpSkipped,
     SourceRangesIgnored,
-    ZonesIgnored,
+    DefaultZoneIgnored,
+}
+
+impl Finding {
+    #[must_use]
+    pub fn closing(self) -> Self {
+        Self { closes: true, ..self }
+    }
 }
 
 impl Reason {
     pub fn because(self, message: impl Into<String>) -> Finding {
-        Finding { reason: self, message: message.into() }
+        Finding { reason: self, message: message.into(), closes: false, node: None }
     }
 
-    /// A problem makes the Service not ready. Anything else is a warning.
     pub fn is_problem(self) -> bool {
         self <= Self::NoMembers
     }
 
-    /// The reason of a problem in the `LoadBalancerReady` condition.
-    pub fn condition(self) -> &'static str {
-        match self {
+    /// The reason in the `LoadBalancerReady` condition. None for a warning, which leaves it true.
+    pub fn condition(self) -> Option<&'static str> {
+        Some(match self {
             Self::Paused => "Paused",
             Self::OctaviaMissing => "OctaviaMissing",
             Self::NotOwned => "NotOwned",
             Self::LoadBalancerMissing => "LoadBalancerMissing",
             Self::LoadBalancerError => "LoadBalancerError",
+            Self::InvalidConfiguration | Self::InvalidMethod => "InvalidConfiguration",
             Self::SourceRangesUnenforceable => "SourceRangesUnenforceable",
             Self::SharingRefused => "SharingRefused",
             Self::AddressUnavailable => "AddressUnavailable",
             Self::CertificateUnavailable => "CertificateUnavailable",
+            Self::Disabled => "Disabled",
             Self::NoMembers => "NoMembers",
-            _ => "InvalidConfiguration",
-        }
+            _ if self <= Self::NoNodePort => "PartlyApplied",
+            _ => return None,
+        })
     }
 
     /// The reason of its event, where that isn't the general failure. Upstream's where it has one.
@@ -82,24 +112,31 @@ impl Reason {
             | Self::AddressUnavailable => return None,
             Self::Paused => "LoadBalancerPaused",
             Self::InvalidMethod => "LoadBalancerLbMethodUnknown",
+            Self::Disabled => "LoadBalancerDisabled",
             Self::NoMembers => "UnAvailableLoadBalancer",
-            Self::UnknownAnnotation => "LoadBalancerUnknownAnnotation",
+            Self::UnknownAnnotation | Self::MisspeltAnnotation => "LoadBalancerUnknownAnnotation",
             Self::SettingImmutable => "LoadBalancerSettingImmutable",
-            Self::SettingIgnored => "LoadBalancerSettingIgnored",
+            Self::SettingIgnored | Self::NodeSkipped | Self::MonitorUnsupported => {
+                "LoadBalancerSettingIgnored"
+            }
             Self::CertificateUnavailable => "LoadBalancerCertificateUnavailable",
-            Self::SingleStack => "LoadBalancerSingleStack",
+            Self::SingleStack | Self::DualStackUnavailable => "LoadBalancerSingleStack",
             Self::HeldAtTakeover => "LoadBalancerSettingHeld",
+            Self::ExposureNarrowed => "LoadBalancerExposureNarrowed",
+            Self::AddressReserved => "LoadBalancerAddressReserved",
             Self::AddressChanged => "LoadBalancerAddressChanged",
+            Self::KeyMissing => "LoadBalancerSettingKept",
             Self::AdoptionHalted => "LoadBalancerAdoptionHalted",
             Self::Duplicate => "LoadBalancerDuplicate",
             Self::LeftAlone => "LoadBalancerLeftAlone",
-            Self::MonitorMissing => "LoadBalancerMonitorMissing",
+            Self::MemberPortMissing => "LoadBalancerMemberPortMissing",
+            Self::MonitorMissing | Self::MonitorOff => "LoadBalancerMonitorMissing",
             Self::NoNodePort => "LoadBalancerNoNodePort",
             Self::ForcedInternal => "LoadBalancerForcedInternal",
             Self::ExternalNetworkSearchFailed => "LoadBalancerExternalNetworkSearchFailed",
             Self::FloatingIpSkipped => "LoadBalancerFloatingIPSkipped",
             Self::SourceRangesIgnored => "LoadBalancerSourceRangesIgnored",
-            Self::ZonesIgnored => "LoadBalancerAvailabilityZonesIgnored",
+            Self::ZoneIgnored | Self::DefaultZoneIgnored => "LoadBalancerAvailabilityZonesIgnored",
         })
     }
 }

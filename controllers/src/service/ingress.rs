@@ -77,3 +77,33 @@ impl Ingress {
         }
     }
 }
+
+/// Whether the status shows `wanted`. Kubernetes before 1.30 drops `ipMode`, and later ones fill
+/// it in, so a missing one is as right as it can be.
+pub fn is_shown(wanted: &[LoadBalancerIngress], shown: &[LoadBalancerIngress]) -> bool {
+    wanted.len() == shown.len()
+        && wanted.iter().zip(shown).all(|(wanted, shown)| {
+            let ip_mode = shown.ip_mode.clone().or_else(|| wanted.ip_mode.clone());
+            *wanted == LoadBalancerIngress { ip_mode, ..shown.clone() }
+        })
+}
+
+/// The status with `new` where it shows `old`, or without those entries.
+pub fn replaced(
+    shown: &[LoadBalancerIngress],
+    old: IpAddr,
+    new: Option<IpAddr>,
+) -> Vec<LoadBalancerIngress> {
+    let (old, label) = (old.to_string(), format!("{old}."));
+    let replace = |entry: &LoadBalancerIngress| {
+        let mut entry = entry.clone();
+        if entry.ip.as_ref() == Some(&old) {
+            entry.ip = Some(new?.to_string());
+        } else if let Some(suffix) = entry.hostname.as_ref().and_then(|it| it.strip_prefix(&label))
+        {
+            entry.hostname = Some(format!("{}.{suffix}", new?));
+        }
+        Some(entry)
+    };
+    shown.iter().filter_map(replace).collect()
+}

@@ -32,6 +32,7 @@ pub struct Inventory {
     floating_ips_on: Many<PortId, FloatingIp>,
     floating_ips_at: Many<IpAddr, FloatingIp>,
     groups: Many<String, SecurityGroup>,
+    groups_by_id: Many<SecurityGroupId, SecurityGroup>,
     server_ports: Many<ServerId, Port>,
     group_ports: Many<SecurityGroupId, Port>,
     /// A subnet's network and range never change.
@@ -60,6 +61,7 @@ impl Inventory {
             floating_ips_on: Batcher::default(),
             floating_ips_at: Batcher::default(),
             groups: Batcher::default(),
+            groups_by_id: Batcher::default(),
             server_ports: Batcher::default(),
             group_ports: Batcher::default(),
             subnets: Mutex::default(),
@@ -138,6 +140,12 @@ impl Inventory {
             self.neutron.security_groups_named(&all).await.map(Arc::new)
         };
         share(&self.groups, vec![name], fetch, |group, names| names.contains(&group.name)).await
+    }
+
+    pub async fn groups(&self, ids: Vec<SecurityGroupId>) -> Result<Vec<SecurityGroup>> {
+        let fetch =
+            |all: Vec<_>| async move { self.neutron.security_groups(&all).await.map(Arc::new) };
+        share(&self.groups_by_id, ids, fetch, |group, ids| ids.contains(&group.id)).await
     }
 
     pub async fn ports_of_servers(&self, servers: Vec<ServerId>) -> Result<Vec<Port>> {

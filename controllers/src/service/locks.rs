@@ -1,24 +1,27 @@
-//! Keeps Services that share a load balancer from planning against it at the same time, so that
-//! its limit and its ports hold, and no tag is lost.
+//! Keeps Services that want one thing from planning against it at the same time. Octavia has no
+//! conditional update for a shared load balancer, and Neutron's for a floating IP isn't atomic.
 
 use std::{
     collections::HashMap,
+    hash::Hash,
     sync::{Arc, Weak},
 };
 
-use openstack_client::LoadBalancerId;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-#[derive(Default)]
-pub struct Locks(parking_lot::Mutex<HashMap<LoadBalancerId, Weak<Mutex<()>>>>);
+pub struct Locks<K>(parking_lot::Mutex<HashMap<K, Weak<Mutex<()>>>>);
 
-impl Locks {
-    /// A Service that names no load balancer shares none, and needs no lock.
-    pub async fn acquire(&self, id: Option<&LoadBalancerId>) -> Option<OwnedMutexGuard<()>> {
+impl<K: Eq + Hash> Locks<K> {
+    pub fn new() -> Self {
+        Self(parking_lot::Mutex::default())
+    }
+
+    /// A Service that names nothing needs no lock.
+    pub async fn acquire(&self, key: Option<K>) -> Option<OwnedMutexGuard<()>> {
         let lock = {
             let mut locks = self.0.lock();
             locks.retain(|_, lock| lock.strong_count() > 0);
-            let entry = locks.entry(id?.clone()).or_default();
+            let entry = locks.entry(key?).or_default();
             let lock = entry.upgrade().unwrap_or_default();
             *entry = Arc::downgrade(&lock);
             lock

@@ -2,7 +2,7 @@
 //! avoids what the cloud has refused: after a restart the same end is reached without it.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
     time::Duration,
@@ -11,15 +11,27 @@ use std::{
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::Instant;
 
-use super::{desired::Desired, finding::Finding, observed::Refusals, plan::addresses};
+use super::{
+    desired::Desired,
+    finding::Finding,
+    monitor_rollout::MonitorWatch,
+    observed::{Pacing, Part, Refusals},
+    plan::addresses,
+};
 use crate::{
-    cluster::{Node, Service},
+    cluster::{IpFamily, Node, Service},
     runtime::Backoff,
 };
 
 /// A create is the dearest thing that we can ask of a cloud, so failed ones are repeated slowly.
 const CREATE_BACKOFF: Backoff =
     Backoff { first: Duration::from_secs(5), most: Duration::from_secs(300) };
+
+/// A little quicker than the retries of a Service with a problem, so that each finds it due.
+const RESEND_BACKOFF: Backoff =
+    Backoff { first: Duration::from_secs(10), most: Duration::from_secs(240) };
+/// OVN leaves some parts pending for good.
+const PENDING_PARTS_PATIENCE: Duration = Duration::from_secs(120);
 
 /// Why the cloud is being changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,6 +66,10 @@ pub struct Memory {
     pub refusals: Refusals,
     failed_creates: u32,
     pub create_not_before: Option<Instant>,
+    parts_pending_since: Option<Instant>,
+    /// How often each part has been sent again, and when it may be next.
+    resent: BTreeMap<Part, (u32, Instant)>,
+    pub monitor: MonitorWatch,
     counted: Option<Gauge>,
 }
 
@@ -75,12 +91,15 @@ impl Memory {
             refusals: Refusals::default(),
             failed_creates: 0,
             create_not_before: None,
+            parts_pending_since: None,
+            resent: BTreeMap::new(),
+            monitor: MonitorWatch::default(),
             counted: None,
         }
     }
 
     /// Takes note of what has changed since the last pass, and says whether another is needed.
-    pub fn needs_pass(&mut self, desired: &Desired) -> bool {
+    pub fn needs_pass(&mut self, desired: &Desired, manages_groups: bool) -> bool {
         let (old, new) = (&self.service, &desired.service);
         let is_edited = old.spec != new.spec
             || old.meta.annotations != new.meta.annotations
@@ -88,12 +107,13 @@ impl Memory {
         let is_tampered_with = old.has_finalizer != new.has_finalizer
             || old.ingress != new.ingress
             || old.ready != new.ready;
-        let nodes = Some(fingerprint(desired));
+        let nodes = Some(fingerprint(desired, manages_groups));
         let nodes_changed = std::mem::replace(&mut self.nodes, nodes) != nodes;
         if is_edited {
             self.announced &= old.wants_load_balancer() == new.wants_load_balancer();
             (self.cause, self.setbacks, self.create_not_before) = (Cause::Service, 0, None);
-            self.refusals.attach = None;
+            let refusals = &mut self.refusals;
+            (refusals.attach, refusals.source_ranges, refusals.monitor) = (None, None, None);
         } else if nodes_changed && self.cause == Cause::Drift {
             self.cause = Cause::Nodes;
         }
@@ -114,6 +134,27 @@ impl Memory {
         (self.idle_passes, self.waiting_since) = (0, None);
     }
 
+    pub fn pacing(&self) -> Pacing {
+        let resting = self.resent.iter().filter(|(_, (_, due))| Instant::now() < *due);
+        Pacing {
+            parts_are_overdue: self
+                .parts_pending_since
+                .is_some_and(|since| since.elapsed() >= PENDING_PARTS_PATIENCE),
+            resting: resting.map(|(part, _)| part.clone()).collect(),
+            ..Pacing::default()
+        }
+    }
+
+    pub fn saw_parts(&mut self, some_are_pending: bool) {
+        let since = self.parts_pending_since.unwrap_or_else(Instant::now);
+        self.parts_pending_since = some_are_pending.then_some(since);
+    }
+
+    pub fn resent(&mut self, part: Part) {
+        let times = self.resent.get(&part).map_or(1, |(times, _)| times.saturating_add(1));
+        self.resent.insert(part, (times, Instant::now() + RESEND_BACKOFF.after(times)));
+    }
+
     pub fn may_create(&self) -> bool {
         self.create_not_before.is_none_or(|time| time <= Instant::now())
     }
@@ -125,8 +166,10 @@ impl Memory {
 
     pub fn all_is_well(&mut self) {
         (self.cause, self.announced, self.setbacks) = (Cause::Drift, false, 0);
-        (self.refusals, self.failed_creates, self.create_not_before) =
-            (Refusals::default(), 0, None);
+        // Each try at a monitor rewrites the members, so a refused one waits for an edit.
+        self.refusals = Refusals { monitor: self.refusals.monitor.take(), ..Refusals::default() };
+        (self.failed_creates, self.create_not_before) = (0, None);
+        self.resent.clear();
         self.done.clear();
     }
 
@@ -147,9 +190,9 @@ impl Drop for Memory {
     }
 }
 
-/// Changes when the members might, and when the first or last node of the cluster gets or loses
-/// its addresses.
-fn fingerprint(desired: &Desired) -> u64 {
+/// Changes when the members, the managed group's ports or the default source ranges might, and
+/// when the first or last node of the cluster gets or loses its addresses.
+fn fingerprint(desired: &Desired, manages_groups: bool) -> u64 {
     let mut hasher = DefaultHasher::new();
     let has_address = |node: &&Arc<Node>| addresses(node, desired.family).next().is_some();
     for node in desired.nodes.iter().filter(has_address) {
@@ -157,6 +200,13 @@ fn fingerprint(desired: &Desired) -> u64 {
         node.addresses.iter().for_each(|entry| (entry.kind, &entry.address).hash(&mut hasher));
     }
     desired.cluster_nodes.iter().any(|node| has_address(&node)).hash(&mut hasher);
+    // A node that is no member keeps the group, or its place in a pool that has no other.
+    if manages_groups || desired.nodes.is_empty() {
+        desired.cluster_nodes.iter().for_each(|node| node.provider_id.hash(&mut hasher));
+    }
+    if desired.internal == Ok(true) && desired.families().any(|it| it == IpFamily::V6) {
+        desired.pod_ranges().hash(&mut hasher);
+    }
     hasher.finish()
 }
 

@@ -1,7 +1,8 @@
 //! Gives each Service of type LoadBalancer an Octavia load balancer and an address.
 //!
 //! ```text
-//!  controller    when a Service gets a pass (memory, pending, adoption and locks pace it)
+//!  controller    when a Service gets a pass (memory, pending, adoption, monitor_rollout and locks
+//!   │            pace it; edits and replaced come before it)
 //!   └ pass
 //!      ├ read      Service + settings ─▶ Desired    (annotations, values, selectors, names)
 //!      ├ observe   the cloud          ─▶ Observed   (inventory, placement, tls)
@@ -16,12 +17,14 @@ mod apply;
 mod cluster_id;
 mod controller;
 mod desired;
+mod edits;
 mod finding;
 mod ingress;
 mod inventory;
 pub mod leaks;
 mod locks;
 mod memory;
+mod monitor_rollout;
 mod names;
 mod observe;
 mod observed;
@@ -34,6 +37,7 @@ mod port_groups;
 mod preview;
 mod read;
 mod record;
+mod replaced;
 mod report;
 mod roster;
 mod selectors;

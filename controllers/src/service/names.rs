@@ -18,6 +18,9 @@ pub const ADOPTED_TAG: &str = "kube_adopted";
 
 pub const CERTIFICATE_PREFIX: &str = "kube_tls_";
 
+/// Starts the description of a listener that we have disabled. Old Octavias have no tags.
+const CLOSED_MARK: &str = "kube_closed";
+
 const DESCRIPTION_PREFIX: &str = "Kubernetes external service ";
 const FLOATING_IP_PREFIX: &str = "Floating IP for ";
 
@@ -174,8 +177,26 @@ pub fn is_reserved(tag: &str) -> bool {
     marks.iter().any(|mark| tag.to_ascii_lowercase().starts_with(mark))
 }
 
+/// A listener's description while it is closed.
+pub fn mark_closed(description: &str) -> String {
+    let own = unmark_closed(description).unwrap_or(description);
+    cut(format!("{CLOSED_MARK} {own}").trim_end().to_owned())
+}
+
+/// What a closed listener's description was before. None if we haven't closed it.
+pub fn unmark_closed(description: &str) -> Option<&str> {
+    description.strip_prefix(CLOSED_MARK).map(str::trim_start)
+}
+
 pub fn serial_member(node: &str, address: std::net::IpAddr, port: u16) -> String {
     cut(format!("member_{node}_{address}_{port}"))
+}
+
+/// Whether a member was named for the node of a server with this name.
+pub fn is_member_for(member: &str, server: &str) -> bool {
+    let host = |name: &str| name.split('.').next().unwrap_or_default().to_ascii_lowercase();
+    let serial = member.strip_prefix("member_").and_then(|rest| rest.split('_').next());
+    host(serial.unwrap_or(member)) == host(server)
 }
 
 pub fn cluster_tag(cluster: &Uid) -> String {

@@ -7,8 +7,9 @@ use std::{
     net::IpAddr,
 };
 
+use ipnet::IpNet;
 use openstack_client::{
-    NetworkId, ProjectId, SubnetId,
+    ListenerId, MonitorId, NetworkId, PoolId, ProjectId, SecurityGroupId, SubnetId,
     key_manager::StoredSecret,
     load_balancer::{
         ApiVersion, Listener, LoadBalancer, Member, Monitor, Pool, Protocol, ProvisioningStatus,
@@ -16,8 +17,8 @@ use openstack_client::{
     network::{FloatingIp, Port, SecurityGroup, Subnet},
 };
 
-use super::{finding::Finding, tls::KeyPairs};
-use crate::cluster::{Node, ServicePort, Transport, Uid};
+use super::{desired::Desired, finding::Finding, settings::LoadBalancerSettings, tls::KeyPairs};
+use crate::cluster::{Key, Node, ServicePort, Transport, Uid};
 
 #[derive(Debug, Clone)]
 pub struct Observed {
@@ -33,14 +34,25 @@ pub struct Observed {
     pub groups: Vec<SecurityGroup>,
     /// Of nodes, of members, and in `groups`, as far as the plan depends on them.
     pub ports: Vec<Port>,
-    /// Those that may be the member subnet.
+    /// Those on the nodes' ports that the project can see, if the plan depends on their rules.
+    pub node_groups: Vec<SecurityGroup>,
+    /// Those of the VIPs, and those that may be a member's.
     pub subnets: Vec<Subnet>,
+    /// The subnets of the VIP's network and routers, if its IPv6 VIP is to admit only those.
+    pub surrounding_ranges: Vec<IpNet>,
+    /// The names of the servers that have members' addresses, by ID. Read only when no node is left.
+    pub member_servers: Option<HashMap<String, String>>,
+    /// Another Service for which the address in `spec.loadBalancerIP` is reserved.
+    pub address_holder: Option<Key>,
+    /// Another Service whose default monitor took all its members down.
+    pub failed_monitor: Option<Key>,
     /// Looked for only when a load balancer may have to be made.
     pub site: Option<Result<Site, Finding>>,
     /// Looked for only when a floating IP may have to be allocated.
     pub floating_source: Option<Result<FloatingSource, Finding>>,
     pub certificates: Certificates,
     pub refusals: Refusals,
+    pub pacing: Pacing,
 }
 
 #[derive(Debug, Clone)]
@@ -60,8 +72,36 @@ pub struct Refusals {
     pub vips: BTreeSet<IpAddr>,
     /// A create, because the provider gives no load balancer a second VIP.
     pub second_vip: bool,
+    /// A create, because these subnets have no free address.
+    pub full_subnets: BTreeSet<SubnetId>,
     /// To attach this floating IP, in these words.
     pub attach: Option<(IpAddr, String)>,
+    /// To change a listener's source ranges, in these words.
+    pub source_ranges: Option<String>,
+    /// To create a monitor, in these words.
+    pub monitor: Option<String>,
+}
+
+/// What the controller's timers say, since the planner has no clock.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pacing {
+    /// Parts have been pending for so long that the rest goes on without them.
+    pub parts_are_overdue: bool,
+    /// These were sent again a moment ago, and are not to be yet.
+    pub resting: BTreeSet<Part>,
+    /// The Service may get its default monitor now.
+    pub has_monitor_turn: bool,
+    /// The default monitor has had every member down for a while, although there are pods.
+    pub members_stay_down: bool,
+}
+
+/// What one update sends again.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Listener(ListenerId),
+    Pool(PoolId),
+    Members(PoolId),
+    Monitor(MonitorId),
 }
 
 /// Where and by whom a new load balancer would be made.
@@ -134,9 +174,8 @@ impl Tree {
         self.pools.iter().find(|tree| Some(&tree.pool.id) == listener.default_pool_id.as_ref())
     }
 
-    /// Whether the parts can be planned against. OVN reports a load balancer ACTIVE while parts
-    /// are still pending, and the parts are read one list after another, so they may not fit.
-    pub fn is_settled(&self) -> bool {
+    /// The parts are read one list after another, so they may not fit each other.
+    pub fn is_consistent(&self) -> bool {
         let listeners_fit = self
             .root
             .listeners
@@ -150,17 +189,23 @@ impl Tree {
             .pools
             .iter()
             .all(|tree| tree.pool.healthmonitor_id.is_some() == tree.monitor.is_some());
-        // An update shows in the part at once, and OVN forgets to end some of them.
-        let comes_or_goes = |status: ProvisioningStatus| {
-            status.is_busy() && status != ProvisioningStatus::PendingUpdate
-        };
-        listeners_fit && pools_fit && monitors_fit && !self.statuses().any(comes_or_goes)
+        listeners_fit && pools_fit && monitors_fit
+    }
+
+    /// OVN reports a load balancer ACTIVE while parts are still being created or deleted.
+    pub fn has_pending_parts(&self) -> bool {
+        self.statuses().any(comes_or_goes)
     }
 
     fn statuses(&self) -> impl Iterator<Item = ProvisioningStatus> {
         let listeners = self.listeners.iter().map(|listener| listener.provisioning_status);
         listeners.chain(self.pools.iter().flat_map(PoolTree::statuses))
     }
+}
+
+/// An update doesn't count: it shows in the part at once, and OVN forgets to end some of them.
+pub fn comes_or_goes(status: ProvisioningStatus) -> bool {
+    status.is_busy() && status != ProvisioningStatus::PendingUpdate
 }
 
 impl PoolTree {
@@ -193,6 +238,16 @@ impl Observed {
 
     pub fn subnet(&self, id: &SubnetId) -> Option<&Subnet> {
         self.subnets.iter().find(|subnet| subnet.id == *id)
+    }
+
+    pub fn node_group(&self, id: &SecurityGroupId) -> Option<&SecurityGroup> {
+        self.node_groups.iter().find(|group| group.id == *id)
+    }
+
+    /// While cloud.conf lacks the key, a Service that has a group keeps it.
+    pub fn manages_group(&self, desired: &Desired, settings: &LoadBalancerSettings) -> bool {
+        let has_group = || self.groups.iter().any(|group| group.name == desired.names.group());
+        settings.manage_security_groups.unwrap_or_else(has_group)
     }
 
     /// The ports of each server, for looking up those of many nodes.

@@ -13,7 +13,7 @@ use super::{
     desired::Desired,
     finding::{Finding, Reason},
     names::{Child, Marks, describe_one_service},
-    observed::{Observed, Slot, Tree},
+    observed::{Observed, PoolTree, Slot, Tree},
 };
 
 /// A Service's place on one load balancer.
@@ -310,10 +310,14 @@ impl<'a> Standing<'a> {
         self.tree.listeners.iter().filter(|listener| self.owns(desired, listener))
     }
 
-    /// The members behind those listeners.
+    /// The pools behind those listeners.
+    pub fn pools(&self, desired: &Desired) -> Vec<(Slot, &'a PoolTree)> {
+        let pool = |listener| Some((Slot::of_listener(listener), self.tree.pool_of(listener)?));
+        self.listeners(desired).filter_map(pool).collect()
+    }
+
     pub fn members(&self, desired: &Desired) -> Vec<&'a Member> {
-        let pools = self.listeners(desired).filter_map(|listener| self.tree.pool_of(listener));
-        pools.flat_map(|pool| &pool.members).collect()
+        self.pools(desired).into_iter().flat_map(|(_, pool)| &pool.members).collect()
     }
 
     pub fn owns(&self, desired: &Desired, listener: &Listener) -> bool {

@@ -11,8 +11,8 @@ use super::{
     finding::{Finding, Reason},
     memory::{Cause, Memory},
     observe::Observer,
-    plan::{Plan, plan},
-    status::{Readiness, Subject},
+    plan::{self, Plan},
+    status::{Readiness, Subject, is_ready},
     step::{Change, Step, Why},
     tls,
 };
@@ -64,18 +64,14 @@ impl Controller {
             return Ok(Outcome::blocked_by(vec![octavia_missing()]));
         };
         if !desired.service.has_finalizer {
-            let provisioning = || {
-                Readiness::new(
-                    false,
-                    "Provisioning",
-                    "the load balancer is being set up".to_owned(),
-                )
-            };
+            let provisioning =
+                || Readiness::in_progress(&desired.service, "the load balancer is being set up");
             subject.add_finalizer(desired.service.ready.is_none().then(provisioning)).await?;
         }
 
         let secrets = tls::read(&self.reader, desired).await?;
-        let _exclusive = self.locks.acquire(desired.claimed_id()).await;
+        let _load_balancer = self.load_balancer_locks.acquire(desired.claimed_id().cloned()).await;
+        let _address = self.address_locks.acquire(desired.address.ok().flatten()).await;
         let undecided = self.port_groups.expect_wishes();
         let settings = &self.settings.load_balancer;
         let observer = Observer {
@@ -84,14 +80,40 @@ impl Controller {
             inventory: &self.inventory,
             settings,
             desired,
+            services: &|| self.services.all(),
         };
-        let observed = observer
-            .observe(self.cluster_id.get().await?, secrets, memory.refusals.clone())
+        let mut observed = observer
+            .observe(
+                self.cluster_id.get().await?,
+                secrets,
+                memory.refusals.clone(),
+                memory.pacing(),
+            )
             .await
             .map_err(Failure::reading)?;
-        let mut plan = plan(desired, settings, &observed);
-        drop((observed, undecided));
+        let mut plan = plan::plan(desired, settings, &observed);
+        drop(undecided);
+        if let Some(state) = plan.default_monitor
+            && self
+                .pace_default_monitor(desired, state, &mut memory.monitor, &mut observed.pacing)
+                .await?
+        {
+            plan = plan::plan(desired, settings, &observed);
+        }
+        drop(observed);
+        if let Some(some_are_pending) = plan.has_pending_parts {
+            memory.saw_parts(some_are_pending);
+        }
 
+        // Drift, and an edit that was made while no controller ran, show only now.
+        if let Some(step) = plan.steps.iter().find(|step| !step.is_housekeeping())
+            && memory.cause != Cause::Nodes
+            && is_ready(&subject.service)
+        {
+            let message =
+                format!("the load balancer is being changed; the first step is to {step}");
+            subject.set_readiness(&Readiness::in_progress(&desired.service, &message)).await?;
+        }
         self.announce(desired, &plan, memory);
         let applier = Applier {
             octavia: &octavia,
@@ -109,7 +131,7 @@ impl Controller {
         Ok(Outcome {
             progress,
             findings: plan.findings,
-            failure: applied.failure.map(|(_, failure)| failure),
+            failure: applied.failures.into_iter().next().map(|(_, failure)| failure),
         })
     }
 
@@ -146,7 +168,16 @@ impl Controller {
             if matches!(step, Step::Octavia(_, Change::Adopt(_))) {
                 memory.cause = Cause::Service;
             }
+            if let Step::Octavia(_, change) = step
+                && let Some(part) = change.updated_part().filter(|it| plan.resent.contains(it))
+            {
+                memory.resent(part);
+            }
             let event = match step {
+                Step::Octavia(_, Change::Delete { why: Why::LacksVip, .. }) => {
+                    memory.refusals.second_vip = true;
+                    continue;
+                }
                 Step::Octavia(id, Change::Delete { why: Why::Failed, .. }) => {
                     memory.create_failed();
                     let message = format!(
@@ -170,28 +201,55 @@ impl Controller {
             };
             self.events.record(&*desired.service, event);
         }
-        if let Some((index, failure @ Failure::Cloud { cause, .. })) = &applied.failure {
-            match plan.steps.get(*index) {
-                Some(Step::Create(new))
-                    if failure.is_refusal() || cause.kind() == ErrorKind::Conflict =>
-                {
-                    memory.refusals.create = true;
-                    memory.refusals.vips.extend(taken_vips(new, cause));
-                    memory.refusals.second_vip |= cause.is_additional_vip_unsupported();
-                    memory.create_failed();
-                }
-                Some(Step::Create(_)) => memory.create_in_doubt = true,
-                // The address that it was to replace is detached, and must go back at once.
-                Some(Step::AttachAddress { ip, .. })
-                    if failure.is_refusal()
-                        && desired.claim.address.is_some_and(|old| old != ip.address) =>
-                {
-                    memory.refusals.attach = Some((ip.address, cause.to_string()));
-                    self.wake(desired.service.meta.key.clone());
-                }
-                _ => {}
+        for (index, failure) in &applied.failures {
+            if let (Some(step), Failure::Cloud { cause, .. }) = (plan.steps.get(*index), failure)
+                && note_refusal(desired, step, cause, memory)
+            {
+                self.wake(desired.service.meta.key.clone());
             }
         }
+    }
+}
+
+/// Remembers what the planner can work around. Says whether that is to be done at once.
+fn note_refusal(desired: &Desired, step: &Step, cause: &Error, memory: &mut Memory) -> bool {
+    let refusals = &mut memory.refusals;
+    match step {
+        Step::Create(new) if !cause.is_transient() || cause.kind() == ErrorKind::Conflict => {
+            if cause.is_out_of_addresses() {
+                if refusals.full_subnets.insert(new.vip_subnet_id.clone()) {
+                    return true;
+                }
+                // All have been tried, and any may be the first to have room again.
+                refusals.full_subnets.clear();
+            }
+            refusals.create = true;
+            refusals.vips.extend(taken_vips(new, cause));
+            refusals.second_vip |= cause.is_additional_vip_unsupported();
+            memory.create_failed();
+            false
+        }
+        Step::Create(_) => {
+            memory.create_in_doubt = true;
+            false
+        }
+        _ if cause.is_transient() => false,
+        // The address that it was to replace is detached, and must go back at once.
+        Step::AttachAddress { ip, .. }
+            if desired.claim.address.is_some_and(|it| it != ip.address) =>
+        {
+            refusals.attach = Some((ip.address, cause.to_string()));
+            true
+        }
+        Step::Octavia(_, Change::UpdateListener(_, _, fields))
+            if fields.allowed_cidrs.is_some() =>
+        {
+            refusals.source_ranges.replace(cause.to_string()).is_none()
+        }
+        Step::Octavia(_, Change::CreateMonitor(..)) => {
+            refusals.monitor.replace(cause.to_string()).is_none()
+        }
+        _ => false,
     }
 }
 

@@ -1,5 +1,7 @@
 //! Finds the subnet of a new VIP, and the network of a new floating IP.
 
+use std::collections::BTreeSet;
+
 use openstack_client::{
     Error, NetworkId, PortId, SubnetId,
     load_balancer::Octavia,
@@ -57,10 +59,12 @@ async fn existing(inventory: &Inventory, id: &SubnetId, setting: &str) -> Search
     inventory.subnet(id).await?.ok_or_else(missing)
 }
 
+/// `full` are the subnets that have had no free address.
 pub async fn site(
     octavia: &Octavia,
     inventory: &Inventory,
     desired: &Desired,
+    full: &BTreeSet<SubnetId>,
 ) -> Result<Result<Site, Finding>, Error> {
     let Ok(request) = &desired.vip else {
         return Ok(Err(Reason::InvalidConfiguration
@@ -69,11 +73,11 @@ pub async fn site(
     let search = async {
         let subnet = match &request.port {
             Some(port) => subnet_of_port(inventory, port, desired.family).await?,
-            None => vip_subnet(inventory, request, desired).await?,
+            None => vip_subnet(inventory, request, desired, full).await?,
         };
         let second_subnet = match desired.second_family {
             Some(family) => {
-                subnet_on(inventory, &subnet.network_id, family, request, desired).await?
+                subnet_on(inventory, &subnet.network_id, family, request, desired, full).await?
             }
             None => None,
         };
@@ -104,6 +108,7 @@ async fn vip_subnet(
     inventory: &Inventory,
     request: &VipRequest,
     desired: &Desired,
+    full: &BTreeSet<SubnetId>,
 ) -> Search<Subnet> {
     let family = desired.family;
     let subnet = match &request.subnet {
@@ -126,9 +131,12 @@ async fn vip_subnet(
         // One subnet stands for its network where a VIP of the other family is needed.
         (Some(subnet), _) => subnet.network_id,
         (None, Some(network)) => network.clone(),
-        (None, None) => return subnet_of_nodes(inventory, desired).await,
+        (None, None) => match subnet_of_nodes(inventory, desired).await? {
+            subnet if full.contains(&subnet.id) => subnet.network_id,
+            subnet => return Ok(subnet),
+        },
     };
-    let best = subnet_on(inventory, &network, family, request, desired).await?;
+    let best = subnet_on(inventory, &network, family, request, desired, full).await?;
     best.map_or_else(|| fail(format!("network {network} has no {family} subnet that this project can see; set subnet-id or network-id")), Ok)
 }
 
@@ -139,6 +147,7 @@ async fn subnet_on(
     family: IpFamily,
     request: &VipRequest,
     desired: &Desired,
+    full: &BTreeSet<SubnetId>,
 ) -> Search<Option<Subnet>> {
     let subnets = inventory.neutron.subnets_on(std::slice::from_ref(network)).await?;
     let preference = |subnet: &Subnet| {
@@ -148,7 +157,10 @@ async fn subnet_on(
             .nodes
             .iter()
             .any(|node| addresses(node, family).any(|ip| subnet.cidr.contains(&ip)));
-        (request.subnet.as_ref() != Some(&subnet.id), !has_asked_address, !has_nodes, subnet.cidr)
+        let has_former_vip = desired.claim.address.is_some_and(|ip| subnet.cidr.contains(&ip));
+        let is_named = request.subnet.as_ref() == Some(&subnet.id);
+        let is_full = full.contains(&subnet.id);
+        (!is_named, !has_asked_address, is_full, !has_former_vip, !has_nodes, subnet.cidr)
     };
     Ok(subnets.into_iter().filter(|subnet| family_of(subnet) == family).min_by_key(preference))
 }
@@ -176,6 +188,9 @@ pub async fn floating_source(
     vip_subnet: Option<&SubnetId>,
 ) -> Result<Result<FloatingSource, Finding>, Error> {
     let search = async {
+        if !inventory.neutron.has_floating_ips().await? {
+            return Ok(FloatingSource::Nowhere);
+        }
         if let Some(SubnetChoice::Exactly(id)) = &request.subnets {
             return exactly(inventory, id, request.network.as_ref()).await;
         }

@@ -8,11 +8,11 @@ use openstack_client::{Cloud, load_balancer::Octavia};
 use super::{
     apply::Failure,
     cluster_id::ClusterId,
-    controller::NOT_CONFIGURED,
+    controller::not_configured,
     desired::Desired,
     inventory::Inventory,
     observe::Observer,
-    observed::Refusals,
+    observed::{Pacing, Refusals},
     pass::{octavia_missing, paused},
     plan::{Plan, plan},
     read::read,
@@ -33,6 +33,7 @@ pub async fn preview(
     nodes: &[Arc<Node>],
 ) -> Result<Vec<Preview>, PreviewError> {
     let mut services = runtime::list::<Service>(client).await?;
+    let all = services.clone();
     let class = settings.load_balancer.load_balancer_class.as_deref();
     services.retain(|service| service.is_work_for(class));
     let previewer = Previewer {
@@ -42,6 +43,7 @@ pub async fn preview(
         inventory: Inventory::new(cloud.network()),
         cluster: ClusterId::new(client.clone()).get().await?,
         settings: &settings,
+        services: all,
     };
     let previews: Vec<_> =
         services.iter().map(|service| previewer.preview(service, nodes)).collect();
@@ -55,6 +57,7 @@ struct Previewer<'a> {
     inventory: Inventory,
     cluster: Option<Uid>,
     settings: &'a ServiceSettings,
+    services: Vec<Arc<Service>>,
 }
 
 impl Previewer<'_> {
@@ -63,17 +66,20 @@ impl Previewer<'_> {
         let mut preview = Preview {
             kind: Kind::Service,
             name,
+            closings: Vec::new(),
             changes: Vec::new(),
             notes: Vec::new(),
             error: None,
         };
         if !self.settings.accept_new && !service.has_finalizer {
-            preview.notes.push(NOT_CONFIGURED.to_owned());
+            preview.notes.push(not_configured(self.settings));
             return preview;
         }
         let desired = read(service, self.settings, nodes.to_vec());
         match self.plan(&desired).await {
-            Ok(Plan { steps, findings, wait }) => {
+            Ok(Plan { steps, mut findings, wait, .. }) => {
+                let closings = findings.extract_if(.., |finding| finding.closes);
+                preview.closings = closings.map(|finding| finding.message).collect();
                 let shown = steps
                     .iter()
                     .filter(|step| !matches!(step, Step::Record { .. } | Step::EndTransfer));
@@ -108,13 +114,21 @@ impl Previewer<'_> {
         }
         let Some(octavia) = &self.octavia else { return only(vec![octavia_missing()]) };
         let settings = &self.settings.load_balancer;
-        let observer =
-            Observer { cloud: self.cloud, octavia, inventory: &self.inventory, settings, desired };
+        let observer = Observer {
+            cloud: self.cloud,
+            octavia,
+            inventory: &self.inventory,
+            settings,
+            desired,
+            services: &|| self.services.clone(),
+        };
         let observed = observer
             .observe(
                 self.cluster.clone(),
                 tls::read(self.client, desired).await?,
                 Refusals::default(),
+                // Its turn would come.
+                Pacing { has_monitor_turn: true, ..Pacing::default() },
             )
             .await
             .map_err(Failure::reading)?;

@@ -6,7 +6,8 @@ use std::{collections::BTreeMap, net::IpAddr};
 use openstack_client::LoadBalancerId;
 use serde::{Deserialize, Serialize};
 
-use super::values::Value;
+use super::{annotations::RECORD, values::Value};
+use crate::cluster::Service;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
@@ -26,6 +27,22 @@ pub struct Record {
     /// Whether Barbican may hold certificates of the Service. It is set before one is stored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub certificates: bool,
+    /// The internal annotation's text while the Service is internal. Until that is edited, only an
+    /// explicit `internal-lb=false` makes the Service public.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub internal: Option<String>,
+    /// cloud.conf's `default-tls-container-ref`, which goes on counting if the key goes missing.
+    #[serde(default, rename = "default-certificate", skip_serializing_if = "Option::is_none")]
+    pub default_certificate: Option<String>,
+    /// Whether the monitor that the Service got by default took every member down.
+    #[serde(default, rename = "monitor-failed", skip_serializing_if = "std::ops::Not::not")]
+    pub monitor_failed: bool,
+    /// Stands in for `keep-floatingip` once `kubectl replace` has dropped that with the type.
+    #[serde(default, rename = "keep-floatingip", skip_serializing_if = "std::ops::Not::not")]
+    pub keep_floating_ip: bool,
+    /// A detached floating IP, which the Service gets back if it turns public again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved: Option<IpAddr>,
 }
 
 impl Record {
@@ -37,7 +54,22 @@ impl Record {
             requested: None,
             second_vip: None,
             certificates: false,
+            internal: None,
+            default_certificate: None,
+            monitor_failed: false,
+            keep_floating_ip: false,
+            reserved: None,
         }
+    }
+
+    /// The one on a Service, if it is there and can be read.
+    pub fn of(service: &Service) -> Option<Self> {
+        Self::parse(service.meta.annotation(RECORD.key)?.trim())
+    }
+
+    /// Whether it says no more than the load balancer's tags do.
+    pub fn is_redundant(&self) -> bool {
+        *self == Self { owner: self.owner, second_vip: self.second_vip, ..Self::owner_of(&self.id) }
     }
 }
 
@@ -87,6 +119,8 @@ mod tests {
         assert_eq!(record.held[&Aspect::Exposure], "True");
         assert_eq!(serde_json::to_string(&record).unwrap(), stored);
         let stored = r#"{"id":"lb-1","owner":true,"held":{"port-protocols":",,"},"second-vip":"2001:db8::1","certificates":true}"#;
+        assert_eq!(serde_json::to_string(&Record::parse(stored).unwrap()).unwrap(), stored);
+        let stored = r#"{"id":"lb-1","owner":true,"internal":"","default-certificate":"u","monitor-failed":true,"keep-floatingip":true,"reserved":"192.0.2.1"}"#;
         assert_eq!(serde_json::to_string(&Record::parse(stored).unwrap()).unwrap(), stored);
     }
 }

@@ -21,8 +21,8 @@ use crate::{
     runtime::{Backoff, Event, jittered},
 };
 
-/// A ready Service stays so through a routine update, unless one step takes longer than this. It
-/// is also how often a waiting Service is looked at if the shared poll doesn't wake it.
+/// A ready Service stays so while its members follow the nodes, unless one step takes half this
+/// long. A waiting Service is looked at this often if the shared poll doesn't wake it.
 const ROUTINE_WAIT: Duration = Duration::from_secs(60);
 /// Transient failures in a row before a ready Service is called not ready.
 const TOLERATED_FAILURES: u32 = 3;
@@ -66,6 +66,10 @@ impl Controller {
         if outcome.progress == Progress::Settled || subject.is_finished {
             self.turns.leave(key).into_iter().for_each(|next| self.wake(next));
         }
+        let is_held_up = outcome.failure.as_ref().is_some_and(Failure::is_refusal)
+            || (is_settled && outcome.findings.iter().any(|finding| finding.reason.is_problem()))
+            || memory.waiting_since.is_some_and(|since| since.elapsed() >= ROUTINE_WAIT);
+        self.end_monitor_turn(key, &mut memory.monitor, is_held_up);
         if subject.is_finished {
             self.events.record(
                 &*service,
@@ -105,11 +109,12 @@ impl Controller {
             None => Ok(()),
         };
         memory.count_in(self.telemetry.services(state(&subject.service)));
+        let next_pass = verdict.next_pass.into_iter().chain(memory.monitor.next_look()).min();
         match written {
-            Ok(()) => verdict.next_pass,
+            Ok(()) => next_pass,
             Err(error) => {
                 debug!(%error, "the condition is written by the next pass");
-                Some(verdict.next_pass.unwrap_or(Duration::MAX).min(Backoff::TRANSIENT.most))
+                Some(next_pass.unwrap_or(Duration::MAX).min(Backoff::TRANSIENT.most))
             }
         }
     }
@@ -136,6 +141,9 @@ impl Controller {
                     .event()
                     .unwrap_or_else(|| failure_reason(service, Cause::Service));
                 self.events.record(service, Event::warning(reason, &finding.message));
+                if let Some(node) = finding.node.as_ref().and_then(|key| self.nodes.get(key)) {
+                    self.events.record(&*node, Event::warning(reason, &finding.message));
+                }
             }
         }
         // Only a settled pass has looked at everything.
@@ -148,6 +156,7 @@ impl Controller {
     fn settled(&self, service: &Service, findings: &[Finding], memory: &mut Memory) -> Verdict {
         let messages = findings.iter().map(|finding| finding.message.clone());
         let resync = self.settings.load_balancer.resync_period.map(jittered);
+        let not_ready = findings.iter().find_map(|finding| finding.reason.condition());
         memory.idle_passes = 0;
         if let Some(problem) = findings.iter().find(|finding| finding.reason.is_problem()) {
             memory.setbacks = memory.setbacks.saturating_add(1);
@@ -161,7 +170,7 @@ impl Controller {
             };
             let message = messages.collect::<Vec<_>>().join("\n");
             return Verdict {
-                readiness: Some(Readiness::new(false, problem.reason.condition(), message)),
+                readiness: not_ready.map(|reason| Readiness::new(false, reason, message)),
                 next_pass: retry,
             };
         }
@@ -199,7 +208,8 @@ impl Controller {
             || findings.iter().any(|finding| finding.reason == Reason::AdoptionHalted);
         let next_pass = resync.into_iter().chain(looks_again.then(|| jittered(SECOND_LOOK))).min();
         let message = [serves].into_iter().chain(messages).collect::<Vec<_>>().join("\n");
-        Verdict { readiness: Some(Readiness::new(true, "Ready", message)), next_pass }
+        let readiness = Readiness::new(not_ready.is_none(), not_ready.unwrap_or("Ready"), message);
+        Verdict { readiness: Some(readiness), next_pass }
     }
 
     fn waiting(&self, service: &Service, wait: &Wait, memory: &mut Memory) -> Verdict {
@@ -217,19 +227,17 @@ impl Controller {
         if is_stuck {
             self.events.record(service, Event::normal("WaitingForLoadBalancer", wait.to_string()));
         }
-        let reason = if service.wants_load_balancer() { "Provisioning" } else { "Deleting" };
+        let readiness = Readiness::in_progress(service, &wait.to_string());
         // Upstream's Services have no condition, and are as ready as they were.
         let was_ready =
             service.wants_load_balancer() && (is_ready(service) || service.ready.is_none());
-        let is_shown = service
-            .ready
-            .as_ref()
-            .is_some_and(|shown| shown.reason == reason && shown.message.starts_with("waiting"));
-        let is_news = is_stuck || !(is_shown || (was_ready && is_routine));
-        Verdict {
-            readiness: is_news.then(|| Readiness::new(false, reason, wait.to_string())),
-            next_pass: Some(next_pass),
-        }
+        // A retry doesn't end a problem, and the alert for it counts unbroken time.
+        let has_problem = memory.setbacks > 0 && state(service) == "failed";
+        let is_shown = service.ready.as_ref().is_some_and(|shown| {
+            shown.reason == readiness.reason && shown.message.starts_with("waiting")
+        });
+        let is_news = is_stuck || !(is_shown || (is_routine && (was_ready || has_problem)));
+        Verdict { readiness: is_news.then_some(readiness), next_pass: Some(next_pass) }
     }
 
     fn failed(&self, service: &Service, failure: &Failure, memory: &mut Memory) -> Verdict {

@@ -6,7 +6,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
-use super::read::may_be_member;
+use super::read::nodes::{is_shut_down, may_be_member};
 use crate::{
     cluster::Node,
     runtime::{Change, Informer},
@@ -66,7 +66,8 @@ impl Roster {
 
 fn may_change_members(change: &Change<'_, Node>) -> bool {
     fn relevant(node: &Node) -> impl PartialEq {
-        (may_be_member(node), &node.labels, &node.addresses, &node.provider_id)
+        let state = (may_be_member(node), is_shut_down(node), node.is_unreachable);
+        (state, &node.labels, &node.addresses, &node.provider_id, &node.pod_cidrs)
     }
     change.old.map(relevant) != change.new.map(relevant)
 }

@@ -3,12 +3,14 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1::LoadBalancerIngress, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp,
+};
 use serde_json::{Map, Value, json};
 
 use super::{
     annotations::{ADDRESS, ADOPT, ID, RECORD},
-    ingress::Ingress,
+    ingress::{Ingress, is_shown},
     record::Record,
 };
 use crate::{
@@ -37,6 +39,12 @@ impl Readiness {
     pub fn new(is_ready: bool, reason: &'static str, mut message: String) -> Self {
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         Self { is_ready, reason, message }
+    }
+
+    /// For a Service whose load balancer is being changed.
+    pub fn in_progress(service: &Service, message: &str) -> Self {
+        let reason = if service.wants_load_balancer() { "Provisioning" } else { "Deleting" };
+        Self::new(false, reason, message.to_owned())
     }
 }
 
@@ -84,8 +92,11 @@ impl<'a> Subject<'a> {
     /// The annotation goes first: it is how we find the address again if it is ever detached.
     pub async fn publish(&mut self, address: IpAddr, ingress: &Ingress) -> Result<(), KubeError> {
         self.annotate([(ADDRESS.key, Some(address.to_string()))]).await?;
-        let ingress = ingress.entries(address);
-        if self.service.ingress == ingress {
+        self.set_ingress(&ingress.entries(address)).await
+    }
+
+    pub async fn set_ingress(&mut self, ingress: &[LoadBalancerIngress]) -> Result<(), KubeError> {
+        if is_shown(ingress, &self.service.ingress) {
             return Ok(());
         }
         self.patch_status(json!({}), json!({"loadBalancer": {"ingress": ingress}})).await
@@ -123,6 +134,29 @@ impl<'a> Subject<'a> {
             return Ok(());
         }
         self.patch_status(json!({}), json!({ "conditions": [self.condition(readiness)] })).await
+    }
+
+    /// Makes the condition false. That is right for any later version of the Service too.
+    pub async fn note_edit(&self) -> Result<(), KubeError> {
+        let readiness = Readiness::in_progress(&self.service, "an edit is being applied");
+        let patch = json!({"status": {"conditions": [self.condition(&readiness)]}});
+        self.writers.status.patch_status(&self.service, patch).await.map(drop)
+    }
+
+    /// Puts back what we had written on this version of the Service, and a later one has lost. The
+    /// finalizer goes last, since it is what starts the removal.
+    pub async fn restore_for_removal(&self, record: Option<Record>) -> Result<(), KubeError> {
+        let meta = &self.service.meta;
+        let id = record.as_ref().filter(|record| record.owner).map(|record| &record.id);
+        let annotations = json!({
+            ID.key: id,
+            ADDRESS.key: meta.annotation(ADDRESS.key),
+            RECORD.key: record.as_ref().map(|record| json!(record).to_string()),
+        });
+        let patch = json!({"metadata": {"annotations": annotations}});
+        self.writers.annotations.patch(&self.service, patch).await?;
+        let patch = json!({"metadata": {"finalizers": [self.service.finalizer]}});
+        self.writers.status.patch_status(&self.service, patch).await.map(drop)
     }
 
     fn condition(&self, readiness: &Readiness) -> Value {

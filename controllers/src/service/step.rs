@@ -2,6 +2,7 @@
 
 use std::{fmt, net::IpAddr};
 
+use k8s_openapi::api::core::v1::LoadBalancerIngress;
 use openstack_client::{
     ListenerId, LoadBalancerId, MemberId, MonitorId, PoolId, PortId, SecurityGroupId,
     SecurityRuleId,
@@ -11,7 +12,13 @@ use openstack_client::{
 };
 use serde::Serialize;
 
-use super::{ingress::Ingress, observed::Slot, record::Record, tls::KeyPair, values::SecretName};
+use super::{
+    ingress::Ingress,
+    observed::{Part, Slot},
+    record::Record,
+    tls::KeyPair,
+    values::SecretName,
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
@@ -27,6 +34,8 @@ pub enum Step {
         address: Option<IpAddr>,
         ingress: Ingress,
     },
+    /// Leaves these in the status, before an address that it shows is let go.
+    Unpublish(Vec<LoadBalancerIngress>),
     /// Removes what we wrote on the Service, and the finalizer.
     Finish {
         forget_id: bool,
@@ -55,7 +64,11 @@ pub enum Step {
         description: String,
     },
     AddRules(SecurityGroupId, Vec<Opening>),
-    DeleteRule(SecurityRuleId),
+    /// `narrows` is false for a rule that lets in nobody whom the wanted ones don't.
+    DeleteRule {
+        id: SecurityRuleId,
+        narrows: bool,
+    },
     JoinGroup(SecurityGroupId, Vec<Port>),
     LeaveGroup(SecurityGroupId, Vec<Port>),
     DeleteGroup(SecurityGroupId),
@@ -79,6 +92,9 @@ pub enum Change {
     },
     CreateListener(Box<NewListener>),
     UpdateListener(ListenerId, Slot, Box<ListenerFields>),
+    /// Disables the listener, and gives it this description.
+    CloseListener(ListenerId, Slot, String),
+    ReopenListener(ListenerId, Slot, String),
     DeleteListener(ListenerId, Slot),
     CreatePool(ListenerId, Slot, Box<NewPool>),
     UpdatePool(PoolId, Slot, PoolFields),
@@ -91,6 +107,8 @@ pub enum Change {
         added: usize,
         removed: usize,
     },
+    /// Adds or updates some of the members of a pool that is too large for one request.
+    AddMembers(PoolId, Slot, Vec<NewMember>),
     CreateMember(PoolId, Slot, NewMember),
     UpdateMember(PoolId, Slot, MemberId, MemberFields),
     DeleteMember(PoolId, Slot, MemberId),
@@ -104,6 +122,8 @@ pub enum Why {
     Unwanted,
     Spare,
     Failed,
+    /// The provider took the request for a second VIP, and left that one without an address.
+    LacksVip,
 }
 
 impl Step {
@@ -111,7 +131,11 @@ impl Step {
     pub fn is_in_cloud(&self) -> bool {
         !matches!(
             self,
-            Self::Record { .. } | Self::EndTransfer | Self::Publish { .. } | Self::Finish { .. }
+            Self::Record { .. }
+                | Self::EndTransfer
+                | Self::Publish { .. }
+                | Self::Unpublish(_)
+                | Self::Finish { .. }
         )
     }
 
@@ -143,7 +167,12 @@ impl Step {
     pub fn interrupts_traffic(&self) -> bool {
         match self {
             Self::Octavia(_, Change::Delete { why, .. }) => *why != Why::Spare,
-            Self::Octavia(_, Change::DeleteListener(..) | Change::DeletePool(_, Some(_))) => true,
+            Self::Octavia(
+                _,
+                Change::CloseListener(..)
+                | Change::DeleteListener(..)
+                | Change::DeletePool(_, Some(_)),
+            ) => true,
             Self::Octavia(_, Change::DeleteMember(..))
             | Self::DetachAddress { .. }
             | Self::ReleaseAddress(_) => true,
@@ -157,20 +186,53 @@ impl Step {
         matches!(self, Self::StoreCertificate { .. })
     }
 
-    /// Whether the step is still taken after the cloud has refused an earlier one. Members go on
-    /// following nodes, unless that would leave a pool with none, or with the wrong health check.
-    pub fn goes_on_after(&self, refused: &Self) -> bool {
-        use Change::{CreateMember, DeleteMember, DeleteMonitor, SetMembers, UpdateMember};
-        let follows_nodes = matches!(
-            self,
+    /// Whether the Service is served as it asks before this step too.
+    pub fn is_housekeeping(&self) -> bool {
+        match self {
+            Self::Octavia(_, Change::UpdateListener(_, _, fields)) => {
+                let certificates = ListenerFields {
+                    default_tls_container_ref: fields.default_tls_container_ref.clone(),
+                    sni_container_refs: fields.sni_container_refs.clone(),
+                    ..ListenerFields::default()
+                };
+                **fields == certificates
+            }
             Self::Octavia(
                 _,
-                SetMembers { .. } | CreateMember(..) | UpdateMember(..) | DeleteMember(..)
+                Change::Update(_) | Change::Adopt(_) | Change::DeletePool(_, None),
             )
-        );
-        refused.is_independent()
-            || (follows_nodes
-                && !matches!(refused, Self::Octavia(_, CreateMember(..) | DeleteMonitor(..))))
+            | Self::Octavia(_, Change::Delete { why: Why::Spare, .. })
+            | Self::StoreCertificate { .. }
+            | Self::DeleteCertificate(_)
+            | Self::LeaveGroup(..)
+            | Self::DeleteGroup(_) => true,
+            _ => !self.is_in_cloud(),
+        }
+    }
+
+    /// Whether the step is still taken after the cloud has refused an earlier one. Source ranges
+    /// are followed whatever else fails. So are nodes, unless that would leave a pool with none,
+    /// or with the wrong health check.
+    pub fn goes_on_after(&self, refused: &Self) -> bool {
+        use Change::*;
+        match self {
+            _ if refused.is_independent() => true,
+            Self::AddRules(..) | Self::Octavia(_, CloseListener(..)) => true,
+            Self::DeleteRule { narrows, .. } => *narrows,
+            Self::Octavia(_, UpdateListener(_, _, fields)) => fields.allowed_cidrs.is_some(),
+            Self::Octavia(
+                _,
+                SetMembers { .. }
+                | AddMembers(..)
+                | CreateMember(..)
+                | UpdateMember(..)
+                | DeleteMember(..),
+            ) => !matches!(
+                refused,
+                Self::Octavia(_, AddMembers(..) | CreateMember(..) | DeleteMonitor(..))
+            ),
+            _ => false,
+        }
     }
 }
 
@@ -188,6 +250,7 @@ impl fmt::Display for Step {
                 }
                 ingress.second.address().map_or(Ok(()), |vip| write!(f, " and {vip}"))
             }
+            Self::Unpublish(_) => f.write_str("take the old address out of the status"),
             Self::Finish { .. } => f.write_str("remove the finalizer"),
             Self::Create(new) => write!(
                 f,
@@ -211,7 +274,7 @@ impl fmt::Display for Step {
             Self::AddRules(group, rules) => {
                 write!(f, "add {} to security group {group}", count(rules.len(), "rule"))
             }
-            Self::DeleteRule(id) => write!(f, "delete security group rule {id}"),
+            Self::DeleteRule { id, .. } => write!(f, "delete security group rule {id}"),
             Self::JoinGroup(group, ports) => {
                 write!(f, "add {} to security group {group}", count(ports.len(), "port"))
             }
@@ -230,6 +293,20 @@ impl fmt::Display for Step {
 }
 
 impl Change {
+    /// The part that an update concerns.
+    pub fn updated_part(&self) -> Option<Part> {
+        Some(match self {
+            Self::UpdateListener(id, ..) => Part::Listener(id.clone()),
+            Self::UpdatePool(id, ..) => Part::Pool(id.clone()),
+            Self::UpdateMonitor(id, ..) => Part::Monitor(id.clone()),
+            Self::SetMembers { pool, .. }
+            | Self::AddMembers(pool, ..)
+            | Self::UpdateMember(pool, ..)
+            | Self::DeleteMember(pool, ..) => Part::Members(pool.clone()),
+            _ => return None,
+        })
+    }
+
     fn describe(&self, id: &LoadBalancerId, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Update(fields) => write!(f, "set {} of load balancer {id}", named(fields)),
@@ -243,6 +320,9 @@ impl Change {
             Self::Delete { why: Why::Failed, .. } => {
                 write!(f, "delete load balancer {id}, which is in ERROR")
             }
+            Self::Delete { why: Why::LacksVip, .. } => {
+                write!(f, "delete load balancer {id}, whose second VIP has no address")
+            }
             Self::CreateListener(new) => {
                 write!(
                     f,
@@ -254,6 +334,8 @@ impl Change {
             Self::UpdateListener(_, slot, fields) => {
                 write!(f, "set {} of the listener of {slot}", named(fields))
             }
+            Self::CloseListener(_, slot, _) => write!(f, "close the listener of {slot}"),
+            Self::ReopenListener(_, slot, _) => write!(f, "reopen the listener of {slot}"),
             Self::DeleteListener(_, slot) => write!(f, "delete the listener of {slot}"),
             Self::CreatePool(_, slot, new) => {
                 write!(f, "create the {} pool of {slot}", new.protocol)
@@ -269,6 +351,9 @@ impl Change {
                     "set the members of {slot} to {} ({added} added, {removed} removed)",
                     count(members.len(), "node")
                 )
+            }
+            Self::AddMembers(_, slot, members) => {
+                write!(f, "add or update {} of {slot}", count(members.len(), "member"))
             }
             Self::CreateMember(_, slot, new) => write!(f, "add member {} to {slot}", new.address),
             Self::UpdateMember(_, slot, member, fields) => {

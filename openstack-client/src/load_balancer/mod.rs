@@ -225,6 +225,14 @@ impl Octavia {
         write(request, "members", &members).await
     }
 
+    /// Adds or updates `members`, and leaves the others as they are.
+    pub async fn add_members(&self, pool: &PoolId, members: &[NewMember]) -> Result<()> {
+        let request = self
+            .api
+            .put("loadbalancer_members_update", &["lbaas", "pools", pool.as_str(), "members"]);
+        write(request.query("additive_only", true), "members", &members).await
+    }
+
     pub async fn create_member(&self, pool: &PoolId, new: &NewMember) -> Result<()> {
         write(
             self.api

@@ -11,6 +11,14 @@ use super::{
 };
 use crate::{FlavorId, PortId, SubnetId};
 
+/// Octavia answers 413 above 112 KiB. The rest is room for the envelope.
+const MAX_BODY_BYTES: usize = 110 * 1024;
+
+/// The least number of requests that Octavia takes `body` in.
+pub fn requests_for(body: &impl Serialize) -> usize {
+    serde_json::to_vec(body).map_or(1, |bytes| bytes.len().div_ceil(MAX_BODY_BYTES))
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct NewLoadBalancer {
     pub name: String,
@@ -61,6 +69,10 @@ pub struct ListenerFields {
     pub name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admin_state_up: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection_limit: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]

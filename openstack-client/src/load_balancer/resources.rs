@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{Algorithm, MonitorType, Persistence, Protocol, ProvisioningStatus};
+use super::{Algorithm, MonitorType, OperatingStatus, Persistence, Protocol, ProvisioningStatus};
 use crate::{
     FlavorId, ListenerId, LoadBalancerId, MemberId, MonitorId, NetworkId, PoolId, PortId,
     ProjectId, SubnetId,
@@ -17,6 +17,8 @@ pub struct LoadBalancer {
     pub id: LoadBalancerId,
     pub project_id: ProjectId,
     pub provisioning_status: ProvisioningStatus,
+    #[serde(default = "yes")]
+    pub admin_state_up: bool,
     #[serde(default, deserialize_with = "or_default")]
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
@@ -73,6 +75,10 @@ pub struct Listener {
     pub provisioning_status: ProvisioningStatus,
     pub protocol: Protocol,
     pub protocol_port: u16,
+    #[serde(default = "yes")]
+    pub admin_state_up: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    pub description: String,
     #[serde(default, deserialize_with = "or_default")]
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
@@ -140,6 +146,7 @@ pub struct SessionPersistence {
 pub struct Member {
     pub id: MemberId,
     pub provisioning_status: ProvisioningStatus,
+    pub operating_status: Option<OperatingStatus>,
     pub address: IpAddr,
     pub protocol_port: u16,
     #[serde(default, deserialize_with = "or_default")]

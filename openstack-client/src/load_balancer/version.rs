@@ -9,11 +9,14 @@ impl ApiVersion {
     pub const TIMEOUTS: Self = Self(2, 1);
     pub const TAGS: Self = Self(2, 5);
     pub const FLAVORS: Self = Self(2, 6);
+    pub const ADDITIVE_BATCHES: Self = Self(2, 11);
     pub const ALLOWED_CIDRS: Self = Self(2, 12);
     pub const ZONES: Self = Self(2, 14);
     pub const HTTP_MONITORS_ON_UDP: Self = Self(2, 16);
     pub const PROMETHEUS: Self = Self(2, 25);
     pub const ADDITIONAL_VIPS: Self = Self(2, 26);
+    /// That of OpenStack 2023.2, whose OVN provider is the first to follow `session_persistence`.
+    pub const OVN_PERSISTENCE: Self = Self(2, 27);
 }
 
 impl FromStr for ApiVersion {

@@ -41,6 +41,12 @@ vocabulary! {
         PendingDelete = "PENDING_DELETE",
     }
 
+    /// What the health monitor last found.
+    OperatingStatus {
+        Online = "ONLINE",
+        Error = "ERROR",
+    }
+
     /// What a listener accepts, or a pool speaks to its members.
     Protocol {
         Tcp = "TCP",

@@ -1,7 +1,7 @@
 //! Floating IPs. Neutron moves one that is in use without complaint, so every change here is
 //! conditional on the revision that the caller saw.
 
-use std::net::IpAddr;
+use std::{fmt::Display, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -44,8 +44,16 @@ pub struct NewFloatingIp {
 }
 
 impl Neutron {
+    /// Floating IPs come with the router extension. Without it, even their list is a 404.
+    pub async fn has_floating_ips(&self) -> Result<bool> {
+        self.has_extension("router").await
+    }
+
     /// All of the project's own.
     pub async fn floating_ips(&self) -> Result<Vec<FloatingIp>> {
+        if !self.has_floating_ips().await? {
+            return Ok(Vec::new());
+        }
         let project = self.cloud.project().await?;
         let request = self.api.get("floating_ip_list", &["floatingips"]);
         let listed: Vec<FloatingIp> =
@@ -57,18 +65,23 @@ impl Neutron {
     }
 
     pub async fn floating_ips_on(&self, ports: &[PortId]) -> Result<Vec<FloatingIp>> {
-        list_any(
-            || self.api.get("floating_ip_list", &["floatingips"]),
-            "floatingips",
-            "port_id",
-            ports,
-        )
-        .await
+        self.floating_ips_with("port_id", ports).await
     }
 
     pub async fn floating_ips_at(&self, addresses: &[IpAddr]) -> Result<Vec<FloatingIp>> {
+        self.floating_ips_with("floating_ip_address", addresses).await
+    }
+
+    async fn floating_ips_with(
+        &self,
+        field: &str,
+        values: &[impl Display],
+    ) -> Result<Vec<FloatingIp>> {
+        if values.is_empty() || !self.has_floating_ips().await? {
+            return Ok(Vec::new());
+        }
         let request = || self.api.get("floating_ip_list", &["floatingips"]);
-        list_any(request, "floatingips", "floating_ip_address", addresses).await
+        list_any(request, "floatingips", field, values).await
     }
 
     pub async fn allocate_floating_ip(&self, new: &NewFloatingIp) -> Result<FloatingIp> {

@@ -83,16 +83,7 @@ impl Neutron {
 
     /// The external network that a router joins `subnet` to.
     pub async fn gateway_network(&self, subnet: &SubnetId) -> Result<Option<NetworkId>> {
-        const INTERFACES: [&str; 3] = [
-            "network:router_interface",
-            "network:router_interface_distributed",
-            "network:ha_router_replicated_interface",
-        ];
-        let request =
-            self.api.get("port_list", &["ports"]).query("fixed_ips", format!("subnet_id={subnet}"));
-        let request =
-            INTERFACES.iter().fold(request, |request, owner| request.query("device_owner", owner));
-        for port in request.list::<Port>("ports").await? {
+        for port in self.interfaces("fixed_ips", [format!("subnet_id={subnet}")]).await? {
             if let Ok(router) = port.device_id.parse()
                 && let Some(gateway) =
                     self.router(&router).await?.and_then(|router| router.external_gateway_info)
@@ -101,5 +92,30 @@ impl Neutron {
             }
         }
         Ok(None)
+    }
+
+    /// The subnets that are one router away from `network`. External ones don't count.
+    pub async fn subnets_routed_to(&self, network: &NetworkId) -> Result<BTreeSet<SubnetId>> {
+        let near = self.interfaces("network_id", [network.to_string()]).await?;
+        let far = self.interfaces("device_id", near.into_iter().map(|port| port.device_id)).await?;
+        Ok(far.into_iter().flat_map(|port| port.fixed_ips).map(|ip| ip.subnet_id).collect())
+    }
+
+    /// The routers' inner ports that have any of `values` in `field`.
+    async fn interfaces(
+        &self,
+        field: &str,
+        values: impl IntoIterator<Item = String>,
+    ) -> Result<Vec<Port>> {
+        const OWNERS: [&str; 3] = [
+            "network:router_interface",
+            "network:router_interface_distributed",
+            "network:ha_router_replicated_interface",
+        ];
+        let request = || {
+            let request = self.api.get("port_list", &["ports"]);
+            OWNERS.iter().fold(request, |request, owner| request.query("device_owner", owner))
+        };
+        super::list_any(request, "ports", field, values).await
     }
 }

@@ -1,4 +1,4 @@
-//! The Service's address: whether it is public, and which floating IP it has.
+//! Which floating IP a Service has, and giving up those that it no longer needs.
 
 use std::net::IpAddr;
 
@@ -8,33 +8,16 @@ use openstack_client::{
     network::{FloatingIp, NewFloatingIp},
 };
 
-use super::{Planner, Stage};
+use super::{Planner, Stage, exposure::Exposure};
 use crate::cluster::IpFamily;
 use crate::service::{
     annotations::ADDRESS,
-    finding::Reason,
-    names::Marks,
+    finding::{Finding, Reason},
     observed::FloatingSource,
     ownership::{Role, Standing, allocated_for},
     record::Aspect,
     step::Step,
 };
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Exposure {
-    /// The VIP is the address.
-    Vip,
-    /// The floating IP on the VIP is the address.
-    Floating,
-    /// What was asked for can't be read, is held, or is refused; the address stays as it is.
-    Unsettled,
-}
-
-impl Exposure {
-    pub fn is_internal(self) -> Option<bool> {
-        (self != Self::Unsettled).then_some(self == Self::Vip)
-    }
-}
 
 /// What comes of looking for the Service's floating IP.
 enum Outcome {
@@ -46,83 +29,6 @@ enum Outcome {
 }
 
 impl<'a> Planner<'a> {
-    /// Decides the exposure, and withdraws a floating IP that it doesn't allow. Services that
-    /// share a load balancer share its address, so none may change the exposure of the others.
-    pub(super) fn exposure(&mut self, standing: &Standing) -> Exposure {
-        let (desired, root) = (self.desired, &standing.tree.root);
-        let id = &root.id;
-        if root.vip_address.is_some_and(|vip| vip.is_ipv6()) {
-            if desired.is_public() {
-                self.report(
-                    Reason::FloatingIpSkipped
-                        .because("IPv6 has no floating IPs, so the address is the VIP"),
-                );
-            }
-            return Exposure::Vip;
-        }
-        let Ok(internal) = desired.internal else { return Exposure::Unsettled };
-        let guests = standing.others(desired);
-        let internal_guests = Marks(&root.tags).internal_guests().min(guests);
-        let refusal = match (standing.role, internal, self.observed.floating_ip_on(root)) {
-            (Role::Guest, true, Some(_)) => format!(
-                "the Service is internal, but load balancer {id} has a public address; make its owner internal too, or share an internal one"
-            ),
-            (Role::Guest, false, None) => format!(
-                "load balancer {id} has no floating IP, and only its owner can attach one; make this Service internal, or the owner public"
-            ),
-            (Role::Owner, true, Some(_)) if guests > internal_guests => {
-                format!(
-                    "the Service stays public, because public Services share load balancer {id}; remove those first"
-                )
-            }
-            (Role::Owner, false, None) if internal_guests > 0 => {
-                format!(
-                    "the Service stays internal, because internal Services share load balancer {id}; remove those first"
-                )
-            }
-            (Role::Owner, true, Some(ip)) => return self.withdraw(ip),
-            (Role::Owner, false, None) => {
-                let served_on_vip = root.vip_address.is_some_and(|vip| desired.publishes(vip));
-                let held = served_on_vip
-                    && self.is_held(Aspect::Exposure, "give the Service a public address");
-                return if held { Exposure::Unsettled } else { Exposure::Floating };
-            }
-            (Role::Owner, true, None)
-                if self.detached_address().is_some_and(|ip| self.stays_public(ip)) =>
-            {
-                return Exposure::Floating;
-            }
-            (Role::Owner, true, None)
-                if guests > internal_guests && self.detached_address().is_some() =>
-            {
-                format!(
-                    "the detached floating IP is kept, because public Services share load balancer {id}; remove those, or make this Service public again"
-                )
-            }
-            (_, true, None) => return Exposure::Vip,
-            (_, false, Some(_)) => return Exposure::Floating,
-        };
-        self.refuse(Reason::SharingRefused.because(refusal));
-        Exposure::Unsettled
-    }
-
-    /// Whether a Service that says it is internal was public at takeover, and is held so.
-    fn stays_public(&mut self, ip: &FloatingIp) -> bool {
-        // A new Service may inherit a load balancer from an earlier one of its name.
-        let has_been_served =
-            !self.desired.service.ingress.is_empty() || self.desired.claim.address.is_some();
-        has_been_served
-            && !self.is_plainly_internal()
-            && self
-                .is_held(Aspect::Exposure, &format!("take away the public address {}", ip.address))
-    }
-
-    /// Upstream withdraws the address for these two as well, so they are no surprise to anyone.
-    pub(super) fn is_plainly_internal(&self) -> bool {
-        self.settings.force_internal == Some(true)
-            || self.desired.spellings.get(&Aspect::Exposure).is_some_and(|text| text == "true")
-    }
-
     /// Whether a move from `left` to `spec.loadBalancerIP` is held back.
     pub(super) fn is_move_held(&mut self, left: IpAddr, asked: IpAddr) -> bool {
         left != asked
@@ -133,16 +39,6 @@ impl<'a> Planner<'a> {
     pub(super) fn detached_address(&self) -> Option<&'a FloatingIp> {
         let address = self.desired.claim.address.filter(|it| self.desired.publishes(*it))?;
         self.free_ip_at(address)
-    }
-
-    fn withdraw(&mut self, ip: &FloatingIp) -> Exposure {
-        if self.stays_public(ip) {
-            return Exposure::Unsettled;
-        }
-        if !self.give_up(Stage::Withdraw, ip) {
-            self.push(Stage::Withdraw, Step::DetachAddress { ip: ip.clone(), disown: false });
-        }
-        Exposure::Vip
     }
 
     /// Releases or keeps a floating IP if we allocated it, and says whether we did.
@@ -164,7 +60,13 @@ impl<'a> Planner<'a> {
     /// Gives up the floating IPs that the Service has on record and that are on no port.
     pub(super) fn give_up_detached(&mut self) {
         self.give_up_requested(None);
-        self.give_up_previous(None);
+        self.give_up_previous(None, None);
+    }
+
+    pub(super) fn give_up_reserved(&mut self) {
+        if let Some(ip) = self.reserved.and_then(|address| self.free_ip_at(address)) {
+            self.give_up(Stage::Address, ip);
+        }
     }
 
     /// This comes before the record is written, which has room for only one request.
@@ -177,9 +79,14 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn give_up_previous(&mut self, asked: Option<IpAddr>) {
-        let previous = self.desired.claim.address.filter(|address| Some(*address) != asked);
+    /// `successor` is the address that the Service has now.
+    fn give_up_previous(&mut self, asked: Option<IpAddr>, successor: Option<IpAddr>) {
+        let stays = |address: &IpAddr| [asked, self.reserved].contains(&Some(*address));
+        let previous = self.desired.claim.address.filter(|address| !stays(address));
         let Some(ip) = previous.and_then(|address| self.free_ip_at(address)) else { return };
+        if allocated_for(self.desired, self.observed, ip) {
+            self.unpublish(Stage::Address, ip.address, successor);
+        }
         if !self.taking_over {
             self.give_up(Stage::Address, ip);
         } else if allocated_for(self.desired, self.observed, ip) {
@@ -188,7 +95,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn free_ip_at(&self, address: IpAddr) -> Option<&'a FloatingIp> {
+    pub(super) fn free_ip_at(&self, address: IpAddr) -> Option<&'a FloatingIp> {
         self.observed
             .floating_ip_at(address)
             .filter(|ip| ip.port.is_none() && self.observed.is_in_project(ip))
@@ -210,7 +117,8 @@ impl<'a> Planner<'a> {
             (Exposure::Floating, Role::Owner, Some(port)) => self.floating_ip(standing, port),
             (Exposure::Vip, role, _) => {
                 if role == Role::Owner {
-                    self.give_up_detached();
+                    self.give_up_requested(None);
+                    self.give_up_previous(None, root.vip_address);
                 }
                 root.vip_address.map_or(Outcome::Nothing, Outcome::Has)
             }
@@ -246,6 +154,8 @@ impl<'a> Planner<'a> {
             .address
             .and_then(|address| observed.floating_ip_at(address))
             .filter(is_known);
+        let reserved = self.reserved.and_then(|address| self.free_ip_at(address));
+        let known = known.or(reserved.filter(|_| current.is_none()));
 
         let Ok(asked) = desired.address_in(IpFamily::V4) else { return stay };
         self.give_up_requested(asked);
@@ -287,8 +197,12 @@ impl<'a> Planner<'a> {
         let current = observed.floating_ip_on(root);
         if current.is_some_and(|ip| ip.address == asked) {
             // The end of a move. The Service names the old address until that is released.
-            self.give_up_previous(Some(asked));
+            self.give_up_previous(Some(asked), Some(asked));
             return Some(Outcome::Has(asked));
+        }
+        if let Some(refusal) = self.held_by_another(asked) {
+            self.report(refusal);
+            return None;
         }
         let Some(ip) = observed.floating_ip_at(asked) else {
             // The present address stays attached until we know that we can have the new one.
@@ -317,14 +231,21 @@ impl<'a> Planner<'a> {
             desired.claim.address != Some(old.address) && allocated_for(desired, observed, old)
         }) {
             // Once detached, an address that isn't on the Service could not be found again.
-            self.give_up_previous(Some(asked));
+            self.give_up_previous(Some(asked), Some(old.address));
             self.publish(standing, Some(old.address));
         }
         // An address that upstream kept still has its description, and must stay the user's.
-        let on_record = desired.claim.address == Some(asked)
+        let on_record = [desired.claim.address, self.reserved].contains(&Some(asked))
             || desired.claim.record.as_ref().is_some_and(|record| record.requested == Some(asked));
         self.attach(ip, port, current, !on_record && allocated_for(desired, observed, ip));
         Some(Outcome::Has(asked))
+    }
+
+    pub(super) fn held_by_another(&self, asked: IpAddr) -> Option<Finding> {
+        let holder = self.observed.address_holder.as_ref()?;
+        Some(Reason::AddressUnavailable.because(format!(
+            "{asked} is the address of Service {holder}, and is reserved for it; change spec.loadBalancerIP"
+        )))
     }
 
     fn attach(

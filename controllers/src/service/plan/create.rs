@@ -3,19 +3,21 @@
 use std::net::IpAddr;
 
 use openstack_client::{
-    load_balancer::{AdditionalVip, ApiVersion, LoadBalancer, NewListener, NewLoadBalancer},
+    load_balancer::{
+        AdditionalVip, ApiVersion, LoadBalancer, NewListener, NewLoadBalancer, requests_for,
+    },
     network::{AddressMode, Subnet},
 };
 
 use super::{
     Planner, Stage,
+    backends::addresses,
     families::Stack,
-    members::addresses,
     retagged,
     shape::{Capabilities, PortShape, Shape},
 };
 use crate::{
-    cluster::IpFamily,
+    cluster::{IpFamily, SessionAffinity},
     service::{
         annotations::{ADOPT, ID, PROVIDER},
         finding::Reason,
@@ -97,7 +99,7 @@ impl Planner<'_> {
             marks.into_iter().chain(observed.cluster.as_ref().map(cluster_tag)).collect();
         marks.extend(desired.keep_floating_ip.then(|| desired.names.keep_tag()));
         self.report_unsupported(can);
-        let new = NewLoadBalancer {
+        let mut new = NewLoadBalancer {
             name: desired.names.service.clone(),
             description: desired.names.description(),
             tags: retagged(&[], marks.iter().chain(&desired.tags), |_| false)
@@ -111,6 +113,9 @@ impl Planner<'_> {
             vip_port_id: port,
             listeners,
         };
+        if requests_for(&new) > 1 {
+            new.listeners.clear();
+        }
         self.push(Stage::Build, Step::Create(Box::new(new)));
     }
 
@@ -176,6 +181,9 @@ impl Planner<'_> {
                 "spec.loadBalancerIP {asked} would be the VIP, but it is outside the VIP's subnet {id} ({cidr})"
             )));
         }
+        if let Some(refusal) = self.held_by_another(asked) {
+            self.refuse(refusal);
+        }
         Some(asked)
     }
 
@@ -219,9 +227,24 @@ impl Planner<'_> {
             format!("Octavia's API {version} is too old for it")
         };
         if desired.zone.is_some() && !can.has(ApiVersion::ZONES) {
+            let is_annotated = desired.annotated.zone.is_some();
+            let reason =
+                if is_annotated { Reason::ZoneIgnored } else { Reason::DefaultZoneIgnored };
+            self.report(reason.because(format!("availability-zone is ignored: {lack}")));
+        }
+        if desired.annotated.has_timeouts && !can.has(ApiVersion::TIMEOUTS) {
+            self.report(Reason::SettingIgnored.because(format!("timeout-* is ignored: {lack}")));
+        }
+        if can.is_ovn && desired.ports.iter().any(|it| it.connection_limit.is_ok_and(|n| n >= 0)) {
             self.report(
-                Reason::ZonesIgnored.because(format!("availability-zone is ignored: {lack}")),
+                Reason::SettingIgnored.because(format!("connection-limit is ignored: {lack}")),
             );
+        }
+        let is_sticky = desired.service.spec.session_affinity == SessionAffinity::ClientIp;
+        if is_sticky && !can.session_persistence() {
+            self.report(Reason::SettingIgnored.because(
+                "sessionAffinity: ClientIP is ignored: the OVN provider follows it only from OpenStack 2023.2",
+            ));
         }
         if desired.annotated.flavor.is_some() && !can.has(ApiVersion::FLAVORS) {
             self.report(Reason::SettingIgnored.because(format!("flavor-id is ignored: {lack}")));

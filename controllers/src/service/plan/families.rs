@@ -9,11 +9,12 @@ use openstack_client::{
     network::Subnet,
 };
 
-use super::{Planner, members::addresses};
+use super::{Planner, backends::addresses};
 use crate::{
-    cluster::IpFamily,
+    cluster::{IpFamily, IpFamilyPolicy},
     service::{
-        finding::Reason, ingress::SecondVip, observed::Site, ownership::made_its_load_balancer,
+        desired::Desired, finding::Reason, ingress::SecondVip, observed::Site,
+        ownership::made_its_load_balancer,
     },
 };
 
@@ -22,11 +23,19 @@ use crate::{
 pub struct Stack<'a> {
     pub family: IpFamily,
     pub vip_subnet: Option<&'a SubnetId>,
+    /// The VIP or, until there is one, the start of its subnet.
+    address: Option<IpAddr>,
 }
 
 impl<'a> Stack<'a> {
     pub fn on(subnet: &'a Subnet) -> Self {
-        Self { family: IpFamily::of(subnet.cidr.addr()), vip_subnet: Some(&subnet.id) }
+        let address = subnet.cidr.addr();
+        Self { family: IpFamily::of(address), vip_subnet: Some(&subnet.id), address: Some(address) }
+    }
+
+    /// Whether the VIP admits only the cluster's surroundings, although no range says so.
+    pub fn is_private(&self, desired: &Desired) -> bool {
+        self.address.is_some_and(|address| desired.is_private_by_default(address))
     }
 }
 
@@ -38,18 +47,22 @@ impl<'a> Planner<'a> {
     /// On an existing load balancer, in the Service's order. Never empty.
     pub(super) fn stacks<'r>(&mut self, root: &'r LoadBalancer) -> Vec<Stack<'r>> {
         let desired = self.desired;
-        let stack =
-            |family| vip_in(root, family).map(|(_, vip_subnet)| Stack { family, vip_subnet });
-        let Some(first) = stack(desired.family) else {
-            return vec![Stack { family: desired.family, vip_subnet: root.vip_subnet_id.as_ref() }];
+        let stack = |family| {
+            let (vip, vip_subnet) = vip_in(root, family)?;
+            Some(Stack { family, vip_subnet, address: Some(vip) })
         };
-        let second = desired.second_family.and_then(stack);
-        if let (Some(family), None) = (desired.second_family, second) {
-            self.report_single_stack(&format!(
+        let stacks: Vec<_> = desired.families().filter_map(stack).collect();
+        let Some(first) = stacks.first() else {
+            let vip_subnet = root.vip_subnet_id.as_ref();
+            return vec![Stack { family: desired.family, vip_subnet, address: None }];
+        };
+        if let Some(family) = desired.families().find(|family| vip_in(root, *family).is_none()) {
+            let obstacle = format!(
                 "the load balancer has no {family} VIP, and Octavia can add one only at creation"
-            ));
+            );
+            self.report_single_stack(first.family, &obstacle);
         }
-        [first].into_iter().chain(second).collect()
+        stacks
     }
 
     /// The subnets of a new load balancer's main VIP and of its additional one.
@@ -59,7 +72,7 @@ impl<'a> Planner<'a> {
             Ok(second) if family == IpFamily::V4 => (second, Some(&site.subnet)),
             Ok(second) => (&site.subnet, Some(second)),
             Err(obstacle) => {
-                self.report_single_stack(&obstacle);
+                self.report_single_stack(self.desired.family, &obstacle);
                 (&site.subnet, None)
             }
         }
@@ -96,9 +109,12 @@ impl<'a> Planner<'a> {
         claim.address.into_iter().chain(recorded).chain(published)
     }
 
-    fn report_single_stack(&mut self, obstacle: &str) {
-        let family = self.desired.family;
-        self.report(Reason::SingleStack.because(format!(
+    fn report_single_stack(&mut self, family: IpFamily, obstacle: &str) {
+        let reason = match self.desired.service.spec.ip_family_policy {
+            IpFamilyPolicy::RequireDualStack => Reason::DualStackUnavailable,
+            IpFamilyPolicy::Other => Reason::SingleStack,
+        };
+        self.report(reason.because(format!(
             "the Service is dual-stack, but is served in {family} only: {obstacle}"
         )));
     }

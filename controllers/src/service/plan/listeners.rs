@@ -3,13 +3,18 @@
 use std::collections::BTreeMap;
 
 use ipnet::IpNet;
-use openstack_client::load_balancer::{
-    ApiVersion, Listener, ListenerFields, LoadBalancer, NewListener, Protocol, Timeouts,
+use openstack_client::{
+    LoadBalancerId,
+    load_balancer::{
+        ApiVersion, Listener, ListenerFields, LoadBalancer, NewListener, Protocol,
+        ProvisioningStatus, Timeouts,
+    },
 };
 
 use super::{
     Planner, Stage, if_changed, retagged,
-    shape::{PortShape, Shape, everyone},
+    shape::{PortShape, Shape},
+    source_ranges::everyone,
 };
 use crate::{
     cluster::IpFamily,
@@ -17,7 +22,7 @@ use crate::{
         desired::Protocols,
         finding::{Finding, Reason},
         names::{Child, Marks},
-        observed::Slot,
+        observed::{Part, Slot},
         ownership::Standing,
         step::{Change, Step},
     },
@@ -38,7 +43,10 @@ impl Planner<'_> {
         }
         for listener in standing.listeners(self.desired) {
             if !self.is_on_a_port(listener) && !self.is_for_metrics(listener) {
-                self.delete_listener(Stage::ClosePorts, standing, listener);
+                // Its ranges aren't corrected, so it mustn't wait for a port that may be refused.
+                let is_too_wide = self.is_wider_than_asked(shape, listener);
+                let stage = if is_too_wide { Stage::Withdraw } else { Stage::ClosePorts };
+                self.delete_listener(stage, standing, listener);
             }
         }
         self.delete_orphan_pools(standing);
@@ -65,43 +73,57 @@ impl Planner<'_> {
         let slot = port.asked.slot;
         let mut protocols = port.protocols.ok();
         if protocols.is_some_and(|protocols| protocols.on(slot.transport).0 != listener.protocol) {
-            if !self.is_held(port.asked.aspect, &format!("replace the listener of {slot}"))
+            let gains_tls =
+                port.asked.asks_for_tls && listener.protocol != Protocol::TerminatedHttps;
+            if (gains_tls || !self.is_held(port.asked.aspect, &format!("replace the listener of {slot}")))
                 && self.may_open()
                 // Without its certificate there would be nothing to put in this one's place.
                 && self.new_listener(shape, port).is_some()
             {
+                if gains_tls && (self.taking_over || self.held.contains_key(&port.asked.aspect)) {
+                    self.report(Reason::ExposureNarrowed.because(format!(
+                        "port {slot} asks for TLS and was served without, so its listener is replaced; to serve it as it was, remove tls-secret and default-tls-container-ref"
+                    )).closing());
+                }
                 self.delete_listener(Stage::Build, standing, listener);
                 return self.create_listener(standing, shape, port);
             }
             protocols = None;
         }
-        let fields = self.listener_corrections(standing, shape, port, protocols, listener);
+        let mut fields = self.listener_corrections(standing, shape, port, protocols, listener);
+        if listener.provisioning_status != ProvisioningStatus::Error {
+            self.update_listener(standing, listener, fields);
+            return self.pool(standing, shape, protocols, port, listener);
+        }
+        // Octavia has stored what the amphora may never have got. A change to the pool would clear
+        // the ERROR and leave it at that, so the pool waits.
+        self.report(part_in_error(&standing.tree.root.id, slot));
+        if self.may_resend(Part::Listener(listener.id.clone())) {
+            match &shape.source_ranges {
+                Ok(ranges) if shape.can.has(ApiVersion::ALLOWED_CIDRS) => {
+                    fields.allowed_cidrs = Some(ranges.clone());
+                }
+                _ => fields.name = fields.name.or_else(|| Some(listener.name.clone())),
+            }
+        }
         self.update_listener(standing, listener, fields);
-        self.pool(standing, shape, protocols, port, listener);
     }
 
     pub(super) fn update_listener(
         &mut self,
         standing: &Standing,
         listener: &Listener,
-        fields: ListenerFields,
+        mut fields: ListenerFields,
     ) {
-        // Narrower ranges must not wait for anything that the cloud might refuse.
-        let (stage, fields) = match fields.allowed_cidrs {
-            Some(_) => (
-                Stage::Withdraw,
-                ListenerFields {
-                    default_tls_container_ref: None,
-                    sni_container_refs: None,
-                    ..fields
-                },
-            ),
-            None => (Stage::Build, fields),
-        };
-        if fields != ListenerFields::default() {
-            let slot = Slot::of_listener(listener);
-            let change = Change::UpdateListener(listener.id.clone(), slot, Box::new(fields));
-            self.push(stage, Step::Octavia(standing.tree.root.id.clone(), change));
+        // Narrower ranges must not wait for, or go with, anything that the cloud might refuse.
+        let allowed_cidrs = fields.allowed_cidrs.take();
+        let ranges = ListenerFields { allowed_cidrs, ..ListenerFields::default() };
+        for (stage, fields) in [(Stage::Withdraw, ranges), (Stage::Build, fields)] {
+            if fields != ListenerFields::default() {
+                let slot = Slot::of_listener(listener);
+                let change = Change::UpdateListener(listener.id.clone(), slot, Box::new(fields));
+                self.push(stage, Step::Octavia(standing.tree.root.id.clone(), change));
+            }
         }
     }
 
@@ -161,6 +183,7 @@ impl Planner<'_> {
             } else {
                 Timeouts::default()
             },
+            ..ListenerFields::default()
         };
         Some(NewListener {
             protocol: protocols.on(asked.slot.transport).0,
@@ -213,6 +236,7 @@ impl Planner<'_> {
                 member_data: timeout(wanted.member_data, present.member_data),
                 tcp_inspect: timeout(wanted.tcp_inspect, present.tcp_inspect),
             },
+            ..ListenerFields::default()
         }
     }
 
@@ -252,6 +276,12 @@ pub fn other_ranges(
         allowed == ranges
     };
     (!is_right).then(|| ranges.to_vec())
+}
+
+pub fn part_in_error(on: &LoadBalancerId, slot: Slot) -> Finding {
+    Reason::LoadBalancerError.because(format!(
+        "a part of {slot} is in ERROR or stuck, and is sent again from time to time; `openstack loadbalancer status show {on}` says which"
+    ))
 }
 
 fn port_taken(standing: &Standing, listener: &Listener) -> Finding {

@@ -5,10 +5,7 @@ use openstack_client::load_balancer::{
     ApiVersion, Listener, ListenerFields, NewListener, Protocol,
 };
 
-use super::{
-    Planner, Stage, retagged,
-    shape::{Shape, everyone},
-};
+use super::{Planner, Stage, retagged, shape::Shape, source_ranges::everyone};
 use crate::{
     cluster::IpFamily,
     service::{

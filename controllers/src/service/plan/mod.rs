@@ -4,12 +4,17 @@
 //! then made again, so every state that a prefix of it can leave must plan towards the same end.
 
 mod address;
+mod backends;
 mod certificates;
+mod closing;
 mod create;
+mod default_monitor;
+mod exposure;
 mod families;
 mod groups;
 mod immutable;
 mod listeners;
+mod marks;
 mod members;
 mod metrics;
 mod monitors;
@@ -18,24 +23,25 @@ mod publish;
 mod removal;
 mod serve;
 mod shape;
+mod source_ranges;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, net::IpAddr};
 
 use openstack_client::{
     LoadBalancerId,
     load_balancer::{LoadBalancer, ProvisioningStatus},
 };
 
-pub use self::members::addresses;
+pub use self::{backends::addresses, default_monitor::DefaultMonitor, shape::Capabilities};
 use super::{
     desired::Desired,
     finding::{Finding, Reason},
-    observed::Observed,
+    observed::{Observed, Part, Tree},
     ownership::{Resolution, resolve},
     record::{Aspect, Record},
-    settings::LoadBalancerSettings,
+    settings::{Blocked, LoadBalancerSettings},
     step::Step,
 };
 
@@ -46,6 +52,12 @@ pub struct Plan {
     pub findings: Vec<Finding>,
     /// What stands in the way of further steps.
     pub wait: Option<Wait>,
+    /// Whether parts are being created or deleted. None if the plan didn't get to look.
+    pub has_pending_parts: Option<bool>,
+    /// The parts that this plan sends again, because they are in ERROR or stuck.
+    pub resent: Vec<Part>,
+    /// None if the plan didn't get to look.
+    pub default_monitor: Option<DefaultMonitor>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -60,6 +72,7 @@ pub enum Wait {
 /// the listeners behind it are right, and releases last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
+    Close,
     Record,
     Withdraw,
     Claim,
@@ -69,6 +82,7 @@ enum Stage {
     ClosePorts,
     Address,
     Members,
+    Reopen,
     Monitors,
     Tidy,
     Mark,
@@ -82,9 +96,15 @@ pub fn plan(desired: &Desired, settings: &LoadBalancerSettings, observed: &Obser
         steps: Vec::new(),
         findings: Vec::new(),
         wait: None,
+        blocked: misspelling(desired, settings),
         closed: None,
+        is_ipv6_closed: false,
         taking_over: false,
         held: still_held(desired),
+        reserved: desired.reserved(),
+        has_pending_parts: None,
+        resent: Vec::new(),
+        default_monitor: None,
     };
     let resolution = resolve(desired, observed);
     if desired.service.wants_load_balancer() {
@@ -109,10 +129,18 @@ struct Planner<'a> {
     findings: Vec<Finding>,
     wait: Option<Wait>,
     /// Why nothing new may be opened to clients: no load balancer, listener or public address.
+    blocked: Option<Finding>,
+    /// Why the listeners that the Service has are disabled too.
     closed: Option<Finding>,
+    is_ipv6_closed: bool,
     /// Whether this is our first look at a load balancer that something else made.
     taking_over: bool,
     held: BTreeMap<Aspect, String>,
+    /// The floating IP that is to stay allocated, on no port.
+    reserved: Option<IpAddr>,
+    has_pending_parts: Option<bool>,
+    resent: Vec<Part>,
+    default_monitor: Option<DefaultMonitor>,
 }
 
 impl Planner<'_> {
@@ -124,18 +152,32 @@ impl Planner<'_> {
         self.findings.push(finding);
     }
 
-    /// Reports the finding and, if it is a problem, fails closed.
+    /// Reports the finding and, if it is a problem, opens nothing new.
     fn refuse(&mut self, finding: Finding) {
         if finding.reason.is_problem() {
-            self.closed.get_or_insert_with(|| finding.clone());
+            self.blocked.get_or_insert_with(|| finding.clone());
         }
         self.report(finding);
     }
 
     /// Asked just before opening something. If the answer is no, the reason is reported.
     fn may_open(&mut self) -> bool {
-        self.findings.extend(self.closed.clone());
-        self.closed.is_none()
+        self.findings.extend(self.blocked.clone());
+        self.blocked.is_none()
+    }
+
+    /// Asked before a part that is in ERROR or stuck is sent again, which backs off.
+    fn may_resend(&mut self, part: Part) -> bool {
+        let is_due = !self.observed.pacing.resting.contains(&part);
+        self.resent.extend(is_due.then_some(part));
+        is_due
+    }
+
+    /// Whether the parts can be changed. Those that stay pending are waited for only so long.
+    fn is_settled(&mut self, tree: &Tree) -> bool {
+        let has_pending_parts = tree.has_pending_parts();
+        *self.has_pending_parts.get_or_insert_default() |= has_pending_parts;
+        tree.is_consistent() && (!has_pending_parts || self.observed.pacing.parts_are_overdue)
     }
 
     /// Asked just before a step that would interrupt traffic. It is held back if it comes from a
@@ -171,14 +213,37 @@ impl Planner<'_> {
 
     fn finish(mut self) -> Plan {
         self.steps.sort_by_key(|(stage, _)| *stage);
+        if matches!(self.wait, Some(Wait::Parts(_))) {
+            // Neutron's steps and those that narrow access don't wait for pending parts.
+            let waits = |(stage, step): &(Stage, Step)| {
+                *stage > Stage::Withdraw && matches!(step, Step::Octavia(..))
+            };
+            self.steps.truncate(self.steps.iter().position(waits).unwrap_or(usize::MAX));
+        }
         self.findings.sort();
-        self.findings.dedup();
+        self.findings.dedup_by(|next, kept| {
+            let is_same = (next.reason, &next.message) == (kept.reason, &kept.message);
+            kept.closes |= is_same && next.closes;
+            is_same
+        });
         Plan {
             steps: self.steps.into_iter().map(|(_, step)| step).collect(),
             findings: self.findings,
             wait: self.wait,
+            has_pending_parts: self.has_pending_parts,
+            resent: self.resent,
+            default_monitor: self.default_monitor,
         }
     }
+}
+
+/// A misspelt key of cloud.conf might have kept this Service from being opened.
+fn misspelling(desired: &Desired, settings: &LoadBalancerSettings) -> Option<Finding> {
+    let mut misspellings = settings.misspellings.iter();
+    let found = misspellings
+        .find(|it| it.blocks == Blocked::AllServices || desired.internal != Ok(true))?;
+    let message = format!("nothing new is opened until cloud.conf is corrected: {}", found.message);
+    Some(Reason::InvalidConfiguration.because(message))
 }
 
 /// Only an edit ends a hold, not a plan that happens to have no use for it.

@@ -1,7 +1,7 @@
 //! The health monitor of each pool.
 
 use openstack_client::load_balancer::{
-    HttpProbe, Monitor, MonitorFields, MonitorTiming, MonitorType, NewMonitor,
+    HttpProbe, Monitor, MonitorFields, MonitorTiming, MonitorType, NewMonitor, ProvisioningStatus,
 };
 
 use super::{
@@ -15,7 +15,7 @@ use crate::{
         desired::PortRequest,
         finding::Reason,
         names::Child,
-        observed::PoolTree,
+        observed::{Part, PoolTree},
         ownership::Standing,
         step::{Change, Step},
     },
@@ -35,8 +35,12 @@ impl Planner<'_> {
         &mut self,
         can: Capabilities,
         port: &PortRequest,
+        has_default: bool,
     ) -> Setting<Option<Check>> {
-        let Some(request) = port.monitor.as_ref().map_err(|e| *e)? else { return Ok(None) };
+        let request = port.monitor.as_ref().map_err(|e| *e)?.as_ref();
+        let Some(request) = request.filter(|it| has_default || !it.is_default) else {
+            return Ok(None);
+        };
         let (timing, transport) = (request.timing, port.slot.transport);
         let http = |path: &str, port| Check {
             kind: MonitorType::Http,
@@ -56,7 +60,7 @@ impl Planner<'_> {
             Transport::Tcp => MonitorType::Tcp,
             Transport::Udp => MonitorType::UdpConnect,
             Transport::Sctp if can.is_ovn => {
-                self.report(Reason::SettingIgnored.because(format!(
+                self.report(Reason::MonitorUnsupported.because(format!(
                     "port {} has no health monitor: the OVN provider has none for SCTP",
                     port.slot
                 )));
@@ -95,10 +99,12 @@ impl Planner<'_> {
         match (check, &tree.monitor) {
             (Some(check), Some(monitor)) if can_become(monitor, check, tree) => {
                 let wanted = self.new_monitor(port, check).fields;
+                let is_resent = monitor.provisioning_status == ProvisioningStatus::Error
+                    && self.may_resend(Part::Monitor(monitor.id.clone()));
                 let fields = MonitorFields {
                     name: self.renamed(standing, Child::Monitor, &monitor.name),
                     admin_state_up: if_changed(true, &monitor.admin_state_up),
-                    timing: wanted.timing.filter(|timing| *timing != monitor.timing),
+                    timing: wanted.timing.filter(|timing| is_resent || *timing != monitor.timing),
                     probe: wanted.probe.filter(|probe| *probe != monitor.probe),
                 };
                 if fields != MonitorFields::default() {

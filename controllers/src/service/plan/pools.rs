@@ -6,7 +6,11 @@ use openstack_client::load_balancer::{
 };
 
 use super::{
-    Planner, Stage, if_changed, retagged,
+    Planner, Stage,
+    closing::disabled,
+    if_changed,
+    listeners::part_in_error,
+    retagged,
     shape::{PortShape, Shape},
 };
 use crate::{
@@ -15,7 +19,7 @@ use crate::{
         desired::Protocols,
         finding::Reason,
         names::Child,
-        observed::PoolTree,
+        observed::{Part, PoolTree, comes_or_goes},
         ownership::Standing,
         step::{Change, Step},
     },
@@ -58,30 +62,31 @@ impl Planner<'_> {
             return self.push(Stage::Build, create);
         }
 
-        if tree
-            .statuses()
-            .chain([listener.provisioning_status])
-            .any(|status| status == ProvisioningStatus::Error)
-        {
-            self.report(Reason::LoadBalancerError.because(format!(
-                "a part of {slot} is in ERROR; `openstack loadbalancer status show {on}` says which, and if you delete that part it is made again"
-            )));
+        let is_overdue = |status| comes_or_goes(status) && self.observed.pacing.parts_are_overdue;
+        if tree.statuses().any(|status| status == ProvisioningStatus::Error || is_overdue(status)) {
+            self.report(part_in_error(on, slot));
         }
-        // Octavia takes no change to such a pool but its deletion.
-        if tree.pool.provisioning_status == ProvisioningStatus::Error {
-            return;
+        if !tree.pool.admin_state_up {
+            self.report(disabled(&format!("the pool of {slot}"), "pool", &tree.pool.id));
         }
+        let status = tree.pool.provisioning_status;
+        let is_stuck = status == ProvisioningStatus::Error || comes_or_goes(status);
+        let is_resent = is_stuck && self.may_resend(Part::Pool(tree.pool.id.clone()));
         let mut fields = self.pool_corrections(standing, shape, port, tree);
-        if fields != PoolFields::default() {
+        if is_resent || (!is_stuck && fields != PoolFields::default()) {
             // Without this, OVN leaves the listener PENDING_UPDATE for good, or the pool in ERROR.
-            fields.admin_state_up = shape.can.is_ovn.then_some(tree.pool.admin_state_up);
+            fields.admin_state_up =
+                (shape.can.is_ovn || is_resent).then_some(tree.pool.admin_state_up);
             self.push(
                 Stage::Build,
                 Step::Octavia(on.clone(), Change::UpdatePool(tree.pool.id.clone(), slot, fields)),
             );
         }
-        self.monitor(standing, shape, port, tree);
-        self.members(on, shape, port, tree);
+        // Octavia takes no change to the members or the monitor of such a pool.
+        if !is_stuck {
+            self.monitor(standing, shape, port, tree);
+            self.members(on, shape, port, tree);
+        }
     }
 
     /// Without members or monitor. None if a setting that it needs can't be used.

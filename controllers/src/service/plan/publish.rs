@@ -6,7 +6,7 @@ use openstack_client::load_balancer::{LoadBalancer, Protocol};
 
 use super::{Planner, Stage};
 use crate::service::{
-    ingress::{Ingress, Style},
+    ingress::{Ingress, SecondVip, Style, is_shown, replaced},
     ownership::Standing,
     step::Step,
 };
@@ -26,6 +26,24 @@ impl Planner<'_> {
                     ingress: Ingress { style: Style::Vip, second: self.second_vip(root) },
                 },
             );
+        }
+    }
+
+    /// Goes before the step that lets `old` go, after which it may be anybody's.
+    pub(super) fn unpublish(&mut self, stage: Stage, old: IpAddr, new: Option<IpAddr>) {
+        let shown = &self.desired.service.ingress;
+        let remaining = replaced(shown, old, new);
+        if remaining != *shown {
+            self.push(stage, Step::Unpublish(remaining));
+        }
+    }
+
+    /// Empties the status of a Service whose addresses are about to go.
+    pub(super) fn unpublish_all(&mut self) {
+        let is_planned = self.steps.iter().any(|(stage, _)| *stage == Stage::Close);
+        if !self.desired.service.ingress.is_empty() && !is_planned {
+            self.steps.retain(|(_, step)| !matches!(step, Step::Unpublish(_)));
+            self.push(Stage::Close, Step::Unpublish(Vec::new()));
         }
     }
 
@@ -50,10 +68,15 @@ impl Planner<'_> {
             None if proxied || !desired.secrets().is_empty() => Style::Proxy,
             None => Style::Vip,
         };
-        let ingress = Ingress { style, second: self.second_vip(&standing.tree.root) };
+        let second = if self.is_ipv6_closed {
+            SecondVip::None
+        } else {
+            self.second_vip(&standing.tree.root)
+        };
+        let ingress = Ingress { style, second };
         let is_published = address.is_some_and(|address| {
             desired.claim.address == Some(address)
-                && desired.service.ingress == ingress.entries(address)
+                && is_shown(&ingress.entries(address), &desired.service.ingress)
         });
         // Once the takeover is on record, an address other than the Service's counts as drift.
         let was_swapped = self.taking_over

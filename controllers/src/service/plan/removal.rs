@@ -24,6 +24,7 @@ impl Planner<'_> {
             Resolution::Absent => {
                 self.note_ownership();
                 self.give_up_detached();
+                self.give_up_reserved();
             }
             Resolution::Refused(finding) if finding.reason == Reason::NotOwned => {
                 self.findings.extend(self.desired.claimed_id().map(left_alone));
@@ -41,12 +42,19 @@ impl Planner<'_> {
                         self.note_ownership();
                     }
                     self.give_up_detached();
+                    self.give_up_reserved();
                 }
                 self.leave(&standing);
                 spares
                     .iter()
                     .filter(|spare| spare.proof != Proof::Network)
                     .for_each(|spare| self.leave(spare));
+                // The status may be all that ties an unmarked load balancer to the Service.
+                let is_tied_otherwise = standing.proof != Proof::Network
+                    || self.desired.claimed_id() == Some(&standing.tree.root.id);
+                if is_tied_otherwise && self.steps.iter().any(|(_, step)| step.is_in_cloud()) {
+                    self.unpublish_all();
+                }
             }
         }
         // The listeners of a busy load balancer aren't known.
@@ -120,7 +128,7 @@ impl Planner<'_> {
                 "the shared load balancer {} is in ERROR, so this Service's listeners can't be removed; ask the cloud's operator to fail it over", root.id
             )));
         }
-        if !tree.is_settled() {
+        if !self.is_settled(tree) {
             return self.wait = Some(Wait::Parts(root.id.clone()));
         }
         // A guest may have the owner's name in another cluster, and so fit the description too.
@@ -177,7 +185,7 @@ impl Planner<'_> {
             || tree.root.provisioning_status == ProvisioningStatus::Error;
         let mut changes = Vec::new();
         if !cascade {
-            if !tree.is_settled() {
+            if !self.is_settled(tree) {
                 return self.wait = Some(Wait::Parts(tree.root.id.clone()));
             }
             for pool in &tree.pools {

@@ -1,17 +1,15 @@
 //! Brings an existing load balancer into line with its Service.
 
-use openstack_client::load_balancer::{
-    ApiVersion, LoadBalancer, LoadBalancerFields, ProvisioningStatus,
-};
+use openstack_client::load_balancer::{ApiVersion, LoadBalancer, ProvisioningStatus};
 
 use super::{
-    Planner, Stage, Wait, address::Exposure, families::vip_in, retagged, shape::Capabilities,
+    DefaultMonitor, Planner, Stage, Wait, exposure::Exposure, families::vip_in, shape::Capabilities,
 };
 use crate::cluster::IpFamily;
 use crate::service::{
     annotations::{ID, RECREATE_ON_ERROR},
     finding::Reason,
-    names::{ADOPTED_TAG, Marks, cluster_tag},
+    names::{ADOPTED_TAG, Marks},
     ownership::{Proof, Role, Standing, is_in_use, made_its_load_balancer},
     record::Record,
     step::{Change, Step, Why},
@@ -32,16 +30,31 @@ impl Planner<'_> {
 
         // This much needs no Octavia, and must not wait for it.
         let exposure = self.exposure(standing);
+        let can = Capabilities::new(self.observed.version, &root.provider);
         match root.provisioning_status {
-            ProvisioningStatus::Active if tree.is_settled() => {}
-            ProvisioningStatus::Active => return self.wait = Some(Wait::Parts(root.id.clone())),
+            ProvisioningStatus::Active | ProvisioningStatus::Error
+                if self.lacks_first_vip(standing) =>
+            {
+                let change = Change::Delete { cascade: true, why: Why::LacksVip };
+                return self.push(Stage::Tidy, Step::Octavia(root.id.clone(), change));
+            }
+            ProvisioningStatus::Active if tree.is_consistent() => {}
             ProvisioningStatus::Error => return self.failed(standing, exposure),
-            _ => return self.wait_for(root),
+            status => {
+                if can.is_ovn {
+                    self.narrow_group(root);
+                }
+                self.amend_record(root);
+                return match status {
+                    ProvisioningStatus::Active => self.wait = Some(Wait::Parts(root.id.clone())),
+                    _ => self.wait_for(root),
+                };
+            }
         }
 
-        let can = Capabilities::new(self.observed.version, &root.provider);
+        let is_settled = self.is_settled(tree);
         let stacks = self.stacks(root);
-        let shape = self.shape(can, &stacks, &standing.members(desired));
+        let shape = self.shape(can, &stacks, &standing.pools(desired));
         let is_internal = exposure == Exposure::Vip && desired.internal == Ok(true);
         let metrics = self.metrics_request(&shape, standing.role, is_internal);
         if standing.proof == Proof::Invitation && !self.may_join(standing, can) {
@@ -49,29 +62,66 @@ impl Planner<'_> {
         }
 
         // A refused guest still tells its owner that it has no use for the public address.
-        let internal = exposure.is_internal().or(self.is_plainly_internal().then_some(true));
+        let internal = exposure.is_internal().or((desired.internal == Ok(true)).then_some(true));
         self.marks(standing, can, internal);
-        self.group(&shape);
+        self.group(root, &shape, &standing.members(desired));
         self.store_certificates(!can.is_ovn);
         self.listeners(standing, &shape);
         self.metrics(standing, &metrics);
+        self.close_or_reopen(standing, &shape);
         self.delete_unused_certificates();
         let requested = self.address(standing, exposure);
+        self.review_reservation(root, exposure);
         self.delete_spares(spares);
         self.report_unsupported(can);
         self.report_immutable(standing, can);
+        self.report_private_ipv6(&stacks, &shape, standing.listeners(desired));
+        if !is_settled {
+            self.wait = Some(Wait::Parts(root.id.clone()));
+        }
 
-        let held = std::mem::take(&mut self.held);
         self.record(Record {
             owner: standing.role == Role::Owner,
-            held,
             requested,
             second_vip: self.second_vip(root).address(),
-            ..Record::owner_of(&root.id)
+            monitor_failed: self.default_monitor == Some(DefaultMonitor::Failed),
+            ..self.with_settings(Record::owner_of(&root.id), root)
         });
         if desired.claim.adopt && standing.proof == Proof::Mark {
             self.push(Stage::Record, Step::EndTransfer);
         }
+    }
+
+    /// The record with what must outlast a change of cloud.conf or of the load balancer.
+    fn with_settings(&self, record: Record, root: &LoadBalancer) -> Record {
+        Record {
+            held: self.held.clone(),
+            reserved: self.reserved,
+            internal: self.internal_on_record(root),
+            default_certificate: self.desired.default_certificate.clone(),
+            ..record
+        }
+    }
+
+    /// Keeps a record that there is up to date while the load balancer can't be changed.
+    fn amend_record(&mut self, root: &LoadBalancer) {
+        let Some(old) = self.desired.claim.record.as_ref().filter(|it| it.id == root.id) else {
+            return;
+        };
+        let record = self.with_settings(old.clone(), root);
+        if record != *old {
+            self.push(Stage::Record, Step::Record { record, claim: false });
+        }
+    }
+
+    /// The OVN provider of 2023.1 and 2023.2 takes a second VIP and gives it no address. If that is
+    /// the Service's first family, a load balancer that nobody uses yet is made again with only it.
+    fn lacks_first_vip(&self, standing: &Standing) -> bool {
+        let (desired, root) = (self.desired, &standing.tree.root);
+        root.additional_vips.iter().any(|vip| vip.ip_address.is_none())
+            && vip_in(root, desired.family).is_none()
+            && (standing.role, standing.proof) == (Role::Owner, Proof::Mark)
+            && !is_in_use(desired, self.observed, root)
     }
 
     pub(super) fn record(&mut self, record: Record) {
@@ -128,6 +178,17 @@ impl Planner<'_> {
                 Step::Octavia(id.clone(), Change::Delete { cascade: true, why: Why::Failed }),
             );
         }
+        // Neutron's part goes on, since it may still carry traffic.
+        if has_served && standing.proof != Proof::Invitation {
+            let can = Capabilities::new(self.observed.version, &root.provider);
+            let stacks = self.stacks(root);
+            let shape = self.shape(can, &stacks, &standing.pools(desired));
+            if can.is_ovn {
+                self.narrow_group(root);
+            }
+            self.close_by_detaching(standing, &shape);
+            self.amend_record(root);
+        }
         let remedy = if is_alone {
             format!(
                 ", or set {}: \"true\" to replace it and keep the address",
@@ -153,12 +214,9 @@ impl Planner<'_> {
             self.note_address(root);
         }
         let recorded = desired.claim.record.clone().filter(|record| record.id == root.id);
-        self.record(Record {
-            owner: true,
-            held: self.held.clone(),
-            second_vip: self.second_vip(root).address(),
-            ..recorded.unwrap_or_else(|| Record::owner_of(&root.id))
-        });
+        let record =
+            self.with_settings(recorded.unwrap_or_else(|| Record::owner_of(&root.id)), root);
+        self.record(Record { owner: true, second_vip: self.second_vip(root).address(), ..record });
     }
 
     /// One in ERROR may still carry traffic, so it goes only if another could be made.
@@ -180,7 +238,7 @@ impl Planner<'_> {
         };
         let can = Capabilities::new(observed.version, provider.unwrap_or(&root.provider));
         let stacks = self.stacks(root);
-        let shape = self.shape(can, &stacks, &standing.members(desired));
+        let shape = self.shape(can, &stacks, &standing.pools(desired));
         let _ = self.metrics_request(&shape, standing.role, desired.internal == Ok(true));
         self.may_open() && !shape.backends.nodes.is_empty()
     }
@@ -206,67 +264,6 @@ impl Planner<'_> {
             self.refuse(problem);
         }
         self.may_open()
-    }
-
-    /// `internal` is None while the Service's exposure is unsettled.
-    fn marks(&mut self, standing: &Standing, can: Capabilities, internal: Option<bool>) {
-        let (names, root) = (&self.desired.names, &standing.tree.root);
-        let present = Marks(&root.tags);
-        let mut add = vec![names.service.clone()];
-        let mut remove: Vec<String> = standing.former_name.into_iter().map(str::to_owned).collect();
-        let is_adoption = matches!(standing.proof, Proof::Name | Proof::Member | Proof::Network);
-        match standing.role {
-            Role::Owner => {
-                add.push(names.owner_tag());
-                remove.extend(present.owners().map(str::to_owned));
-                add.extend(self.observed.cluster.as_ref().map(cluster_tag));
-                if self.observed.cluster.is_some() || standing.proof == Proof::Transfer {
-                    remove.extend(present.clusters().map(str::to_owned));
-                }
-                add.extend(self.desired.tags.iter().cloned());
-            }
-            Role::Guest => {
-                add.push(
-                    names
-                        .guest_tag(internal.unwrap_or_else(|| present.has(&names.guest_tag(true)))),
-                );
-                remove.extend(names.marks());
-            }
-        }
-        add.extend(self.desired.keep_floating_ip.then(|| names.keep_tag()));
-        remove.push(names.keep_tag());
-        if is_adoption {
-            add.push(ADOPTED_TAG.to_owned());
-        }
-        let is_renamed = standing.role == Role::Owner && standing.former_name.is_some();
-        let mut fields = LoadBalancerFields {
-            name: is_renamed.then(|| names.service.clone()),
-            description: is_renamed.then(|| names.description()),
-            tags: retagged(&root.tags, &add, |tag| remove.iter().any(|removed| removed == tag))
-                .filter(|_| can.tags()),
-        };
-        let (stage, change): (_, fn(_) -> _) = match standing.proof {
-            Proof::Invitation | Proof::Transfer => {
-                // The old name is what finds the listeners that still carry it, so it goes last.
-                if standing.former_name.is_some() {
-                    add.retain(|tag| *tag != names.service);
-                    let stale = |tag: &str| {
-                        Some(tag) != standing.former_name
-                            && remove.iter().any(|removed| removed == tag)
-                    };
-                    fields = LoadBalancerFields {
-                        tags: retagged(&root.tags, &add, stale),
-                        ..LoadBalancerFields::default()
-                    };
-                }
-                (Stage::Claim, Change::Update)
-            }
-            _ if is_adoption && can.tags() => (Stage::Mark, Change::Adopt),
-            _ => (Stage::Mark, Change::Update),
-        };
-        if fields != LoadBalancerFields::default() {
-            self.push(stage, Step::Octavia(root.id.clone(), change(fields)));
-        }
     }
 
     pub(super) fn delete_spares(&mut self, spares: &[Standing]) {

@@ -1,15 +1,16 @@
 //! What the Service's settings come to on a given provider and version of Octavia.
 
-use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use ipnet::IpNet;
 use openstack_client::load_balancer::{Algorithm, ApiVersion, Member, Protocol};
 
-use super::{Planner, families::Stack, members::Backends, monitors::Check};
+use super::{Planner, backends::Backends, families::Stack, monitors::Check};
 use crate::{
     cluster::{IpFamily, Transport},
     service::{
-        annotations::{IGNORE_SOURCE_RANGES, METHOD, Setting, Unreadable},
+        annotations::{METHOD, Setting, Unreadable},
         desired::{PortRequest, Protocols, Tls},
         finding::Reason,
+        observed::{PoolTree, Slot},
     },
 };
 
@@ -34,6 +35,14 @@ impl Capabilities {
         !self.is_ovn && self.version >= feature
     }
 
+    pub fn session_persistence(self) -> bool {
+        !self.is_ovn || self.version >= ApiVersion::OVN_PERSISTENCE
+    }
+
+    pub fn additive_batches(self) -> bool {
+        self.version >= ApiVersion::ADDITIVE_BATCHES
+    }
+
     pub fn http_monitor(self, transport: Transport) -> bool {
         match transport {
             Transport::Tcp => !self.is_ovn,
@@ -54,7 +63,7 @@ pub struct Shape<'a> {
     pub can: Capabilities,
     /// Those that the Service is served in.
     pub families: Vec<IpFamily>,
-    /// Of those families, and never empty.
+    /// Of those families.
     pub source_ranges: Setting<Vec<IpNet>>,
     pub ports: Vec<PortShape<'a>>,
     pub backends: Backends<'a>,
@@ -91,34 +100,34 @@ impl Protocols {
     }
 }
 
-pub fn everyone(family: IpFamily) -> IpNet {
-    match family {
-        IpFamily::V4 => Ipv4Net::default().into(),
-        IpFamily::V6 => Ipv6Net::default().into(),
-    }
-}
-
 impl<'a> Planner<'a> {
-    /// `present` are the members that the Service's pools have now.
+    /// `pools` are those that the Service has now.
     pub(super) fn shape(
         &mut self,
         can: Capabilities,
         stacks: &[Stack],
-        present: &[&Member],
+        pools: &[(Slot, &PoolTree)],
     ) -> Shape<'a> {
-        let mut backends = self.backends(stacks, present);
-        let families: Vec<_> = stacks.iter().map(|stack| stack.family).collect();
-        let source_ranges = self.source_ranges(&families);
-        let is_open = |ranges: &Vec<_>| families.iter().all(|it| ranges.contains(&everyone(*it)));
-        if source_ranges.as_ref().is_ok_and(|ranges| !is_open(ranges)) {
-            self.require_enforcement(can, &mut backends);
+        let present: Vec<&Member> = pools.iter().flat_map(|(_, pool)| &pool.members).collect();
+        let mut backends = self.backends(stacks, &present);
+        let mut families: Vec<_> = stacks.iter().map(|stack| stack.family).collect();
+        let mut source_ranges = self.source_ranges(stacks);
+        if let Ok(ranges) = &mut source_ranges {
+            self.require_enforcement(can, stacks, ranges, &mut backends, &present);
+            if self.is_ipv6_closed {
+                // Both VIPs share the listeners, so IPv6 is closed by having no members.
+                families.retain(|family| *family == IpFamily::V4);
+                ranges.retain(|range| range.addr().is_ipv4());
+                backends.nodes.retain(|node| node.address.is_ipv4());
+            }
         }
+        let has_default_monitor = self.decide_default_monitor(can, &backends, pools);
         let desired = self.desired;
         let port = |asked| PortShape {
             asked,
             protocols: self.protocols(can, asked),
             method: self.method(can, asked),
-            check: self.check(can, asked),
+            check: self.check(can, asked, has_default_monitor),
         };
         Shape {
             can,
@@ -127,62 +136,6 @@ impl<'a> Planner<'a> {
             source_ranges,
             backends,
         }
-    }
-
-    fn source_ranges(&mut self, families: &[IpFamily]) -> Setting<Vec<IpNet>> {
-        let mut ranges = self.desired.source_ranges.clone()?;
-        if ranges.is_empty() {
-            ranges.extend(families.iter().map(|family| everyone(*family)));
-            ranges.sort();
-        }
-        ranges.retain(|range| families.contains(&IpFamily::of(range.addr())));
-        let has_none =
-            |family: &&IpFamily| ranges.iter().all(|it| IpFamily::of(it.addr()) != **family);
-        match families.iter().find(has_none) {
-            // To Octavia, an empty list means everyone.
-            Some(family) if ranges.is_empty() => {
-                self.refuse(Reason::InvalidConfiguration.because(format!(
-                    "the load balancer's address is {family} and none of the source ranges is; add an {family} range"
-                )));
-                return Err(Unreadable);
-            }
-            Some(family) => self.report(Reason::SingleStack.because(format!(
-                "none of the source ranges is {family}, so nobody may connect to the {family} address"
-            ))),
-            None => {}
-        }
-        Ok(ranges)
-    }
-
-    fn require_enforcement(&mut self, can: Capabilities, backends: &mut Backends) {
-        if can.is_ovn
-            && self.settings.manage_security_groups == Some(true)
-            && !self.desired.ignore_source_ranges
-            && let Some(node) = backends.refuse_unsecured().first()
-        {
-            self.report(Reason::SettingIgnored.because(format!(
-                "node {node} is no member, because without port security it would let everyone past the source ranges"
-            )));
-        }
-        let obstacle = if can.has(ApiVersion::ALLOWED_CIDRS) {
-            return;
-        } else if !can.is_ovn {
-            "this Octavia is older than API 2.12"
-        } else if self.settings.manage_security_groups != Some(true) {
-            "the OVN provider needs manage-security-groups=true in cloud.conf for that"
-        } else if !backends.all_secured() {
-            "the OVN provider relies on security groups for that, and a node has no port with port security"
-        } else {
-            return;
-        };
-        let ignored = format!("the source ranges are not enforced: {obstacle}");
-        if !self.desired.ignore_source_ranges {
-            self.closed.get_or_insert(Reason::SourceRangesUnenforceable.because(format!(
-                "nothing new is opened, because the source ranges can't be enforced: {obstacle}; set {}: \"true\" to serve everyone",
-                IGNORE_SOURCE_RANGES.key
-            )));
-        }
-        self.report(Reason::SourceRangesIgnored.because(ignored));
     }
 
     fn protocols(&mut self, can: Capabilities, port: &'a PortRequest) -> Setting<&'a Protocols> {

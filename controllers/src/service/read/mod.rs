@@ -1,5 +1,7 @@
 //! Reads a Service and the settings into one typed value, and finds all that is wrong with it.
 
+mod near_miss;
+pub mod nodes;
 mod ports;
 mod reader;
 #[cfg(test)]
@@ -10,36 +12,43 @@ use std::{collections::BTreeMap, sync::Arc};
 use ipnet::IpNet;
 use openstack_client::{PortId, SubnetId};
 
-use self::reader::{Reader, quoted};
+use self::{
+    near_miss::NearMiss,
+    reader::{Reader, quoted},
+};
 use super::{
     annotations::{self as a, Setting},
     desired::*,
     finding::Reason,
     names::Names,
-    record::Aspect,
+    record::{Aspect, Record},
     settings::{LoadBalancerSettings, Placement, ServiceSettings},
     values::{self, MAX_SECRETS, Number, Ranges, Tags},
 };
-use crate::cluster::{AddressType, IpFamily, Node, Service, Transport};
-
-const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-const SCALE_DOWN_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+use crate::{
+    cluster::{AddressType, IpFamily, Node, Service, Transport},
+    spelling::is_near_miss,
+};
 
 pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<Node>>) -> Desired {
     let defaults = &settings.load_balancer;
     let r = &mut Reader::new(service);
     let family = service.spec.ip_families.first().copied().unwrap_or(IpFamily::V4);
 
-    let internal = internal(r, defaults);
+    let claim = claim(r, service);
+    let record = claim.record.as_ref();
+    let internal = internal(r, defaults, record);
+    let default_certificate = ports::default_certificate(r, service, defaults, record);
+    let is_kept_on_record =
+        !service.wants_load_balancer() && record.is_some_and(|record| record.keep_floating_ip);
     let annotated = annotated_placement(r, defaults);
     let class = class(r, defaults);
     let places = annotated.as_ref().map_err(|e| *e).and_then(|annotated| Ok((annotated, class?)));
     let port = r.read(&a::PORT, None);
     let member_subnet = member_subnet(r, class, defaults);
     let selector = r.read(&a::NODE_SELECTOR, defaults.node_selector.clone());
-    let selected = |node: &&Arc<Node>| {
-        selector.as_ref().map_or(true, |selector| selector.matches(&node.labels))
-    };
+    let selected =
+        |node: &Node| selector.as_ref().map_or(true, |selector| selector.matches(&node.labels));
     let flavor = r.read(&a::FLAVOR, defaults.flavor.clone()).unwrap_or_default();
     let zone = r.read(&a::ZONE, defaults.availability_zone.clone()).unwrap_or_default();
     let tags = r.read(&a::LOAD_BALANCER_TAGS, Tags::default()).unwrap_or_default().0;
@@ -50,15 +59,16 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
         names: Names::new(&settings.cluster_name, service),
         family,
         second_family: service.spec.ip_families.iter().copied().find(|other| *other != family),
-        claim: claim(r),
+        claim,
         // Where a switch can't be read, it is taken the way that destroys nothing.
         paused: r.read(&a::PAUSED, false).unwrap_or(true),
         recreate_on_error: r.read(&a::RECREATE_ON_ERROR, false).unwrap_or(false),
-        keep_floating_ip: r.read(&a::KEEP_FLOATING_IP, false).unwrap_or(true),
+        keep_floating_ip: r.read(&a::KEEP_FLOATING_IP, is_kept_on_record).unwrap_or(true),
         ignore_source_ranges: r
             .read(&a::IGNORE_SOURCE_RANGES, defaults.ignore_source_ranges)
             .unwrap_or(false),
         internal,
+        tries_to_be_internal: internal.is_err() && !plainly_means_false(r.text(&a::INTERNAL)),
         address: r.parse("spec.loadBalancerIP", &service.spec.load_balancer_ip),
         hostname: r.read(&a::HOSTNAME, None),
         ingress_hostname: r
@@ -71,6 +81,7 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
             provider: r.read(&a::PROVIDER, None).unwrap_or_default(),
             flavor: r.text(&a::FLAVOR).and(flavor.clone()),
             zone: r.text(&a::ZONE).and(zone.clone()),
+            has_timeouts: has_timeouts(service),
             // A class may overrule these three.
             subnet: own.subnet.filter(|_| class == Ok(None)),
             network: own.network.filter(|_| class == Ok(None)),
@@ -84,12 +95,14 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
         zone,
         tags,
         source_ranges: source_ranges(r, service),
-        ports: ports::read(r, service, defaults),
+        ports: ports::read(r, service, defaults, default_certificate.as_deref()),
+        default_certificate,
+        cluster_cidrs: settings.cluster_cidrs.clone(),
         metrics: metrics(r, service),
         address_type: r.read(&a::NODE_ADDRESS_TYPE, AddressType::InternalIp),
         spellings: spellings(r, service, &member_subnet),
         member_subnet,
-        nodes: nodes.iter().filter(selected).filter(|node| may_be_member(node)).cloned().collect(),
+        nodes: nodes::members(&nodes, selected),
         cluster_nodes: nodes,
         selector: selector.map(drop),
         findings: Vec::new(),
@@ -113,36 +126,58 @@ pub fn validate(service: Service, settings: &ServiceSettings) -> Vec<String> {
         .collect()
 }
 
-/// Nodes that aren't Ready stay members: a health monitor judges that better and sooner.
-pub fn may_be_member(node: &Node) -> bool {
-    let is_false = |value: &str| matches!(value.to_ascii_lowercase().as_str(), "false" | "f" | "0");
-    !node.meta.deleting
-        && !node.has_taint(SCALE_DOWN_TAINT)
-        && node.labels.get(EXCLUDE_LABEL).is_none_or(is_false)
+/// The annotations that bear on the load balancer, misspelt ones among them.
+pub fn settings_of(service: &Service) -> impl Iterator<Item = (&String, &String)> {
+    let is_ours =
+        |key: &str| [a::ID.key, a::ADDRESS.key, a::RECORD.key, a::ADOPT.key].contains(&key);
+    service.meta.annotations.iter().filter(move |(key, text)| {
+        !is_ours(key) && (a::split(key).is_some() || NearMiss::of(service, key, text).is_some())
+    })
 }
 
-fn claim(r: &mut Reader) -> Claim {
+fn claim(r: &mut Reader, service: &Service) -> Claim {
     Claim {
         id: r.read(&a::ID, None),
         // We write these two, and replace one that has been spoiled.
         address: r.peek(&a::ADDRESS).flatten(),
-        record: r.peek(&a::RECORD).flatten(),
+        record: Record::of(service),
         adopt: r.read(&a::ADOPT, false).unwrap_or(false),
     }
 }
 
-fn internal(r: &mut Reader, defaults: &LoadBalancerSettings) -> Setting<bool> {
-    let asked = r.read(&a::INTERNAL, defaults.force_internal == Some(true));
-    if defaults.force_internal != Some(true) {
-        return asked;
-    }
-    if asked == Ok(false) {
-        r.report(
+fn internal(
+    r: &mut Reader,
+    defaults: &LoadBalancerSettings,
+    record: Option<&Record>,
+) -> Setting<bool> {
+    let text = r.text(&a::INTERNAL);
+    let asked = r.read(&a::INTERNAL, false);
+    let was_internal_with_this_text =
+        record.is_some_and(|it| it.internal.as_deref() == Some(text.unwrap_or_default()));
+    match defaults.force_internal {
+        _ if asked == Ok(true) => {}
+        Some(true) if text.is_some() && asked == Ok(false) => r.report(
             Reason::ForcedInternal
                 .because("the Service is internal, because cloud.conf has internal-lb=true"),
-        );
+        ),
+        Some(true) => {}
+        None if was_internal_with_this_text => r.report(Reason::KeyMissing.because(format!(
+            "the Service stays internal, because a missing internal-lb in cloud.conf exposes nothing; to make it public, set internal-lb=false, or edit the annotation {}",
+            a::INTERNAL.key
+        ))),
+        None | Some(false) => return asked,
     }
     Ok(true)
+}
+
+/// Whether an unreadable switch is a template's blank or a misspelt `false`.
+fn plainly_means_false(text: Option<&str>) -> bool {
+    text.map(str::trim).is_some_and(|text| text.is_empty() || is_near_miss(text, "false"))
+}
+
+fn has_timeouts(service: &Service) -> bool {
+    let known = service.meta.annotations.keys().filter_map(|key| a::split(key));
+    known.map(|(known, _)| known.key).any(|key| key.contains("/timeout-"))
 }
 
 fn class<'s>(r: &mut Reader, defaults: &'s LoadBalancerSettings) -> Setting<Option<&'s Placement>> {

@@ -15,7 +15,7 @@ use crate::{
         desired::{MonitorRequest, PortRequest, Protocols, Tls},
         finding::Reason,
         observed::Slot,
-        record::Aspect,
+        record::{Aspect, Record},
         settings::{ContainerStore, LoadBalancerSettings},
         values::{ConnectionLimit, Number, Proxy, SecretNames, Tags},
     },
@@ -43,7 +43,37 @@ pub fn spellings(r: &Reader, service: &Service) -> [(Aspect, String); 2] {
     [(Aspect::Protocols, general), (Aspect::PortProtocols, per_port)]
 }
 
-pub fn read(r: &mut Reader, service: &Service, conf: &LoadBalancerSettings) -> Vec<PortRequest> {
+/// cloud.conf's certificate, if a port has it. While the key is missing, the one on record.
+pub fn default_certificate(
+    r: &mut Reader,
+    service: &Service,
+    conf: &LoadBalancerSettings,
+    record: Option<&Record>,
+) -> Option<String> {
+    let has_default = |port: &ServicePort| {
+        port.protocol == Transport::Tcp
+            && r.find(port, &a::TLS_SECRET).is_none()
+            && r.find(port, &a::TLS_CERTIFICATE).is_none()
+    };
+    if !service.spec.ports.iter().any(has_default) {
+        return None;
+    }
+    if let Some(explicit) = &conf.default_tls_container_ref {
+        return explicit.clone();
+    }
+    let recorded = record?.default_certificate.clone()?;
+    r.report(Reason::KeyMissing.because(
+        "TLS stays on, because a missing default-tls-container-ref in cloud.conf unencrypts nothing; to turn it off, give that key or the annotation the empty value",
+    ));
+    Some(recorded)
+}
+
+pub fn read(
+    r: &mut Reader,
+    service: &Service,
+    conf: &LoadBalancerSettings,
+    default_certificate: Option<&str>,
+) -> Vec<PortRequest> {
     let request = |(index, port): (usize, &ServicePort)| {
         let slot = Slot::of_port(port);
         if port.node_port.is_none() {
@@ -58,7 +88,8 @@ pub fn read(r: &mut Reader, service: &Service, conf: &LoadBalancerSettings) -> V
             node_port: port.node_port,
             listener_tags: tags(&a::LISTENER_TAGS),
             pool_tags: tags(&a::POOL_TAGS),
-            protocols: protocols(r, port, conf).map(|asked| {
+            asks_for_tls: asks_for_tls(r, port),
+            protocols: protocols(r, port, conf, default_certificate).map(|asked| {
                 if slot.transport == Transport::Tcp { asked } else { Protocols::default() }
             }),
             aspect: if r.suffixed_on(port).any(|it| PROTOCOL_KEYS.contains(&it.base)) {
@@ -81,6 +112,7 @@ fn protocols(
     r: &mut Reader,
     port: &ServicePort,
     conf: &LoadBalancerSettings,
+    default_certificate: Option<&str>,
 ) -> Setting<Protocols> {
     // All are read before any is looked at, so that every mistake is reported.
     let proxy = r.read_on(port, &a::PROXY_PROTOCOL, Proxy(None));
@@ -88,7 +120,7 @@ fn protocols(
     let forwarded_port = r.read_on(port, &a::FORWARDED_PORT, None);
     let forwarded_proto = r.read_on(port, &a::FORWARDED_PROTO, None);
     let protocols = Protocols {
-        tls: tls(r, port, conf)?,
+        tls: tls(r, port, conf, default_certificate)?,
         proxy: proxy?.0,
         forwarded_for: forwarded_for?,
         forwarded_port: forwarded_port?,
@@ -107,11 +139,25 @@ fn protocols(
     }
 }
 
+/// Whether the Service itself asks for TLS on this port, readably or not.
+fn asks_for_tls(r: &Reader, port: &ServicePort) -> bool {
+    let found = [r.find(port, &a::TLS_SECRET), r.find(port, &a::TLS_CERTIFICATE)];
+    let said = found.iter().flatten().map(|it| (it.scope, !it.text.trim().is_empty()));
+    port.protocol == Transport::Tcp
+        && (said.max().is_some_and(|(_, is_on)| is_on)
+            || r.is_misspelt_on(port, &a::TLS_SECRET)
+            || r.is_misspelt_on(port, &a::TLS_CERTIFICATE))
+}
+
 /// The annotation that names the port more closely decides, even if it is empty.
-fn tls(r: &mut Reader, port: &ServicePort, conf: &LoadBalancerSettings) -> Setting<Option<Tls>> {
+fn tls(
+    r: &mut Reader,
+    port: &ServicePort,
+    conf: &LoadBalancerSettings,
+    default_certificate: Option<&str>,
+) -> Setting<Option<Tls>> {
     let secrets = r.read_on(port, &a::TLS_SECRET, SecretNames::default());
-    let reference =
-        r.read_on(port, &a::TLS_CERTIFICATE, conf.default_tls_container_ref.clone().flatten())?;
+    let reference = r.read_on(port, &a::TLS_CERTIFICATE, default_certificate.map(str::to_owned))?;
     if let Some(url) = &reference
         && conf.container_store == ContainerStore::Barbican
         && let Err(error) = url.parse::<Certificate>()
@@ -161,10 +207,14 @@ fn monitor(
     let path = r.read_on(port, &a::MONITOR_PATH, None);
     let path = if port.protocol == Transport::Tcp { path } else { Ok(None) };
     let is_local = service.spec.external_traffic_policy == TrafficPolicy::Local;
-    if !r.read_on(port, &a::MONITOR, conf.create_monitor == Some(true) || path != Ok(None))? {
+    let is_default = is_local
+        && conf.create_monitor.is_none()
+        && path == Ok(None)
+        && r.find(port, &a::MONITOR).is_none();
+    if !r.read_on(port, &a::MONITOR, conf.create_monitor.unwrap_or(is_local) || path != Ok(None))? {
         if is_local {
-            r.report(Reason::MonitorMissing.because(format!(
-                "with externalTrafficPolicy: Local and no health monitor, traffic also goes to nodes that have no pod for it; set {}: \"true\", or create-monitor=true in cloud.conf",
+            r.report(Reason::MonitorOff.because(format!(
+                "with externalTrafficPolicy: Local and the health monitor turned off, traffic also goes to nodes that have no pod for it; set {}: \"true\"",
                 a::MONITOR.key
             )));
         }
@@ -178,6 +228,7 @@ fn monitor(
             max_retries_down: down?.0,
         },
         path: path?,
+        is_default,
         health_port: service.spec.health_check_node_port.filter(|_| is_local),
     }))
 }

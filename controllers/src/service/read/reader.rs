@@ -1,11 +1,12 @@
 //! Looks annotations up, for the Service or for one of its ports, and collects what is wrong.
 
+use super::near_miss::NearMiss;
 use crate::{
     cluster::{Meta, Service, ServicePort},
     service::{
         annotations::{
-            Annotation, METHOD, PREFIX, REFERENCE, Reference, Setting, TLS_CERTIFICATE, TLS_SECRET,
-            Unreadable,
+            Annotation, KEEP_FLOATING_IP, METHOD, PREFIX, REFERENCE, Reference, Setting,
+            TLS_CERTIFICATE, TLS_SECRET, Unreadable, split,
         },
         finding::{Finding, Reason},
         values::Value,
@@ -20,6 +21,7 @@ pub struct Reader<'a> {
     meta: &'a Meta,
     /// In the order of their keys.
     suffixed: Vec<Suffixed<'a>>,
+    near_misses: Vec<NearMiss<'a>>,
     findings: Vec<Finding>,
 }
 
@@ -53,14 +55,26 @@ pub enum Scope {
 pub struct Found<'a> {
     pub scope: Scope,
     pub key: &'a str,
-    text: &'a str,
+    pub text: &'a str,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(service: &'a Service) -> Self {
-        let mut reader = Self { meta: &service.meta, suffixed: Vec::new(), findings: Vec::new() };
+        let mut reader = Self {
+            meta: &service.meta,
+            suffixed: Vec::new(),
+            near_misses: Vec::new(),
+            findings: Vec::new(),
+        };
         let mut warnings = Vec::new();
         for (key, text) in &service.meta.annotations {
+            if let Some(near_miss) = NearMiss::of(service, key, text) {
+                if reader.near_misses.len() < MAX_UNKNOWN_REPORTED {
+                    reader.report(misspelt_annotation(&near_miss));
+                }
+                reader.near_misses.push(near_miss);
+                continue;
+            }
             match split(key) {
                 Some((_, None)) => {}
                 Some((known, Some(port))) if known.is_per_port() => {
@@ -104,6 +118,7 @@ impl<'a> Reader<'a> {
     pub fn read<T: Value>(&mut self, annotation: &Annotation<T>, fallback: T) -> Setting<T> {
         match self.text(annotation) {
             Some(text) => self.parse(&format!("annotation {}", annotation.key), text),
+            None if self.is_misspelt(annotation) => Err(Unreadable),
             None => Ok(fallback),
         }
     }
@@ -116,9 +131,26 @@ impl<'a> Reader<'a> {
         fallback: T,
     ) -> Setting<T> {
         match self.find(port, annotation) {
+            _ if self.is_misspelt_on(port, annotation) => Err(Unreadable),
             Some(Found { key, text, .. }) => self.parse(&format!("annotation {key}"), text),
             None => Ok(fallback),
         }
+    }
+
+    pub fn is_misspelt<T>(&self, annotation: &Annotation<T>) -> bool {
+        self.near_misses.iter().any(|it| it.meant == annotation.key)
+    }
+
+    /// Whether a near miss names the port more closely than any annotation that is spelt right.
+    pub fn is_misspelt_on<T>(&self, port: &ServicePort, annotation: &Annotation<T>) -> bool {
+        let scope = |near_miss: &NearMiss| match near_miss.port {
+            None => Some(Scope::Service),
+            Some(suffix) if suffix == port.name => Some(Scope::PortName),
+            Some(suffix) => (suffix.parse() == Ok(port.port)).then_some(Scope::PortNumber),
+        };
+        let near_misses = self.near_misses.iter().filter(|it| it.meant == annotation.key);
+        let closest = near_misses.filter_map(scope).max();
+        closest.is_some() && closest > self.find(port, annotation).map(|found| found.scope)
     }
 
     pub fn find<T>(&self, port: &ServicePort, annotation: &Annotation<T>) -> Option<Found<'a>> {
@@ -186,12 +218,17 @@ pub fn quoted(text: &str) -> String {
     format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
 }
 
-/// The annotation that a key means, and the port that its suffix names.
-fn split(key: &str) -> Option<(&'static Reference, Option<&str>)> {
-    REFERENCE.iter().find_map(|known| match key.strip_prefix(known.key)? {
-        "" => Some((known, None)),
-        rest => Some((known, Some(rest.strip_prefix('.').filter(|port| !port.is_empty())?))),
-    })
+fn misspelt_annotation(near_miss: &NearMiss) -> Finding {
+    let (reason, effect) = if near_miss.meant == KEEP_FLOATING_IP.key {
+        (Reason::MisspeltAnnotation, "the floating IP is kept")
+    } else {
+        (Reason::InvalidConfiguration, "nothing new is opened")
+    };
+    reason.because(format!(
+        "annotation {} looks like a misspelling of {}, so {effect}; correct or remove it",
+        near_miss.key,
+        near_miss.right_key()
+    ))
 }
 
 fn unknown_annotation(key: &str) -> Finding {

@@ -3,9 +3,9 @@ use std::{env, fs, num::NonZeroUsize};
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::*;
+use super::{nodes::*, *};
 use crate::{
-    cluster::{Object, TrafficPolicy},
+    cluster::{Object, SHUTDOWN_TAINT, TrafficPolicy},
     fixtures::{self, node, seeded, taint},
     service::annotations::{REFERENCE, Unreadable},
 };
@@ -174,13 +174,82 @@ fn all_mistakes_are_reported_together() {
 #[test]
 fn an_unknown_annotation_gets_the_nearest_name() {
     for (name, nearest) in [
-        ("floating-netwrok-id", a::FLOATING_NETWORK.key),
-        ("keep-floating-ip", a::KEEP_FLOATING_IP.key),
+        ("timeout-clinet-data", a::TIMEOUT_CLIENT_DATA.key),
         ("internal-load-balancer", a::INTERNAL.key),
     ] {
         let findings = desired(&[(&format!("loadbalancer.openstack.org/{name}"), "x")]).findings;
         assert_eq!(findings[0].reason, Reason::UnknownAnnotation);
         assert!(findings[0].message.ends_with(nearest), "{}", findings[0]);
+    }
+}
+
+#[test]
+fn a_near_miss_of_a_safeguard_has_the_effect_of_an_unreadable_value_and_names_the_right_key() {
+    for &(key, valid, invalid) in EXAMPLES.iter().filter(|it| a::SAFEGUARDS.contains(&it.0)) {
+        let metrics = (a::METRICS.key, "true");
+        let settings = |desired: &Desired| {
+            let mut lines = lines(desired);
+            lines.truncate(lines.len() - desired.findings.len());
+            lines
+        };
+        let (prefix, name) = key.split_once('/').unwrap();
+        for misspelt in [
+            format!("{key}s"),
+            format!("{prefix}/{}", name.to_uppercase().replace('-', "_")),
+            format!("octavia.openstack.org/{name}"),
+        ] {
+            let read = desired(&[metrics, (&misspelt, valid)]);
+            assert_eq!(
+                settings(&read),
+                settings(&desired(&[metrics, (key, invalid)])),
+                "{misspelt}"
+            );
+            assert!(
+                read.findings[0].message.contains(&format!("of {key},")),
+                "{}",
+                read.findings[0]
+            );
+
+            let beside = desired(&[metrics, (&misspelt, valid), (key, valid)]);
+            assert!(beside.findings.iter().all(|it| it.reason.condition().is_none()), "{misspelt}");
+        }
+    }
+}
+
+#[test]
+fn a_near_miss_counts_under_a_wrong_prefix_or_none_and_for_one_port() {
+    for key in [
+        "openstack-internal-load-balancer",
+        "service.kubernetes.io/openstack-internal-load-balancer",
+        "service.beta.kuberentes.io/load-balancer-source-ranges",
+        "loadbalancer.opnestack.org/tls-secret",
+    ] {
+        assert_eq!(
+            desired(&[(key, "true")]).findings[0].reason,
+            Reason::InvalidConfiguration,
+            "{key}"
+        );
+    }
+    let desired = with_ports(&settings(), &[("tls-secrets.https", "web")]);
+    assert!(desired.ports.iter().map(|port| port.asks_for_tls).eq([false, true, false]));
+}
+
+#[test]
+fn other_providers_annotations_are_no_near_misses() {
+    for key in [
+        "service.beta.kubernetes.io/aws-load-balancer-internal",
+        "service.beta.kubernetes.io/azure-load-balancer-internal",
+        "service.beta.kubernetes.io/do-load-balancer-source-ranges",
+        "service.beta.kubernetes.io/oci-load-balancer-tls-secret",
+        "cloud.google.com/load-balancer-type",
+        "yandex.cloud/subnet-id",
+        "kubernetes.io/elb.subnet-id",
+        "loadbalancer.ovhcloud.com/class",
+        "yawol.stackit.cloud/floatingNetworkID",
+        "haproxy.org/tls-secret",
+        "class",
+    ] {
+        assert_eq!(desired(&[(key, "true")]).findings, [], "{key}");
     }
 }
 
@@ -343,7 +412,7 @@ fn a_local_policy_without_a_monitor_and_a_port_without_a_node_port_are_reported(
     service.spec.ports[0].node_port = None;
     let findings = read(&Arc::new(service), &settings(), Vec::new()).findings;
     let reasons: Vec<_> = findings.iter().map(|finding| finding.reason).collect();
-    assert_eq!(reasons, [Reason::NoNodePort, Reason::MonitorMissing]);
+    assert_eq!(reasons, [Reason::NoNodePort, Reason::MonitorOff]);
 }
 
 #[test]
@@ -358,6 +427,32 @@ fn nodes_that_are_leaving_or_excluded_are_no_members() {
     assert!(!is_member(&|node| node.taints.push(taint(SCALE_DOWN_TAINT))));
     assert!(!is_member(&|node| node.meta.deleting = true));
     assert_eq!(["", "true", "False"].map(labelled), [false, false, true]);
+}
+
+#[test]
+fn a_node_that_is_down_leaves_unless_most_are_unreachable_or_it_is_the_last() {
+    // Each letter is a node: running, unreachable or shut down.
+    for (states, expected) in [
+        ("rru", "rr"),
+        ("ru", "r"),
+        ("rruu", "rr"),
+        ("ruu", "ruu"),
+        ("rsss", "r"),
+        ("ruus", "ruu"),
+        ("ss", "ss"),
+    ] {
+        let in_state = |state: char| {
+            let mut node = node(&state.to_string());
+            node.is_unreachable = state != 'r';
+            node.taints.extend((state == 's').then(|| taint(SHUTDOWN_TAINT)));
+            Arc::new(node)
+        };
+        let all: Vec<_> = states.chars().map(in_state).collect();
+        assert_eq!(
+            members(&all, |_| true).iter().map(|it| it.name()).collect::<String>(),
+            expected
+        );
+    }
 }
 
 #[test]

@@ -78,7 +78,8 @@ fn a_family_without_source_ranges_is_closed() {
     let mut world = dual_stack();
     world.set(&a::SOURCE_RANGES, "0.0.0.0/0");
     world.use_ovn();
-    assert_eq!(world.converge(), []);
+    world.converge();
+    assert!(world.tree().unwrap().pools[0].members.iter().all(|it| it.address.is_ipv4()));
 }
 
 #[test]
@@ -107,14 +108,6 @@ fn a_bad_secret_keeps_its_old_certificate_while_another_is_renewed() {
         ]
     );
     assert_eq!(listener(&mut world).sni_container_refs, before.sni_container_refs);
-}
-
-#[test]
-fn a_plain_listener_is_not_closed_for_a_certificate_that_is_missing() {
-    let mut world = World::new();
-    world.converge();
-    world.set(&a::TLS_SECRET, "missing");
-    assert!(steps(&mut world).is_empty());
 }
 
 #[test]

@@ -5,6 +5,7 @@ use openstack_client::load_balancer::{ApiVersion, Listener, Protocol, Provisioni
 
 use super::{
     of,
+    reachability::MISSPELT_INTERNAL,
     stage::{Neighbour, PERSONS},
     world::World,
 };
@@ -64,7 +65,19 @@ impl Generator {
         }
         self.world.config().serial_calls = self.one_in(5);
         self.world.config().cascade_delete = !self.one_in(4);
-        self.world.config().create_monitor = Some(self.one_in(2));
+        self.world.config().create_monitor = self.pick(&[None, Some(false), Some(true)]);
+        if self.one_in(2) {
+            self.world.make_ipv6_global();
+        }
+        if self.one_in(2) {
+            self.open_nodes();
+        }
+    }
+
+    /// Someone adds a rule to the nodes' own group.
+    fn open_nodes(&mut self) {
+        let range = self.pick(&["0.0.0.0/0", "::/0", "10.0.0.0/16", "192.0.2.0/25"]);
+        self.world.neutron.admit(range, None);
     }
 
     fn choose_service(&mut self) {
@@ -152,7 +165,7 @@ impl Generator {
 
     /// Any beginning, then events, between which the controller may get part of its work done.
     pub fn live(&mut self) {
-        self.world.config().manage_security_groups = Some(self.one_in(3));
+        self.world.config().manage_security_groups = self.pick(&[None, Some(false), Some(true)]);
         if self.one_in(3) {
             self.left_by_upstream();
         } else {
@@ -162,12 +175,13 @@ impl Generator {
             }
         }
         for _ in 0..self.rng.u8(..8) {
-            match self.rng.u8(..12) {
+            match self.rng.u8(..15) {
                 0..4 => self.edit(),
                 4 => self.move_address(),
                 5 => self.change_nodes(),
                 6..9 => self.edit_beyond_upstream(),
-                _ => self.disturb_cloud(),
+                9..12 => self.disturb_cloud(),
+                _ => self.change_safeguards(),
             }
             if self.one_in(2) {
                 let writes = self.pick(&[1, 2, 3, 4, 6, usize::MAX]);
@@ -211,6 +225,27 @@ impl Generator {
             }
             _ if self.can_follow_rename() => self.world.settings.cluster_name = "renamed".into(),
             _ => {}
+        }
+    }
+
+    fn change_safeguards(&mut self) {
+        let switch = self.pick(&[None, Some(false), Some(true)]);
+        match self.rng.u8(..8) {
+            0 => self.world.config().force_internal = switch,
+            1 => self.world.config().manage_security_groups = switch,
+            2 => self.world.config().ignore_source_ranges = switch == Some(true),
+            3 => self.open_nodes(),
+            4 => {
+                let annotations = &mut self.world.service.meta.annotations;
+                if annotations.remove(MISSPELT_INTERNAL).is_none() {
+                    annotations.insert(MISSPELT_INTERNAL.into(), "true".into());
+                }
+            }
+            5 => {
+                let port = &mut self.world.neutron.ports[0];
+                (port.port_security_enabled, port.security_groups) = (Some(false), Vec::new());
+            }
+            _ => self.vary(&a::SOURCE_RANGES, &["192.0.2.0/24", "0.0.0.0/0", "192.0.2.0/25,::/0"]),
         }
     }
 

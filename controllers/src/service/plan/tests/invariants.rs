@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, net::IpAddr};
 
 use ipnet::IpNet;
-use openstack_client::load_balancer::{Listener, Protocol, ProvisioningStatus};
+use openstack_client::load_balancer::{Listener, Member, Protocol, ProvisioningStatus};
 
 use super::{of, stage::PERSONS, world::World};
 use crate::{
@@ -18,8 +18,8 @@ use crate::{
 };
 
 impl World {
-    /// Who may connect. None if the Service's ranges make no sense.
-    pub fn asked_ranges(&self, families: &[IpFamily]) -> Option<Vec<IpNet>> {
+    /// The ranges as they are written. None if they make no sense.
+    pub fn written_ranges(&self, families: &[IpFamily]) -> Option<Vec<IpNet>> {
         let text = self.get(&a::SOURCE_RANGES).unwrap_or("0.0.0.0/0,::/0");
         let ranges: Option<Vec<IpNet>> = text.split(',').map(|item| item.parse().ok()).collect();
         let ranges =
@@ -32,7 +32,7 @@ impl World {
     }
 
     fn is_surely_public(&self) -> bool {
-        self.get(&a::INTERNAL).is_none_or(|text| text == "false")
+        !self.asks_to_be_internal()
     }
 
     fn publishes(&self, address: IpAddr) -> bool {
@@ -42,28 +42,31 @@ impl World {
         })
     }
 
-    fn own_listeners<'t>(&self, tree: &'t Tree) -> impl Iterator<Item = &'t Listener> {
+    pub fn own_listeners<'t>(&self, tree: &'t Tree) -> impl Iterator<Item = &'t Listener> {
         let own = tree.listeners.iter().filter(|listener| self.is_ours(&listener.id));
         own.filter(|listener| listener.protocol != Protocol::Prometheus)
     }
 
     /// Those of the Service that the load balancer has.
-    fn served(&self, tree: &Tree) -> Vec<IpFamily> {
+    pub fn served(&self, tree: &Tree) -> Vec<IpFamily> {
         let has = |family: &IpFamily| tree.root.vips().any(|(vip, _)| IpFamily::of(vip) == *family);
         self.service.spec.ip_families.iter().copied().filter(has).collect()
     }
 
     fn lets_in_only_those_asked(&self, tree: &Tree, listener: &Listener) -> bool {
         let served = self.served(tree);
-        let Some(asked) = self.asked_ranges(&served) else { return false };
+        let Some(asked) = self.written_ranges(&served) else { return false };
         let is_asked = |range: &IpNet| asked.iter().any(|asked| asked.contains(range));
         if !listener.allowed_cidrs.is_empty() {
             return listener.allowed_cidrs.iter().all(is_asked);
         }
-        let by_group =
-            self.is_ovn() && self.settings.load_balancer.manage_security_groups == Some(true);
+        // What the group lets in is for `reachability` to judge.
+        let by_group = self.is_ovn();
         let is_open = asked.len() == served.len() && asked.iter().all(|it| it.prefix_len() == 0);
-        is_open || by_group || self.says(&a::IGNORE_SOURCE_RANGES)
+        is_open
+            || by_group
+            || self.says(&a::IGNORE_SOURCE_RANGES)
+            || self.settings.load_balancer.ignore_source_ranges
     }
 }
 
@@ -143,7 +146,13 @@ fn traffic_still_flows(world: &World, old: &Tree, new: &Tree, step: &Step) {
     for was in &old.pools {
         let Some(now) = new.pools.iter().find(|now| now.pool.id == was.pool.id) else { continue };
         let is_emptied = now.members.is_empty() && !was.members.is_empty();
-        assert!(!(is_emptied && all_have_node_ports), "{step}: the pool is emptied");
+        let is_on_a_node = |member: &Member| {
+            let mut ports = world.neutron.ports.iter();
+            ports.any(|port| port.has_address(member.address))
+                && world.service.spec.ip_families.contains(&IpFamily::of(member.address))
+        };
+        let had_a_node = was.members.iter().any(is_on_a_node);
+        assert!(!(is_emptied && had_a_node && all_have_node_ports), "{step}: the pool is emptied");
         assert!(is_checked_right(now) || !is_checked_right(was), "{step}: checks would fail");
     }
 }
@@ -153,8 +162,7 @@ fn nothing_is_exposed(before: &World, old: Option<&Tree>, after: &World, new: &T
     let gained =
         floating_ip.filter(|ip| !before.neutron.floating_ips.iter().any(|was| was.port == ip.port));
     if let Some(ip) = gained {
-        let is_held = before.get(&a::INTERNAL) == Some("True") && before.publishes(ip.address);
-        assert!(before.is_surely_public() || is_held, "{step}: the Service is not public");
+        assert!(before.is_surely_public(), "{step}: the Service is not public");
         let has_internal_guest =
             new.root.tags.iter().any(|it| it == "kube_internal_guest_uid_guest");
         assert!(!has_internal_guest, "{step}: a guest is internal");
@@ -173,8 +181,7 @@ fn nothing_is_exposed(before: &World, old: Option<&Tree>, after: &World, new: &T
         if was.is_none_or(|was| was.allowed_cidrs != listener.allowed_cidrs) {
             assert!(after.lets_in_only_those_asked(new, listener), "{step}: wider than asked");
         }
-        // "True" may be held since a takeover, and then the Service is known to be public.
-        let may_be_public = before.is_surely_public() || before.get(&a::INTERNAL) == Some("True");
+        let may_be_public = before.is_surely_public();
         assert!(was.is_some() || floating_ip.is_none() || may_be_public, "{step}: it is public");
     }
 }
@@ -195,11 +202,16 @@ fn no_address_is_lost(before: &World, step: &Step, after: &World) {
                 || before.address() != Some(was.address);
             let stays_public = before.service.wants_load_balancer() && before.is_surely_public();
             assert!(guest_tags != 1 || (stays_public && is_move), "{step}: a guest is public");
-            assert!(!stays_public || is_move, "{step}: the Service still needs it");
+            // One in ERROR can be closed in no other way.
+            let is_closing = now.is_some()
+                && on.is_some_and(|it| it.root.provisioning_status == ProvisioningStatus::Error);
+            assert!(!stays_public || is_move || is_closing, "{step}: the Service still needs it");
         }
         if now.is_none() {
             assert!(before.is_ours(&was.id), "{step}: we didn't allocate it");
             assert!(!was.description.is_empty(), "{step}: it was kept");
+            let shown = after.service.ingress.iter().filter_map(|entry| entry.ip.as_ref());
+            assert!(shown.map(of::<IpAddr>).all(|it| it != was.address), "{step}: it is published");
             assert!(before.get(&a::KEEP_FLOATING_IP).is_none(), "{step}: it is to be kept");
         }
     }
@@ -207,6 +219,7 @@ fn no_address_is_lost(before: &World, step: &Step, after: &World) {
 
 /// For a world that has converged.
 pub fn check_end(world: &World) {
+    super::reachability::check_end(world);
     let findings = world.plan().findings;
     let has = |reason| findings.iter().any(|finding| finding.reason == reason);
     if findings.iter().any(|finding| finding.reason.is_problem()) {
@@ -214,7 +227,9 @@ pub fn check_end(world: &World) {
     }
     let own: Vec<_> = world.octavia.trees.iter().filter(|it| world.is_ours(&it.root.id)).collect();
     for ip in world.neutron.floating_ips.iter().filter(|ip| world.is_ours(&ip.id)) {
-        let is_leaked = ip.port.is_none() && !ip.description.is_empty();
+        let is_leaked = ip.port.is_none()
+            && !ip.description.is_empty()
+            && world.desired().reserved() != Some(ip.address);
         assert!(!is_leaked, "floating IP {} is leaked", ip.address);
     }
     assert_eq!(world.barbican.len(), world.desired().secrets().len(), "stored certificates");
@@ -252,7 +267,9 @@ pub fn check_end(world: &World) {
     }
     if !has(Reason::HeldAtTakeover) {
         let floating_ip = world.neutron.floating_ip_on(&tree.root).map(|ip| ip.address);
-        let is_public = world.is_surely_public() && tree.root.vip_address.unwrap().is_ipv4();
+        let stays_internal = findings.iter().any(|it| it.message.contains("stays internal"));
+        let is_public =
+            world.is_surely_public() && !stays_internal && tree.root.vip_address.unwrap().is_ipv4();
         assert_eq!(floating_ip.is_some(), is_public, "whether it has a floating IP");
         let address = floating_ip.or(tree.root.vip_address).unwrap();
         assert_eq!(world.address(), Some(address));
@@ -268,10 +285,24 @@ pub fn check_end(world: &World) {
     }
 }
 
-/// What a takeover may do when `steps` start from what upstream left.
+/// What a takeover may do when `steps` start from what upstream left, and nothing is to be closed.
 pub fn check_takeover(world: &World, steps: &[Step]) {
     assert_eq!(steps.iter().find(|step| step.interrupts_traffic()), None);
     let writes: Vec<_> = steps.iter().filter(|step| step.is_in_cloud()).collect();
+    // A default monitor is the one addition that the changelog announces.
+    let is_for_monitor = |step: &&Step| {
+        world.desired().default_monitors().next().is_some()
+            && matches!(
+                step,
+                Step::Octavia(
+                    _,
+                    Change::CreateMonitor(..)
+                        | Change::UpdateMember(..)
+                        | Change::SetMembers { added: 0, .. }
+                )
+            )
+    };
+    let writes: Vec<_> = writes.into_iter().filter(|step| !is_for_monitor(step)).collect();
     match writes[..] {
         [Step::Octavia(_, Change::Adopt(fields))] => assert_eq!(fields.name, None),
         [] => assert!(!world.octavia.has_tags(), "it isn't marked"),

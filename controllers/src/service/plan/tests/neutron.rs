@@ -5,7 +5,10 @@ use std::net::IpAddr;
 use openstack_client::{
     PortId, SecurityGroupId, SubnetId,
     load_balancer::LoadBalancer,
-    network::{FloatingIp, NewFloatingIp, Opening, Port, SecurityGroup, SecurityRule, Subnet},
+    network::{
+        FloatingIp, IngressRule, NewFloatingIp, Opening, Port, RemoteGroup, RuleProtocol,
+        SecurityGroup, SecurityRule, Subnet,
+    },
 };
 use serde_json::json;
 
@@ -18,6 +21,8 @@ pub struct Neutron {
     pub ports: Vec<Port>,
     pub floating_ips: Vec<FloatingIp>,
     pub groups: Vec<SecurityGroup>,
+    /// The one that every server has.
+    pub default_group: SecurityGroup,
     serial: usize,
 }
 
@@ -37,7 +42,38 @@ impl Neutron {
             ("second-v4", "second", "10.1.0.0/16"),
         ];
         let subnets = subnets.map(subnet).into();
-        Self { subnets, ports: Vec::new(), floating_ips: Vec::new(), groups: Vec::new(), serial: 0 }
+        let default_group = parse(json!({"id": "default", "name": "default"}));
+        let (ports, floating_ips, groups) = (Vec::new(), Vec::new(), Vec::new());
+        let mut neutron = Self { subnets, ports, floating_ips, groups, default_group, serial: 0 };
+        for range in ["0.0.0.0/0", "::/0"] {
+            neutron.admit(range, Some(RemoteGroup::SecurityGroup(of("default"))));
+        }
+        neutron
+    }
+
+    /// Opens every port of every server to a range.
+    pub fn admit(&mut self, range: &str, remote: Option<RemoteGroup>) {
+        let rule = IngressRule {
+            protocol: RuleProtocol::Any,
+            ports: 0..=u16::MAX,
+            from: of(range),
+            remote,
+        };
+        let id = of(format!("default-rule-{}", self.default_group.rules.len()));
+        self.default_group.rules.push(SecurityRule { id, ingress: Some(rule) });
+    }
+
+    /// Moves the nodes' network from unique local addresses to global ones.
+    pub fn make_ipv6_global(&mut self) {
+        self.subnets[1].cidr = of("2001:db8:1::/64");
+        let fixed_ips = self.ports.iter_mut().flat_map(|port| &mut port.fixed_ips);
+        fixed_ips.for_each(|ip| {
+            ip.ip_address = of(ip.ip_address.to_string().replace("fd00", "2001:db8:1"))
+        });
+    }
+
+    pub fn ipv6(&self, number: u8) -> String {
+        format!("{}{number}", self.subnets[1].cidr.addr())
     }
 
     pub fn subnet(&self, id: &SubnetId) -> &Subnet {
@@ -46,7 +82,7 @@ impl Neutron {
 
     /// Gives a server two NICs, and returns the addresses of the first.
     pub fn add_server(&mut self, number: u8) -> [IpAddr; 2] {
-        let (v4, v6) = (format!("10.0.0.{number}"), format!("fd00::{number}"));
+        let (v4, v6) = (format!("10.0.0.{number}"), self.ipv6(number));
         let fixed = |subnet, address| json!({"subnet_id": subnet, "ip_address": address});
         for (network, fixed_ips) in [
             ("nodes", vec![fixed("nodes-v4", &v4), fixed("nodes-v6", &v6)]),
@@ -157,7 +193,7 @@ impl Neutron {
                     rules.push(rule);
                 }
             }
-            Step::DeleteRule(id) => {
+            Step::DeleteRule { id, .. } => {
                 self.groups.iter_mut().for_each(|group| group.rules.retain(|rule| rule.id != *id));
             }
             Step::JoinGroup(id, ports) => {

@@ -13,6 +13,12 @@ use crate::service::{
     step::Change,
 };
 
+const MAX_BODY_BYTES: usize = 112 * 1024;
+
+fn size(body: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(body).unwrap().len()
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Octavia {
     pub version: ApiVersion,
@@ -60,6 +66,7 @@ impl Octavia {
     }
 
     pub fn create(&mut self, new: &NewLoadBalancer, neutron: &Neutron) -> LoadBalancerId {
+        assert!(size(new) <= MAX_BODY_BYTES, "413");
         self.serial += 1;
         let number = self.serial;
         let id: LoadBalancerId = of(format!("lb-{number}"));
@@ -86,6 +93,7 @@ impl Octavia {
             id: id.clone(),
             project_id: of(PROJECT),
             provisioning_status: PendingCreate,
+            admin_state_up: true,
             name: new.name.clone(),
             description: new.description.clone(),
             provider: new.provider.clone().unwrap_or_else(|| self.providers[0].clone()),
@@ -190,6 +198,11 @@ impl Editor<'_> {
             }
             Change::CreateListener(new) => self.create_listener(new),
             Change::UpdateListener(id, _, fields) => self.update_listener(id, fields),
+            Change::CloseListener(id, _, text) | Change::ReopenListener(id, _, text) => {
+                let listener = self.listener(id);
+                listener.admin_state_up = matches!(change, Change::ReopenListener(..));
+                rename(&mut listener.description, &Some(text.clone()));
+            }
             Change::DeleteListener(id, _) => {
                 self.listener(id);
                 self.tree.listeners.retain(|listener| listener.id != *id);
@@ -209,6 +222,7 @@ impl Editor<'_> {
                 self.tree.root.pools.retain(|pool| pool != id);
             }
             Change::SetMembers { pool, members, .. } => {
+                assert!(size(members) <= MAX_BODY_BYTES, "413");
                 let old = std::mem::take(&mut self.pool(pool).members);
                 for new in members {
                     let key = (new.address, new.protocol_port);
@@ -217,6 +231,11 @@ impl Editor<'_> {
                         None => self.create_member(pool, new),
                     }
                 }
+            }
+            Change::AddMembers(pool, _, members) => {
+                assert!(self.rules.version >= ApiVersion(2, 11), "no additive batches");
+                assert!(size(members) <= MAX_BODY_BYTES, "413");
+                members.iter().for_each(|new| self.create_member(pool, new));
             }
             Change::CreateMember(pool, _, new) => self.create_member(pool, new),
             Change::UpdateMember(pool, _, id, fields) => {
@@ -250,6 +269,8 @@ impl Editor<'_> {
             provisioning_status: Active,
             protocol: new.protocol,
             protocol_port: new.protocol_port,
+            admin_state_up: true,
+            description: String::new(),
             name: String::new(),
             tags: Vec::new(),
             loadbalancers: vec![self.tree.root.id.clone()],
@@ -274,6 +295,7 @@ impl Editor<'_> {
         let rules = self.rules;
         let is_ipv4: Vec<_> = self.tree.root.vips().map(|(vip, _)| vip.is_ipv4()).collect();
         let listener = self.listener(id);
+        listener.provisioning_status = Active;
         rename(&mut listener.name, &fields.name);
         rules.tag(&mut listener.tags, &fields.tags);
         rules.since(12, &fields.allowed_cidrs);
@@ -338,6 +360,7 @@ impl Editor<'_> {
     fn update_pool(&mut self, id: &PoolId, fields: &PoolFields) {
         let rules = self.rules;
         let pool = &mut self.pool(id).pool;
+        pool.provisioning_status = Active;
         rename(&mut pool.name, &fields.name);
         rules.tag(&mut pool.tags, &fields.tags);
         set(&mut pool.lb_algorithm, &fields.lb_algorithm);
@@ -350,6 +373,7 @@ impl Editor<'_> {
         let member = Member {
             id: of(self.id("member")),
             provisioning_status: Active,
+            operating_status: None,
             address: new.address,
             protocol_port: new.protocol_port,
             name: String::new(),
@@ -395,6 +419,7 @@ impl Editor<'_> {
 }
 
 fn update_member(member: &mut Member, fields: &MemberFields) {
+    member.provisioning_status = Active;
     rename(&mut member.name, &fields.name);
     set(&mut member.monitor_port, &fields.monitor_port);
     set(&mut member.weight, &fields.weight.map(Some));
@@ -404,6 +429,7 @@ fn update_member(member: &mut Member, fields: &MemberFields) {
 
 fn update_monitor(monitor: &mut Monitor, fields: &MonitorFields) {
     assert!(fields.probe.is_none() || monitor.kind == MonitorType::Http, "a probe needs HTTP");
+    monitor.provisioning_status = Active;
     rename(&mut monitor.name, &fields.name);
     set(&mut monitor.admin_state_up, &fields.admin_state_up);
     set(&mut monitor.timing, &fields.timing);

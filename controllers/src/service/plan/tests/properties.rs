@@ -3,8 +3,8 @@
 
 use std::{env, panic};
 
-use super::{generate::Generator, invariants, of};
-use crate::service::annotations as a;
+use super::{generate::Generator, invariants, of, reachability};
+use crate::service::{annotations as a, step::Step};
 
 fn for_each_seed(cases: u64, check: fn(Generator)) {
     let number = |name| env::var(name).ok().map(of::<u64>);
@@ -46,13 +46,37 @@ fn a_crash_after_any_write_ends_in_the_same_state() {
 }
 
 #[test]
-fn a_takeover_costs_one_write_and_interrupts_nothing() {
+fn a_takeover_costs_one_write_unless_plan_announces_a_closing_and_loses_no_address() {
     for_each_seed(300, |mut generator| {
         generator.left_by_upstream();
         let world = &mut generator.world;
         let before = (world.address(), world.get(&a::ID).map(str::to_owned));
+        let allocated = world.neutron.floating_ips.len();
+        let is_announced = world.plan().findings.iter().any(|finding| finding.closes);
         let steps = world.converge();
-        invariants::check_takeover(world, &steps);
-        assert_eq!((world.address(), world.get(&a::ID).map(str::to_owned)), before);
+        reachability::check_end(world);
+        assert_eq!(world.neutron.floating_ips.len(), allocated);
+        if is_announced {
+            let asks_for_limits =
+                world.asks_to_be_internal() || world.get(&a::SOURCE_RANGES).is_some();
+            assert!(asks_for_limits, "an ordinary Service is closed");
+        } else {
+            invariants::check_takeover(world, &steps);
+            assert_eq!((world.address(), world.get(&a::ID).map(str::to_owned)), before);
+        }
+    });
+}
+
+/// Whatever the cloud refuses, nothing that is done instead lets in more than was asked for.
+#[test]
+fn a_refused_step_makes_no_later_one_unsafe() {
+    for_each_seed(300, |mut generator| {
+        generator.live();
+        generator.world.finish_pending_work();
+        let steps = generator.world.plan().steps;
+        let reached = steps.iter().position(Step::ends_the_pass).map_or(steps.len(), |end| end + 1);
+        for refused in (0..reached).filter(|index| steps[*index].is_in_cloud()) {
+            generator.world.clone().run_past_refusal(&steps, refused);
+        }
     });
 }

@@ -108,8 +108,11 @@ impl World {
         let name = service.map_or("by hand".into(), |service| format!("listener_0_{service}"));
         let port = ServicePort { port, ..ServicePort::default() };
         let mut new = self.plain_listener(name, service.as_slice(), &port);
-        let prefix = if self.family() == IpFamily::V4 { "10.0.0." } else { "fd00::" };
-        let member = self.member("stranger", of(format!("{prefix}{STRANGER}")), 30080);
+        let address = match self.family() {
+            IpFamily::V4 => format!("10.0.0.{STRANGER}"),
+            IpFamily::V6 => self.neutron.ipv6(STRANGER),
+        };
+        let member = self.member("stranger", of(address), 30080);
         new.default_pool.as_mut().unwrap().members.push(member);
         self.octavia.edit(on).change(&Change::CreateListener(Box::new(new)));
         let listener = self.octavia.tree(on).listeners.last().unwrap();
@@ -211,7 +214,7 @@ impl World {
         } else if is_tcp && has(0) && self.upstream_reads(&a::PROXY_PROTOCOL) {
             pool.protocol = Protocol::Proxy;
         }
-        new.fields.allowed_cidrs = has(12).then(|| self.asked_ranges(&[self.family()])).flatten();
+        new.fields.allowed_cidrs = has(12).then(|| self.written_ranges(&[self.family()])).flatten();
         if spec.session_affinity == SessionAffinity::ClientIp {
             let by_address = SessionPersistence { kind: Persistence::SourceIp };
             pool.fields.session_persistence = Some(Some(by_address));

@@ -7,14 +7,14 @@ use std::{
     sync::Arc,
 };
 
-use openstack_client::{key_manager::StoredSecret, load_balancer::ApiVersion};
+use openstack_client::{key_manager::StoredSecret, load_balancer::ApiVersion, network::Port};
 use serde_json::json;
 
-use super::{invariants, neutron::Neutron, octavia::Octavia, of};
+use super::{invariants, neutron::Neutron, octavia::Octavia, of, reachability};
 use crate::{
     cluster::{
-        AddressType, IpFamily, Meta, Node, NodeAddress, Object, Service, ServicePort, Transport,
-        Uid,
+        AddressType, IpFamily, Key, Meta, Node, NodeAddress, Object, Service, ServicePort,
+        TrafficPolicy, Transport, Uid,
     },
     fixtures,
     service::{
@@ -22,7 +22,7 @@ use crate::{
         desired::Desired,
         finding::Reason,
         names::Names,
-        observed::{Certificates, FloatingSource, Observed, Refusals, Site, Tree},
+        observed::{Certificates, FloatingSource, Observed, Pacing, Refusals, Site, Tree},
         plan::{Plan, plan},
         read::read,
         settings::{LoadBalancerSettings, ProviderChoice, ServiceSettings},
@@ -54,6 +54,10 @@ pub struct World {
     /// The IDs of the foreign load balancers that the Service may be a guest on.
     pub hosts: BTreeSet<String>,
     pub refusals: Refusals,
+    pub pacing: Pacing,
+    /// What the cluster's other Services mean for this one.
+    pub address_holder: Option<Key>,
+    pub failed_monitor: Option<Key>,
 }
 
 impl World {
@@ -83,6 +87,9 @@ impl World {
             foreign: BTreeSet::new(),
             hosts: BTreeSet::new(),
             refusals: Refusals::default(),
+            pacing: Pacing { has_monitor_turn: true, ..Pacing::default() },
+            address_holder: None,
+            failed_monitor: None,
         };
         world.add_node(1);
         world.add_node(2);
@@ -99,6 +106,17 @@ impl World {
 
     pub fn is_ovn(&self) -> bool {
         self.settings.load_balancer.provider == ProviderChoice::Named("ovn".into())
+    }
+
+    pub fn make_ipv6_global(&mut self) {
+        self.neutron.make_ipv6_global();
+        let addresses = self.nodes.iter_mut().flat_map(|node| &mut node.addresses);
+        addresses.for_each(|it| it.address = it.address.replace("fd00", "2001:db8:1"));
+    }
+
+    pub fn make_local(&mut self) {
+        self.service.spec.external_traffic_policy = TrafficPolicy::Local;
+        self.service.spec.health_check_node_port = Some(32000);
     }
 
     pub fn add_node(&mut self, number: u8) {
@@ -178,6 +196,8 @@ impl World {
             providers: self.octavia.providers.clone(),
         };
         let source = FloatingSource::Network { network: of("public"), subnets: Vec::new() };
+        let server =
+            |port: &Port| (port.device_id.clone(), port.device_id.replace("server", "node"));
         let observed = Observed {
             version: self.octavia.version,
             project: of(PROJECT),
@@ -186,7 +206,17 @@ impl World {
             floating_ips: self.neutron.floating_ips.clone(),
             groups: self.neutron.groups.clone(),
             ports: self.neutron.ports.clone(),
+            node_groups: [
+                &self.neutron.groups[..],
+                std::slice::from_ref(&self.neutron.default_group),
+            ]
+            .concat(),
             subnets: self.neutron.subnets.clone(),
+            surrounding_ranges: self.neutron.subnets.iter().map(|subnet| subnet.cidr).collect(),
+            member_servers: Some(self.neutron.ports.iter().map(server).collect()),
+            address_holder: self.address_holder.clone(),
+            failed_monitor: self.failed_monitor.clone(),
+            pacing: self.pacing.clone(),
             site: Some(Ok(site)),
             floating_source: desired.floating.is_ok().then_some(Ok(source)),
             certificates: self.certificates(&desired),
@@ -242,6 +272,7 @@ impl World {
                     self.write(step, part, &mut allocated);
                 }
                 invariants::check_step(&before, step, self);
+                reachability::check_step(&before, step, self);
                 taken.push(step.clone());
             }
             was_settled = end.is_none() && plan.wait.is_none();
@@ -253,6 +284,20 @@ impl World {
             }
         }
         panic!("the plans don't converge; they end with {:#?}", &taken[taken.len() - 4..]);
+    }
+
+    /// One pass, as `apply` takes it when the cloud refuses one of its steps.
+    pub fn run_past_refusal(&mut self, steps: &[Step], refused: usize) {
+        let later = steps[refused + 1..].iter().filter(|step| step.goes_on_after(&steps[refused]));
+        let mut allocated = None;
+        for step in steps[..refused].iter().chain(later) {
+            let before = self.clone();
+            (0..parts(step)).for_each(|part| self.write(step, part, &mut allocated));
+            reachability::check_step(&before, step, self);
+            if step.ends_the_pass() {
+                break;
+            }
+        }
     }
 
     /// Lets Octavia finish what it is doing, and says whether there was anything.
@@ -277,6 +322,7 @@ impl World {
             (Step::Publish { ingress, .. }, _) => {
                 self.service.ingress = ingress.entries(self.address().unwrap());
             }
+            (Step::Unpublish(ingress), _) => self.service.ingress.clone_from(ingress),
             (Step::Finish { .. }, 0) if self.service.meta.deleting => {}
             (Step::Finish { forget_id }, 0) => {
                 self.unset(&RECORD);

@@ -1,29 +1,32 @@
 //! Gathers what the plan for one Service depends on, and no more.
 
+mod other_services;
+mod surroundings;
+
 use std::{
     collections::{HashMap, HashSet},
     net::IpAddr,
+    sync::Arc,
 };
 
 use futures::future::try_join_all;
 use openstack_client::{
     Cloud, ErrorKind, LoadBalancerId, Result,
-    load_balancer::{ApiVersion, Filter, LoadBalancer, Octavia, ProvisioningStatus},
+    load_balancer::{ApiVersion, Filter, LoadBalancer, Octavia},
     network::{FloatingIp, Port},
 };
 
+use self::surroundings::Target;
 use super::{
     desired::Desired,
     inventory::Inventory,
     names::Marks,
-    observed::{Certificates, Observed, Refusals, Tree},
-    ownership::{Resolution, Role, resolve},
-    placement,
-    plan::addresses,
+    observed::{Certificates, Observed, Pacing, Refusals, Tree},
+    ownership::{Resolution, resolve},
     settings::LoadBalancerSettings,
     tls::{self, KeyPairs},
 };
-use crate::cluster::{IpFamily, Uid};
+use crate::cluster::{IpFamily, Service, Uid};
 
 pub struct Observer<'a> {
     pub cloud: &'a Cloud,
@@ -31,12 +34,8 @@ pub struct Observer<'a> {
     pub inventory: &'a Inventory,
     pub settings: &'a LoadBalancerSettings,
     pub desired: &'a Desired,
-}
-
-/// What is known once the load balancer has been identified.
-struct Target {
-    tree: Option<Tree>,
-    may_allocate: bool,
+    /// Lists the cluster's Services, which few passes need.
+    pub services: &'a (dyn Fn() -> Vec<Arc<Service>> + Sync),
 }
 
 impl Observer<'_> {
@@ -45,6 +44,7 @@ impl Observer<'_> {
         cluster: Option<Uid>,
         secrets: KeyPairs,
         refusals: Refusals,
+        pacing: Pacing,
     ) -> Result<Observed> {
         let version = self.octavia.version().await?;
         let roots = self.candidates(version).await?;
@@ -66,7 +66,12 @@ impl Observer<'_> {
             load_balancers,
             floating_ips,
             groups,
+            node_groups: Vec::new(),
             subnets: Vec::new(),
+            surrounding_ranges: Vec::new(),
+            member_servers: None,
+            address_holder: None,
+            failed_monitor: None,
             site: None,
             floating_source: None,
             certificates: Certificates {
@@ -75,24 +80,18 @@ impl Observer<'_> {
                 stored: tls::stored(self.cloud, self.desired).await,
             },
             refusals,
+            pacing,
         };
         let has_node_ports = self.add_evidence(&mut observed).await?;
         if !self.desired.service.wants_load_balancer() {
             return Ok(observed);
         }
         let target = match resolve(self.desired, &observed) {
-            Resolution::Absent => Target {
-                tree: None,
-                may_allocate: self.desired.families().any(|it| it == IpFamily::V4),
-            },
+            Resolution::Absent => Target::absent(self.desired),
             Resolution::Found { standing, .. }
                 if !standing.tree.root.provisioning_status.is_busy() =>
             {
-                Target {
-                    tree: Some(standing.tree.clone()),
-                    may_allocate: standing.role == Role::Owner
-                        && standing.tree.root.vip_address.is_some_and(|vip| vip.is_ipv4()),
-                }
+                Target::found(self.desired, &standing)
             }
             _ => return Ok(observed),
         };
@@ -163,7 +162,7 @@ impl Observer<'_> {
                 || found.iter().any(|ip| ip.address == address)
                 || roots.iter().flat_map(LoadBalancer::vips).any(|(vip, _)| vip == address)
         };
-        let others = [asked, desired.claim.address, requested]
+        let others = [asked, desired.claim.address, requested, desired.reserved()]
             .into_iter()
             .flatten()
             .filter(|address| !is_accounted_for(*address))
@@ -204,63 +203,6 @@ impl Observer<'_> {
                 self.desired.cluster_nodes.iter().filter_map(|node| node.server_id()).collect(),
             )
             .await
-    }
-
-    async fn add_surroundings(
-        &self,
-        observed: &mut Observed,
-        target: &Target,
-        has_node_ports: bool,
-    ) -> Result<()> {
-        let (desired, manages_groups) =
-            (self.desired, self.settings.manage_security_groups == Some(true));
-        let root = target.tree.as_ref().map(|tree| &tree.root);
-        if root.is_none_or(|root| root.provisioning_status == ProvisioningStatus::Error) {
-            observed.site = Some(placement::site(self.octavia, self.inventory, desired).await?);
-        }
-        // IPv4 comes first, as it does in a load balancer of ours.
-        let sites = observed.site.iter().flatten();
-        let mut sites: Vec<_> =
-            sites.flat_map(|it| [&it.subnet].into_iter().chain(&it.second_subnet)).collect();
-        sites.sort_by_key(|subnet| subnet.cidr);
-        let present =
-            root.into_iter().flat_map(LoadBalancer::vips).filter_map(|(_, subnet)| subnet);
-        let vip_subnets: Vec<_> = present.chain(sites.iter().map(|it| &it.id)).cloned().collect();
-
-        let chosen = desired.member_subnet.as_ref().ok().and_then(Option::as_ref);
-        let for_groups = vip_subnets.iter().filter(|_| manages_groups);
-        for id in chosen.into_iter().chain(&self.settings.placement.subnet).chain(for_groups) {
-            observed.subnets.extend(self.inventory.subnet(id).await?);
-        }
-        let has_hidden_nics = chosen.and_then(|id| observed.subnet(id)).is_some_and(|subnet| {
-            let family = IpFamily::of(subnet.cidr.addr());
-            desired
-                .nodes
-                .iter()
-                .any(|node| !addresses(node, family).any(|ip| subnet.cidr.contains(&ip)))
-        });
-        if !has_node_ports && (manages_groups || has_hidden_nics || desired.member_subnet.is_err())
-        {
-            let ports = self.node_ports().await?;
-            add_ports(observed, ports);
-        }
-
-        let lacks_address = match desired.address_in(IpFamily::V4) {
-            Ok(Some(asked)) => observed.floating_ip_at(asked).is_none(),
-            _ => root.and_then(|root| observed.floating_ip_on(root)).is_none(),
-        };
-        if target.may_allocate
-            && desired.is_public()
-            && lacks_address
-            && let Ok(request) = &desired.floating
-        {
-            observed.floating_source = Some(
-                placement::floating_source(self.inventory, request, vip_subnets.first()).await?,
-            );
-        }
-        observed.certificates.bad_references =
-            tls::bad_references(self.cloud, self.settings, desired, target.tree.as_ref()).await?;
-        Ok(())
     }
 }
 

@@ -1,0 +1,140 @@
+//! Gives running Services their default monitors one at a time, and watches what each one does.
+//! `plan::default_monitor` decides; this keeps the time.
+
+use std::time::Duration;
+
+use k8s_openapi::api::{core::v1::Endpoints, discovery::v1::EndpointSlice};
+use kube::{Api, api::ListParams};
+use openstack_client::load_balancer::MonitorTiming;
+use tokio::time::Instant;
+
+use super::{controller::Controller, desired::Desired, observed::Pacing, plan::DefaultMonitor};
+use crate::{cluster::Key, runtime::KubeError};
+
+/// An amphora reports its members' health this often.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+/// How often a monitor is looked at while it may be dropping traffic.
+const CLOSE_WATCH: Duration = Duration::from_secs(5);
+/// How often a Service without pods is, whose members are rightly down.
+const IDLE_WATCH: Duration = Duration::from_secs(60);
+
+/// What has been seen of one Service's default monitor.
+#[derive(Default)]
+pub struct MonitorWatch {
+    state: DefaultMonitor,
+    /// Whether the monitor was added to a running Service, which has the turn for it.
+    has_turn: bool,
+    /// By then, probes that all fail have shown.
+    trial_ends: Option<Instant>,
+    /// Since when every member has been down although there are pods.
+    down_since: Option<Instant>,
+}
+
+impl MonitorWatch {
+    /// When the monitor is to be looked at again, if before the next resync.
+    pub fn next_look(&self) -> Option<Duration> {
+        let DefaultMonitor::InPlace { all_members_are_down, .. } = self.state else { return None };
+        match self.trial_left() {
+            _ if self.down_since.is_some() => Some(CLOSE_WATCH),
+            Some(left) if self.has_turn => Some(left.min(CLOSE_WATCH)),
+            Some(left) => Some(left),
+            None => all_members_are_down.then_some(IDLE_WATCH),
+        }
+    }
+
+    fn trial_left(&self) -> Option<Duration> {
+        self.trial_ends?.checked_duration_since(Instant::now())
+    }
+
+    fn needs_turn(&self) -> bool {
+        match self.state {
+            DefaultMonitor::Queued | DefaultMonitor::Adding => true,
+            DefaultMonitor::InPlace { .. } => {
+                self.trial_left().is_some() || self.down_since.is_some()
+            }
+            DefaultMonitor::Absent | DefaultMonitor::Failed => false,
+        }
+    }
+}
+
+impl Controller {
+    /// Takes note of what a plan has found. Says whether `pacing` has changed, so that the plan is
+    /// to be made again.
+    pub(super) async fn pace_default_monitor(
+        &self,
+        desired: &Desired,
+        state: DefaultMonitor,
+        watch: &mut MonitorWatch,
+        pacing: &mut Pacing,
+    ) -> Result<bool, KubeError> {
+        let DefaultMonitor::InPlace { timing, all_members_are_down } = state else {
+            let key = &desired.service.meta.key;
+            let has_turn = state == DefaultMonitor::Queued && self.monitor_turns.ask(key);
+            *watch = MonitorWatch { state, has_turn, ..MonitorWatch::default() };
+            pacing.has_monitor_turn = has_turn;
+            return Ok(has_turn);
+        };
+        watch.state = state;
+        let trial = time_to_show(timing, timing.max_retries_down.saturating_add(1));
+        watch.trial_ends.get_or_insert_with(|| Instant::now() + trial);
+        if !all_members_are_down || self.has_ready_pods(desired).await? == Some(false) {
+            watch.down_since = None;
+            return Ok(false);
+        }
+        // A pod that has only just become ready has yet to pass its probes.
+        let down_for = watch.down_since.get_or_insert_with(Instant::now).elapsed();
+        pacing.members_stay_down = down_for >= time_to_show(timing, timing.max_retries);
+        Ok(pacing.members_stay_down)
+    }
+
+    /// Lets the next Service go ahead once this one is done, or `is_held_up` by something else.
+    pub(super) fn end_monitor_turn(&self, key: &Key, watch: &mut MonitorWatch, is_held_up: bool) {
+        let is_on_trial = matches!(watch.state, DefaultMonitor::InPlace { .. });
+        if !watch.needs_turn() || (is_held_up && !is_on_trial) {
+            watch.has_turn = false;
+            self.monitor_turns.leave(key).into_iter().for_each(|next| self.wake(next));
+        }
+    }
+
+    /// Whether a member has a ready pod of the Service. None if the role doesn't let us know.
+    async fn has_ready_pods(&self, desired: &Desired) -> Result<Option<bool>, KubeError> {
+        let (namespace, name) = (desired.service.namespace(), desired.service.name());
+        let is_member = |node: &Option<String>| {
+            node.as_ref().is_none_or(|node| desired.nodes.iter().any(|it| it.name() == node))
+        };
+        let action = || format!("read the endpoints of Service {namespace}/{name}");
+
+        let slices = Api::<EndpointSlice>::namespaced(self.reader.clone(), namespace);
+        let of_service =
+            ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
+        if let Some(slices) = unless_forbidden(slices.list(&of_service).await, action)? {
+            let mut endpoints = slices.items.iter().flat_map(|slice| &slice.endpoints);
+            return Ok(Some(endpoints.any(|it| {
+                it.conditions.as_ref().and_then(|it| it.ready) != Some(false)
+                    && is_member(&it.node_name)
+            })));
+        }
+        // Upstream's role has only the older kind.
+        let endpoints = Api::<Endpoints>::namespaced(self.reader.clone(), namespace);
+        Ok(unless_forbidden(endpoints.get_opt(name).await, action)?.map(|found| {
+            let subsets = found.into_iter().flat_map(|it| it.subsets).flatten();
+            subsets.flat_map(|it| it.addresses).flatten().any(|it| is_member(&it.node_name))
+        }))
+    }
+}
+
+/// How long it takes until Octavia shows the outcome of this many probes.
+fn time_to_show(timing: MonitorTiming, probes: u32) -> Duration {
+    Duration::from_secs(u64::from(timing.delay) * u64::from(probes) + u64::from(timing.timeout))
+        + HEARTBEAT
+}
+
+fn unless_forbidden<T>(
+    reply: kube::Result<T>,
+    action: impl Fn() -> String,
+) -> Result<Option<T>, KubeError> {
+    match reply.map_err(|error| KubeError::new(action(), error)) {
+        Err(error) if error.code() == Some(403) => Ok(None),
+        reply => reply.map(Some),
+    }
+}

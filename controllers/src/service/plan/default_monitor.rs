@@ -1,0 +1,141 @@
+//! The health monitor that `externalTrafficPolicy: Local` gets when no setting asks for one.
+//!
+//! Without it, nodes that have no pod get their share of the traffic and drop it. But where probes
+//! can't reach the nodes, it takes every member down, so it is added with care.
+
+use openstack_client::{
+    load_balancer::{MonitorTiming, MonitorType, OperatingStatus},
+    network::IpProtocol,
+};
+
+use super::{Planner, backends::Backends, shape::Capabilities};
+use crate::service::{
+    annotations::MONITOR,
+    finding::Reason,
+    observed::{PoolTree, Slot},
+};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum DefaultMonitor {
+    /// The Service has no use for one, or can't have it.
+    #[default]
+    Absent,
+    /// The Service is running, and waits for its turn.
+    Queued,
+    Adding,
+    InPlace {
+        timing: MonitorTiming,
+        all_members_are_down: bool,
+    },
+    /// It took every member down, and has been removed.
+    Failed,
+}
+
+impl Planner<'_> {
+    /// Says whether the ports that would have a default monitor get it.
+    pub(super) fn decide_default_monitor(
+        &mut self,
+        can: Capabilities,
+        backends: &Backends,
+        pools: &[(Slot, &PoolTree)],
+    ) -> bool {
+        let (state, obstacle) = self.default_monitor_state(can, backends, pools);
+        if let Some(obstacle) = obstacle {
+            self.report(Reason::MonitorMissing.because(format!(
+                "with externalTrafficPolicy: Local and no health monitor, traffic also goes to nodes that have no pod for it, but {obstacle}; set {} to \"true\" or \"false\" to decide",
+                MONITOR.key
+            )));
+        }
+        self.default_monitor = Some(state);
+        matches!(state, DefaultMonitor::Adding | DefaultMonitor::InPlace { .. })
+    }
+
+    fn default_monitor_state(
+        &self,
+        can: Capabilities,
+        backends: &Backends,
+        pools: &[(Slot, &PoolTree)],
+    ) -> (DefaultMonitor, Option<String>) {
+        let (desired, observed) = (self.desired, self.observed);
+        let requests: Vec<_> = desired.default_monitors().collect();
+        let Some((_, request)) = requests.first() else { return (DefaultMonitor::Absent, None) };
+        let monitored: Vec<_> = pools
+            .iter()
+            .filter(|(slot, pool)| {
+                pool.monitor.is_some() && requests.iter().any(|it| it.0 == *slot)
+            })
+            .map(|(_, pool)| *pool)
+            .collect();
+        let all_members_are_down = all_members_are_down(&monitored);
+        if desired.claim.record.as_ref().is_some_and(|record| record.monitor_failed)
+            || (all_members_are_down && observed.pacing.members_stay_down)
+        {
+            let obstacle = "its monitor took every member down and was removed, and no other Service gets one by default; a firewall on the nodes may block the probes";
+            return (DefaultMonitor::Failed, Some(obstacle.to_owned()));
+        }
+        if !monitored.is_empty() {
+            return (
+                DefaultMonitor::InPlace { timing: request.timing, all_members_are_down },
+                None,
+            );
+        }
+
+        let asks_kube_proxy = requests.iter().any(|(slot, _)| can.http_monitor(slot.transport));
+        let health_port = request.health_port.filter(|_| asks_kube_proxy);
+        let obstacle = if let Some(other) = &observed.failed_monitor {
+            Some(format!("the monitor of Service {other} took all its members down"))
+        } else if let Some(refusal) = &observed.refusals.monitor {
+            Some(format!("Octavia refuses a monitor: {refusal}"))
+        } else {
+            health_port.and_then(|port| self.blocked_probe(backends, port))
+        };
+        if obstacle.is_some() {
+            (DefaultMonitor::Absent, obstacle)
+        } else if pools.is_empty() && observed.refusals.create {
+            // The monitor may be what the cloud has refused, and must not cost the load balancer.
+            (DefaultMonitor::Absent, None)
+        } else if desired.service.ingress.is_empty() || observed.pacing.has_monitor_turn {
+            (DefaultMonitor::Adding, None)
+        } else {
+            let obstacle = "running Services get their monitors one at a time, and this one waits";
+            (DefaultMonitor::Queued, Some(obstacle.to_owned()))
+        }
+    }
+
+    /// Names a node whose security groups are known to keep the amphora's probes out.
+    fn blocked_probe(&self, backends: &Backends, port: u16) -> Option<String> {
+        if self.manages_group() {
+            return None;
+        }
+        backends.nodes.iter().find_map(|node| {
+            let source = self.observed.subnet(node.subnet.as_ref()?)?.cidr;
+            let ids = node.port.filter(|it| it.is_secured())?.security_groups.iter();
+            let groups: Vec<_> =
+                ids.map(|id| self.observed.node_group(id)).collect::<Option<_>>()?;
+            let mut rules =
+                groups.iter().flat_map(|it| &it.rules).filter_map(|it| it.ingress.as_ref());
+            let is_admitted = rules.any(|rule| {
+                rule.opens(IpProtocol::Tcp, port)
+                    && rule.remote.is_none()
+                    && rule.from.contains(&source)
+            });
+            (!is_admitted).then(|| {
+                format!(
+                    "no security group of node {} admits TCP port {port} from {source}",
+                    node.name()
+                )
+            })
+        })
+    }
+}
+
+fn all_members_are_down(pools: &[&PoolTree]) -> bool {
+    // A UDP check takes silence for health, so it counts only where there is no other.
+    let (udp, others): (Vec<&PoolTree>, Vec<_>) = pools
+        .iter()
+        .partition(|it| it.monitor.as_ref().is_some_and(|it| it.kind == MonitorType::UdpConnect));
+    let judged = if others.is_empty() { udp } else { others };
+    let mut members = judged.into_iter().flat_map(|pool| &pool.members).peekable();
+    members.peek().is_some()
+        && members.all(|it| it.operating_status == Some(OperatingStatus::Error))
+}
