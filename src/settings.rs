@@ -103,5 +103,6 @@ mod tests {
         assert_eq!(accepts_new(""), Some(false));
         assert_eq!(accepts_new("[LoadBalancer]"), Some(true));
         assert_eq!(accepts_new("[LoadBalancer]\nenabled = false"), None);
+        assert_eq!(accepts_new("[LoadBalancr]\n[LoadBalancerClass \"dmz\"]"), Some(false));
     }
 }

@@ -60,7 +60,13 @@ fn configuration(flags: &Flags, report: &mut Report) -> Option<(CloudConfig, Set
     };
     let sources = finding::some_of(loaded.sources.iter().map(|path| path.display()));
     report.add(file().ok(format_args!("read {sources}")));
-    report.extend(loaded.warnings.iter().map(|warning| file().note(warning)));
+    report.extend(loaded.warnings.iter().map(|warning| {
+        if warning.is_near_miss() {
+            file().fail(warning, "correct or remove the line; it was meant to prevent something")
+        } else {
+            file().note(warning)
+        }
+    }));
 
     let mut flags = flags.clone();
     if let Err(error) = settings::combine(&flags, &loaded.config) {

@@ -49,10 +49,12 @@ const ALTERNATIVES: [[Declaration; 2]; 6] = [
 pub(super) fn read(document: &Document, files: &mut Files, report: &Report) -> Option<Config> {
     let mut global = document.table(Section::Global);
     let mut endpoint_overrides = BTreeMap::new();
+    let mut regions = None;
     if uses_clouds(&global, files) {
         if let Some(cloud) = clouds_yaml::find(&global, files, report) {
             cloud.fill(&mut global, report);
             endpoint_overrides = cloud.endpoint_overrides(report);
+            regions = cloud.regions;
         }
     } else if global.has(&keys::CLOUDS_FILE.0) {
         global.warn(&keys::CLOUDS_FILE, "ignored without use-clouds = true");
@@ -72,6 +74,7 @@ pub(super) fn read(document: &Document, files: &mut Files, report: &Report) -> O
             global.refuse(missing);
         }
     });
+    let region = global.get(&keys::REGION).or_else(|| regions?.only(report));
     let interface = global.value(&keys::ENDPOINT_TYPE);
     let tls = tls::read(&global, files);
     let timeout = document.table(Section::Metadata).period(&keys::REQUEST_TIMEOUT);
@@ -79,7 +82,7 @@ pub(super) fn read(document: &Document, files: &mut Files, report: &Report) -> O
     Some(Config {
         auth_url: auth_url?,
         login: login.ok()?,
-        region: global.get(&keys::REGION),
+        region,
         interface,
         endpoint_overrides,
         tls,

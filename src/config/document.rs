@@ -13,7 +13,7 @@ use super::{
 };
 
 /// A section and its subsection's name.
-type Header = (Section, Option<String>);
+pub(super) type Header = (Section, Option<String>);
 
 enum Place {
     BeforeAnyHeader,
@@ -33,7 +33,7 @@ impl<'a> Document<'a> {
         let mut document = Self { path: path.into(), tables: BTreeMap::new(), report };
         let mut place = Place::BeforeAnyHeader;
         for (line, item) in gcfg::parse(text) {
-            let origin = Origin::Line(document.path.clone(), line);
+            let origin = document.line(line);
             match (item, &place) {
                 (Ok(Item::Header { name, subsection }), _) => {
                     place = document.open(&name, subsection, origin);
@@ -61,6 +61,19 @@ impl<'a> Document<'a> {
         self.tables.keys().any(|(present, _)| *present == section)
     }
 
+    pub fn has_header(&self, header: &Header) -> bool {
+        self.tables.contains_key(header)
+    }
+
+    /// A key's value as it is written under `header`.
+    pub fn text(&self, header: &Header, key: &Declaration) -> Option<&str> {
+        self.tables.get(header)?.text(key)
+    }
+
+    pub fn line(&self, number: usize) -> Origin {
+        Origin::Line(self.path.clone(), number)
+    }
+
     /// The section without a subsection, which is empty if the file has none.
     pub fn table(&self, section: Section) -> Table<'a> {
         let empty = || Table::new(Origin::File(self.path.clone()), self.report);
@@ -73,9 +86,8 @@ impl<'a> Document<'a> {
     }
 
     fn open(&mut self, name: &str, subsection: Option<String>, origin: Origin) -> Place {
-        let known = Section::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(name));
         let services = SERVICES.map(|service| service.name);
-        let warning = match (known, subsection) {
+        let warning = match (Section::named(name), subsection) {
             (None, _) if is_among(&FOREIGN_SECTIONS, name) => return Place::Ignored,
             (None, _) => match nearest(name, Section::ALL.map(Section::name)) {
                 Some(meant) => format!("[{name}] is unknown and ignored; did you mean [{meant}]?"),
@@ -127,7 +139,7 @@ impl<'a> Document<'a> {
     }
 }
 
-fn is_among(names: &[&str], name: &str) -> bool {
+pub(super) fn is_among(names: &[&str], name: &str) -> bool {
     names.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 

@@ -20,7 +20,8 @@ pub trait Host {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + '_>>;
 }
 
-pub(super) struct ThisHost;
+/// This machine's files, and this process's variables.
+pub struct ThisHost;
 
 impl Host for ThisHost {
     fn variable(&self, name: &str) -> Option<String> {

@@ -65,6 +65,18 @@ pub(super) fn parse(text: &str) -> impl Iterator<Item = (usize, Result<Item, Syn
     })
 }
 
+/// The headers and assignments that stand in comments of their own line.
+pub(super) fn commented_out(text: &str) -> impl Iterator<Item = (usize, Item)> {
+    (1..).zip(text.lines()).filter_map(|(number, line)| {
+        let comment = line.trim_start().strip_prefix(['#', ';'])?.trim_start_matches(['#', ';']);
+        // A word of prose would pass for a bare key.
+        match parse(comment).next()? {
+            (_, Ok(Item::Entry { value: None, .. }) | Err(_)) => None,
+            (_, Ok(item)) => Some((number, item)),
+        }
+    })
+}
+
 fn is_blank(c: char) -> bool {
     matches!(c, ' ' | '\t' | '\r')
 }

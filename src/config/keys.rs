@@ -46,6 +46,10 @@ impl Section {
         }
     }
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|section| section.name().eq_ignore_ascii_case(name))
+    }
+
     pub fn keys(self) -> impl Iterator<Item = &'static Declaration> {
         let groups: &[&[Declaration]] = match self {
             Self::Global => &[GLOBAL],
@@ -117,7 +121,7 @@ keys! {
     GLOBAL {
         /// Keystone, with or without `/v3`. Required.
         AUTH_URL: Url = "auth-url", yaml ["auth_url"], env ["OS_AUTH_URL"];
-        /// The region whose endpoints are used. Without it, the catalog's first.
+        /// The region whose endpoints are used. Needed if the catalog has several.
         REGION: String = "region", yaml ["region_name"], env ["OS_REGION_NAME"];
         /// Another region that has nodes. Needs `region`, which keeps the load balancers and routes.
         REGIONS: List = "regions";

@@ -7,8 +7,8 @@
 //! ```
 //!
 //! Every stage reports what is wrong and carries on, so one run shows all problems. No message
-//! quotes a line or a value, other than a path or a cloud's name: a slip of the hand can put a
-//! password anywhere.
+//! quotes a line or a value, other than a path or the name of a cloud or region: a slip of the
+//! hand can put a password anywhere.
 
 mod client;
 mod clouds_yaml;
@@ -17,7 +17,9 @@ mod files;
 mod gcfg;
 mod keys;
 mod login;
+mod near_miss;
 mod report;
+mod safeguards;
 mod sections;
 mod spelling;
 mod table;
@@ -36,13 +38,15 @@ use openstack_client::RouterId;
 
 use self::{
     document::Document,
-    files::{Files, ThisHost},
+    files::Files,
     keys::Section,
+    near_miss::NearMisses,
     report::{Origin, Report},
 };
 pub use self::{
-    files::Host,
+    files::{Host, ThisHost},
     report::{Diagnostic, Problems, Warning},
+    safeguards::Restraints,
 };
 
 #[derive(Debug, Clone)]
@@ -63,13 +67,14 @@ pub struct CloudConfig {
     pub delete_missing: bool,
     pub out_of_service_after: Option<Duration>,
     pub load_balancers: LoadBalancers,
+    pub restraints: Restraints,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum LoadBalancers {
     /// `enabled = false`: something else serves the cluster's Services.
     Disabled,
-    /// cloud.conf says nothing of load balancers. The settings are the defaults.
+    /// cloud.conf says nothing of load balancers, or its header for them is a near miss.
     Unconfigured(LoadBalancerSettings),
     Enabled(LoadBalancerSettings),
 }
@@ -91,15 +96,17 @@ pub fn load_from(host: &dyn Host, path: &Path) -> Result<Loaded, Problems> {
 fn read(files: &mut Files, path: &Path, report: &Report) -> Option<CloudConfig> {
     let text = files.text(path, &Origin::File(path.into()))?;
     let document = Document::parse(&text, path, report);
+    let near_misses = NearMisses::find(&text, &document, report);
     let client = client::read(&document, files, report);
     let further_regions =
         sections::further_regions(&document.table(Section::Global), client.as_ref());
     let networking = sections::networking(&document.table(Section::Networking));
     let router = document.table(Section::Route).get(&keys::ROUTER_ID);
     let node = document.table(Section::Node);
-    let delete_missing = node.value(&keys::DELETE_MISSING);
+    let delete_missing =
+        node.value(&keys::DELETE_MISSING) && near_misses.value(&keys::DELETE_MISSING.0).is_none();
     let out_of_service_after = node.period(&keys::OUT_OF_SERVICE_AFTER);
-    let load_balancers = sections::load_balancers(&document);
+    let load_balancers = sections::load_balancers(&document, &near_misses);
     Some(CloudConfig {
         client: client?,
         further_regions,
@@ -108,5 +115,6 @@ fn read(files: &mut Files, path: &Path, report: &Report) -> Option<CloudConfig> 
         delete_missing,
         out_of_service_after,
         load_balancers,
+        restraints: Restraints::read(&document, &near_misses),
     })
 }

@@ -37,6 +37,19 @@ impl fmt::Display for Origin {
 pub struct Diagnostic {
     origin: Origin,
     message: String,
+    is_near_miss: bool,
+}
+
+impl Diagnostic {
+    /// Whether this is about a line that was meant to limit exposure or deletion, and doesn't.
+    pub fn is_near_miss(&self) -> bool {
+        self.is_near_miss
+    }
+
+    /// The cause alone, which stays the same when its line moves.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
 }
 
 impl fmt::Display for Diagnostic {
@@ -70,6 +83,8 @@ impl std::error::Error for Problems {}
 pub(super) struct Report {
     errors: RefCell<Vec<Diagnostic>>,
     warnings: RefCell<Vec<Diagnostic>>,
+    /// Apart from the warnings, so that a long list of those can't crowd one out.
+    near_misses: RefCell<Vec<Diagnostic>>,
 }
 
 impl Report {
@@ -81,12 +96,21 @@ impl Report {
         record(&mut self.warnings.borrow_mut(), origin, message);
     }
 
+    /// A warning that takes the place of any other about the same line.
+    pub fn near_miss(&self, origin: &Origin, message: impl fmt::Display) {
+        self.warnings.borrow_mut().retain(|warning| warning.origin != *origin);
+        record(&mut self.near_misses.borrow_mut(), origin, message);
+    }
+
     pub fn error_count(&self) -> usize {
         self.errors.borrow().len()
     }
 
     /// Gives `value` back only if nothing was wrong.
     pub fn finish<T>(&self, value: Option<T>) -> Result<(T, Vec<Warning>), Problems> {
+        let near_misses = self.near_misses.take().into_iter();
+        let near_misses = near_misses.map(|it| Diagnostic { is_near_miss: true, ..it });
+        self.warnings.borrow_mut().extend(near_misses);
         let [errors, warnings] = [&self.errors, &self.warnings].map(|list| {
             let mut list = list.take();
             list.sort_by_cached_key(|diagnostic| diagnostic.origin.position());
@@ -105,7 +129,7 @@ fn record(list: &mut Vec<Diagnostic>, origin: &Origin, message: impl fmt::Displa
         MAX_LISTED => format!("there are more than {MAX_LISTED} of these; the rest are left out"),
         _ => return,
     };
-    let diagnostic = Diagnostic { origin: origin.clone(), message };
+    let diagnostic = Diagnostic { origin: origin.clone(), message, is_near_miss: false };
     if !list.contains(&diagnostic) {
         list.push(diagnostic);
     }

@@ -11,6 +11,7 @@ use super::{
     LoadBalancers,
     document::Document,
     keys::{self, Section},
+    near_miss::NearMisses,
     table::Table,
 };
 
@@ -58,9 +59,9 @@ fn sort_order(table: &Table) -> Vec<IpNet> {
     ranges.map(|range| range.trunc()).collect()
 }
 
-pub(super) fn load_balancers(document: &Document) -> LoadBalancers {
+pub(super) fn load_balancers(document: &Document, near_misses: &NearMisses) -> LoadBalancers {
     let table = document.table(Section::LoadBalancer);
-    if table.get(&keys::ENABLED) == Some(false) {
+    if table.get(&keys::ENABLED) == Some(false) || near_misses.value(&keys::ENABLED.0).is_some() {
         return LoadBalancers::Disabled;
     }
     if table.value(&keys::VERSION) != "v2" {
@@ -71,8 +72,10 @@ pub(super) fn load_balancers(document: &Document) -> LoadBalancers {
         table.error(&keys::INGRESS_HOSTNAME_SUFFIX, "enable-ingress-hostname needs a suffix");
     }
     let classes = document.subsections(Section::LoadBalancerClass);
+    // Without the class, the Services of another implementation would be taken over.
+    let meant_class = near_misses.value(&keys::LOAD_BALANCER_CLASS.0).map(str::to_owned);
     let settings = LoadBalancerSettings {
-        load_balancer_class: table.get(&keys::LOAD_BALANCER_CLASS),
+        load_balancer_class: table.get(&keys::LOAD_BALANCER_CLASS).or(meant_class),
         provider: provider(&table),
         method: table.get(&keys::METHOD),
         placement: placement(&table),
@@ -96,9 +99,11 @@ pub(super) fn load_balancers(document: &Document) -> LoadBalancers {
         enable_ingress_hostname,
         ingress_hostname_suffix: table.value(&keys::INGRESS_HOSTNAME_SUFFIX),
         resync_period: table.period(&keys::RESYNC_PERIOD),
-        misspellings: Vec::new(),
+        misspellings: near_misses.misspellings(),
     };
-    if document.has(Section::LoadBalancer) || document.has(Section::LoadBalancerClass) {
+    let is_mentioned =
+        document.has(Section::LoadBalancer) || document.has(Section::LoadBalancerClass);
+    if is_mentioned && !near_misses.of_load_balancer_header {
         LoadBalancers::Enabled(settings)
     } else {
         LoadBalancers::Unconfigured(settings)

@@ -15,6 +15,21 @@ pub(super) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) 
     scored.filter(|(distance, _)| *distance <= slips).min().map(|(_, known)| known)
 }
 
+/// The closest of `known` that is within two edits, not counting case and separators.
+pub(super) fn nearest_within_two_edits<'a>(
+    name: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let letters = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+    let name = letters(name);
+    if name.len() > MAX_NAME_BYTES {
+        return None;
+    }
+    let scored =
+        known.into_iter().map(|known| (strsim::osa_distance(&name, &letters(known)), known));
+    scored.filter(|(distance, _)| *distance <= 2).min().map(|(_, known)| known)
+}
+
 pub(super) fn is_odd_space(c: char) -> bool {
     !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}'))
 }

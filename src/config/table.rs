@@ -56,6 +56,11 @@ impl<'a> Table<'a> {
         self.settings.get(key.name)?.last()
     }
 
+    /// The key's value as it is written.
+    pub fn text(&self, key: &Declaration) -> Option<&str> {
+        self.last(key).map(|setting| setting.text.as_str())
+    }
+
     /// Whether the key has a value other than the empty one, valid or not.
     pub fn has(&self, key: &Declaration) -> bool {
         self.last(key).is_some_and(|setting| !setting.text.is_empty())

@@ -1,40 +1,96 @@
-//! Noticing that files have changed.
+//! Reads the configuration's files once they have settled, and notices when they change.
 //!
 //! Contents are compared, because the kubelet replaces a Secret's files by swapping a link above
 //! them, which file notifications miss. The files are small and local, so they are read in place.
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
-    fs::File,
+    fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
-    io::Read,
+    io::{self, Read},
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
-/// More than any configuration file or CA bundle.
-const MAX_BYTES: u64 = 4 << 20;
+use tokio::time::sleep;
 
-/// A digest of each file, or none for one that can't be read.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Snapshot(BTreeMap<PathBuf, Option<u64>>);
+use crate::config::{self, Host, Loaded, Problems, ThisHost};
+
+/// As much as any configuration file or CA bundle may hold.
+const MAX_BYTES: u64 = 8 << 20;
+
+/// One reading of cloud.conf and of all that it leads to.
+pub struct Reading {
+    pub loaded: Result<Loaded, Problems>,
+    /// Each file as it was just before it was read. Those that were looked for in vain count too.
+    pub files: Snapshot,
+}
+
+impl Reading {
+    pub fn of(cloud_conf: &Path) -> Self {
+        let recorder = Recorder::default();
+        let loaded = config::load_from(&recorder, cloud_conf);
+        Self { loaded, files: recorder.0.into_inner() }
+    }
+}
+
+#[derive(Default)]
+struct Recorder(RefCell<Snapshot>);
+
+impl Host for Recorder {
+    fn variable(&self, name: &str) -> Option<String> {
+        ThisHost.variable(name)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read + '_>> {
+        self.0.borrow_mut().0.entry(path.to_owned()).or_insert_with(|| Version::of(path));
+        ThisHost.open(path)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Snapshot(BTreeMap<PathBuf, Version>);
 
 impl Snapshot {
-    pub fn of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Self {
-        Self(paths.into_iter().map(|path| (path.clone(), digest(path))).collect())
+    pub fn has_contents_of(&self, other: &Self) -> bool {
+        self.digests().eq(other.digests())
     }
 
-    /// The same files as they are now.
-    pub fn retake(&self) -> Self {
-        Self::of(self.0.keys())
+    fn digests(&self) -> impl Iterator<Item = (&PathBuf, Option<u64>)> {
+        self.0.iter().map(|(path, version)| (path, version.digest))
     }
 
-    /// Adds the files that are not covered yet, and says whether there were any.
-    pub fn extend(&mut self, paths: &[PathBuf]) -> bool {
-        let known = self.0.len();
-        for path in paths {
-            self.0.entry(path.clone()).or_insert_with(|| digest(path));
-        }
-        self.0.len() > known
+    /// Whether any file now has other contents.
+    pub fn is_outdated(&self) -> bool {
+        self.digests().any(|(path, old)| digest(path) != old)
+    }
+
+    /// How long before now the last file was written. Zero if the clock can't tell.
+    pub fn age(&self) -> Duration {
+        let newest = self.0.values().filter_map(|version| version.modified).max();
+        newest.and_then(|time| time.elapsed().ok()).unwrap_or_default()
+    }
+
+    /// Waits, and says whether every file has been left alone since the snapshot was taken.
+    pub async fn stands_for(&self, period: Duration) -> bool {
+        sleep(period).await;
+        self.0.iter().all(|(path, version)| Version::of(path) == *version)
+    }
+}
+
+/// Both parts are none for a file that can't be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Version {
+    /// Shows a file that is rewritten again and again, and is caught twice at the same point.
+    modified: Option<SystemTime>,
+    digest: Option<u64>,
+}
+
+impl Version {
+    fn of(path: &Path) -> Self {
+        let modified = fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
+        Self { modified, digest: digest(path) }
     }
 }
 
@@ -44,4 +100,64 @@ fn digest(path: &Path) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
     contents.hash(&mut hasher);
     Some(hasher.finish())
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+
+    const PERIOD: Duration = Duration::from_secs(2);
+    const CLOUDS: &str = "clouds: {one: {auth_url: 'https://k.test', user_id: u, password: p}}\n";
+
+    /// A cloud.conf that names a clouds.yaml.
+    fn directory() -> TempDir {
+        let directory = TempDir::new().unwrap();
+        let clouds = directory.path().join("clouds.yaml");
+        let cloud_conf = format!("[Global]\nuse-clouds\nclouds-file={}\n", clouds.display());
+        fs::write(directory.path().join("cloud.conf"), cloud_conf).unwrap();
+        fs::write(clouds, CLOUDS).unwrap();
+        directory
+    }
+
+    fn read(directory: &TempDir) -> Reading {
+        Reading::of(&directory.path().join("cloud.conf"))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reading_stands_until_any_of_its_files_changes_or_appears() {
+        for name in ["cloud.conf", "clouds.yaml", "secure.yaml"] {
+            let directory = directory();
+            let Reading { loaded, files } = read(&directory);
+            assert!(loaded.is_ok() && files.stands_for(PERIOD).await && !files.is_outdated());
+
+            fs::write(directory.path().join(name), "# changed").unwrap();
+            assert!(!files.stands_for(PERIOD).await && files.is_outdated(), "{name}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_file_that_is_caught_twice_at_the_same_point_has_not_settled() {
+        let directory = directory();
+        let files = read(&directory).files;
+
+        let path = directory.path().join("clouds.yaml");
+        let file = File::options().write(true).open(path).unwrap();
+        file.set_modified(SystemTime::now() + PERIOD).unwrap();
+
+        assert!(!files.stands_for(PERIOD).await);
+        assert!(!files.is_outdated(), "the same contents need no reload");
+    }
+
+    #[test]
+    fn the_files_of_a_refused_configuration_are_watched_too() {
+        let directory = directory();
+        fs::write(directory.path().join("clouds.yaml"), &CLOUDS[..20]).unwrap();
+        let Reading { loaded, files } = read(&directory);
+        assert!(loaded.is_err());
+
+        fs::write(directory.path().join("clouds.yaml"), CLOUDS).unwrap();
+        assert!(files.is_outdated());
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use openstack_client::{ErrorKind, Options, ProjectId};
 use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 use tokio::{
@@ -10,12 +10,20 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Session, files::Snapshot};
-use crate::{config::Loaded, flags::Flags};
+use super::{
+    Session,
+    files::{Reading, Snapshot},
+};
+use crate::{
+    config::{Loaded, Restraints, Warning},
+    flags::Flags,
+};
 
 const POLL: Duration = Duration::from_secs(2);
 /// Half of a file can be valid and mean something else, so a change must stand this long.
-const SETTLE: Duration = Duration::from_secs(1);
+const SETTLE: Duration = Duration::from_secs(2);
+/// Shorter, because nothing is served meanwhile. The time since the last write counts towards it.
+const SETTLE_AT_START: Duration = Duration::from_millis(500);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_IN_OUTAGE: Duration = Duration::from_secs(15);
 /// Longer, because Keystone may lock an account that keeps sending a wrong password.
@@ -37,6 +45,13 @@ struct InUse {
     files: Snapshot,
     project: ProjectId,
     region: Option<String>,
+    safeguards: Safeguards,
+}
+
+/// What one version of cloud.conf does to limit exposure and deletion, or fails to do.
+struct Safeguards {
+    restraints: Restraints,
+    near_misses: Vec<Warning>,
 }
 
 impl Reloader {
@@ -45,13 +60,13 @@ impl Reloader {
         let mut reloader = Self {
             flags: flags.clone(),
             options,
-            files: Snapshot::of([&flags.cloud.cloud_config]),
+            files: Snapshot::default(),
             warned_of: None,
             in_use: None,
             sessions: watch::Sender::new(None),
             is_current: Gauge::default(),
         };
-        reloader.read()?;
+        reloader.prepare(Reading::of(&flags.cloud.cloud_config))?;
         registry.register(
             "cloudprovider_openstack_config_current",
             "1 while the configuration on disk is the one in use, else 0",
@@ -79,16 +94,20 @@ impl Reloader {
             } else {
                 retry = patience.saturating_mul(2);
             }
-            self.settle().await;
         }
     }
 
-    /// Puts the files on disk to use, if they are valid, log in, and lead to the same usable place.
+    /// Puts the files on disk to use, if they are valid, drop no safeguard by mistake, log in, and
+    /// lead to the same usable place.
     async fn adopt(&mut self) -> anyhow::Result<()> {
-        let session = self.read()?;
-        if self.in_use.as_ref().is_some_and(|in_use| in_use.files == self.files) {
-            tracing::info!("the configuration on disk is again the one in use");
-            return Ok(());
+        let reading = self.settled_reading().await;
+        let (session, safeguards) = self.prepare(reading)?;
+        if let Some(in_use) = &self.in_use {
+            if in_use.files.has_contents_of(&self.files) {
+                tracing::info!("the configuration on disk is again the one in use");
+                return Ok(());
+            }
+            safeguards.ensure_none_lost_since(&in_use.safeguards)?;
         }
         let project = session.regions.home.project().await?;
         let region = session.regions.home.region().map(str::to_owned);
@@ -100,30 +119,47 @@ impl Reloader {
             Some(_) => tracing::info!("reloaded the configuration"),
             None => tracing::info!(%project, region, "logged in to OpenStack"),
         }
-        self.in_use = Some(InUse { files: self.files.clone(), project, region });
+        if !safeguards.near_misses.is_empty() {
+            tracing::error!(
+                "cloud.conf has a near miss of a setting that limits exposure or deletion; what \
+                 that setting might have prevented is held back until the line is corrected"
+            );
+        }
+        self.in_use = Some(InUse { files: self.files.clone(), project, region, safeguards });
         self.sessions.send_replace(Some(session));
         Ok(())
     }
 
-    fn read(&mut self) -> anyhow::Result<Session> {
-        let loaded = self.load()?;
-        if self.warned_of.replace(self.files.clone()).as_ref() != Some(&self.files) {
+    /// Reads first and waits afterwards, so that what is used is what has stood still.
+    async fn settled_reading(&self) -> Reading {
+        let mut has_said_so = false;
+        loop {
+            let reading = Reading::of(&self.flags.cloud.cloud_config);
+            let period = match self.in_use {
+                Some(_) => SETTLE,
+                None => SETTLE_AT_START.saturating_sub(reading.files.age()),
+            };
+            if reading.files.stands_for(period).await {
+                return reading;
+            }
+            self.is_current.set(0);
+            if !std::mem::replace(&mut has_said_so, true) {
+                tracing::info!("waiting until the configuration's files stop changing");
+            }
+        }
+    }
+
+    fn prepare(&mut self, reading: Reading) -> anyhow::Result<(Session, Safeguards)> {
+        self.files = reading.files;
+        let loaded = reading.loaded.map_err(|problems| anyhow!("{problems}"))?;
+        let warned_of = self.warned_of.replace(self.files.clone());
+        if !warned_of.is_some_and(|files| files.has_contents_of(&self.files)) {
             for warning in &loaded.warnings {
                 tracing::warn!("{warning}");
             }
         }
-        Session::new(&self.flags, loaded, self.options.clone())
-    }
-
-    /// Takes each file's digest before the reading that counts, so that no change is missed.
-    fn load(&mut self) -> anyhow::Result<Loaded> {
-        loop {
-            self.files = self.files.retake();
-            let loaded = super::load(&self.flags.cloud)?;
-            if !self.files.extend(&loaded.sources) {
-                return Ok(loaded);
-            }
-        }
+        let safeguards = Safeguards::of(&loaded);
+        Ok((Session::new(&self.flags, loaded, self.options.clone())?, safeguards))
     }
 
     /// Logs a failure, and returns how long to wait before trying again.
@@ -144,21 +180,33 @@ impl Reloader {
     }
 
     async fn change(&self) {
-        while self.files.retake() == self.files {
+        while !self.files.is_outdated() {
             sleep(POLL).await;
         }
     }
+}
 
-    async fn settle(&self) {
-        let mut before = self.files.clone();
-        loop {
-            let now = before.retake();
-            if now == before {
-                return;
-            }
-            before = now;
-            sleep(SETTLE).await;
+impl Safeguards {
+    fn of(loaded: &Loaded) -> Self {
+        let near_misses = loaded.warnings.iter().filter(|warning| warning.is_near_miss());
+        Self {
+            restraints: loaded.config.restraints.clone(),
+            near_misses: near_misses.cloned().collect(),
         }
+    }
+
+    /// A near miss that was there at the start has its effect already, and must not hold up a new
+    /// password.
+    fn ensure_none_lost_since(&self, earlier: &Self) -> anyhow::Result<()> {
+        let is_new =
+            |it: &&Warning| earlier.near_misses.iter().all(|old| old.message() != it.message());
+        let near_misses = self.near_misses.iter().filter(is_new).map(ToString::to_string);
+        let missing = self.restraints.gone_missing_since(&earlier.restraints);
+        let causes: Vec<_> = near_misses.chain(missing).collect();
+        if !causes.is_empty() {
+            bail!("it would drop a limit on exposure or deletion: {}", causes.join("; and "));
+        }
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the controller makes of cloud.conf and clouds.yaml as people write them.
 
-use harness::Account;
+use harness::{Account, Value, ValueExt};
 
 use crate::support::{World, assert_has};
 
@@ -26,6 +26,33 @@ async fn misspelt_names_get_a_warning_with_the_line_and_the_nearest_name() {
 
     assert_has(&log, &["WARN", "cloud.conf:1", "[Router]", "did you mean [Route]?"]);
     assert_has(&log, &["WARN", "cloud.conf:4", "did you mean floating-network-id?"]);
+}
+
+#[tokio::test]
+async fn a_near_miss_of_a_safeguard_fails_check_but_nodes_are_still_served() {
+    let world = World::new().await;
+    let controller = world.controller().config("[LoadBalancr]\ninternal-lb = true");
+
+    let check = controller.run(&["check", "--output", "json"]).await;
+    assert_eq!(check.code, 1, "{check}");
+    let report = check.json();
+    let failed = |it: &&Value| it["name"] == "cloud.conf" && it["status"] == "failed";
+    let failure = report.items("checks").iter().find(failed).expect("a failure of cloud.conf");
+    assert_has(failure.text("detail"), &["[LoadBalancr]", "did you mean [LoadBalancer]?"]);
+
+    let log = world.assert_works(controller).await;
+    assert_has(&log, &["ERROR", "near miss", "held back"]);
+}
+
+#[tokio::test]
+async fn the_only_region_that_clouds_yaml_lists_is_used() {
+    let world = World::new().await;
+    let regions = format!("regions: [{}]", world.cloud.region());
+
+    let log =
+        world.assert_works(world.with_clouds_yaml(world.cloud.url("keystone"), &[&regions])).await;
+
+    assert_has(&log, &["logged in to OpenStack", world.cloud.region()]);
 }
 
 #[tokio::test]

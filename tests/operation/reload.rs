@@ -1,4 +1,4 @@
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, io::Write, os::unix::fs::symlink, time::Duration};
 
 use harness::{Controller, NodeExt, eventually, eventually_eq, json};
 
@@ -9,6 +9,16 @@ const RELOADED: &str = "reloaded the configuration";
 async fn await_current(controller: &Controller, expected: f64) {
     let (caller, name) = (Caller::anonymous(controller), "cloudprovider_openstack_config_current");
     eventually_eq(name, Some(expected), async || caller.metric(name).await).await;
+}
+
+async fn assert_refused(controller: &Controller, replacement: &str, reason: &str) {
+    let earlier = controller.logs().len();
+    controller.write_file("cloud.conf", replacement);
+    eventually(reason, async || {
+        let logs = controller.logs();
+        logs[earlier..].split_once("the old one stays").is_some_and(|(_, s)| s.contains(reason))
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -52,13 +62,7 @@ async fn a_replacement_that_is_broken_or_leads_elsewhere_is_reported_and_not_use
         (format!("{good}os-endpoint-type = admin"), "no admin endpoint"),
         (world.cloud.trustee().global_section(), "changes the project"),
     ] {
-        let earlier = controller.logs().len();
-        controller.write_file("cloud.conf", replacement);
-        eventually(reason, async || {
-            let logs = controller.logs();
-            logs[earlier..].split_once("the old one stays").is_some_and(|(_, s)| s.contains(reason))
-        })
-        .await;
+        assert_refused(&controller, &replacement, reason).await;
     }
     await_current(&controller, 0.0).await;
     world.cluster.await_initialized(&world.join().await.name).await;
@@ -133,4 +137,83 @@ async fn a_replica_is_not_ready_until_the_catalog_has_its_region() {
 
     controller.write_file("cloud.conf", world.cloud.global_section());
     kubelet.await_status("/readyz", 200).await;
+}
+
+#[tokio::test]
+async fn a_reload_refuses_a_near_miss_of_a_safeguard() {
+    let world = World::simulated().await;
+    let controller = world.controller().config("[LoadBalancer]\ninternal-lb = true").start().await;
+    controller.await_log(LOGGED_IN).await;
+    let global = world.cloud.global_section();
+
+    for (sections, reason) in [
+        ("[LoadBalancr]\ninternal-lb = true", "did you mean [LoadBalancer]?"),
+        ("[LoadBalancer]\ninternl-lb = true", "did you mean internal-lb?"),
+        ("#[LoadBalancer]\ninternal-lb = true", "[LoadBalancer] is commented out"),
+        ("internal-lb = true", "it belongs in [LoadBalancer]"),
+    ] {
+        assert_refused(&controller, &format!("{global}{sections}"), reason).await;
+    }
+    assert!(!controller.logs().contains(RELOADED));
+
+    let harmless = "[LoadBalancer]\ninternal-lb = true\nmonitor-dealy = 9s";
+    controller.write_file("cloud.conf", format!("{global}{harmless}"));
+    controller.await_log(RELOADED).await;
+}
+
+#[tokio::test]
+async fn a_near_miss_that_was_there_at_the_start_holds_up_no_other_change() {
+    let world = World::simulated().await;
+    let controller = world.controller().config("[LoadBalancer]\ninternl-lb = true").start().await;
+    controller.await_log(LOGGED_IN).await;
+
+    controller.append_config("[Metadata]\nrequest-timeout = 30s");
+
+    controller.await_log(RELOADED).await;
+}
+
+#[tokio::test]
+async fn a_reload_lifts_a_restraint_only_when_told_to() {
+    let world = World::simulated().await;
+    let global = world.cloud.global_section();
+    let restraints = "[LoadBalancer]\nenabled = false\nload-balancer-class = example.com/lb\n\
+                      [Node]\ndelete-missing = false\n";
+    let controller = world.controller().config(restraints).start().await;
+    controller.await_log(LOGGED_IN).await;
+
+    let mut lifted = restraints.to_owned();
+    for (line, explicit) in [
+        ("enabled = false", "enabled = true"),
+        ("load-balancer-class = example.com/lb", "load-balancer-class = \"\""),
+        ("delete-missing = false", "delete-missing = true"),
+    ] {
+        let without = format!("{global}{}", restraints.replace(line, ""));
+        assert_refused(&controller, &without, &format!("write {explicit}")).await;
+        lifted = lifted.replace(line, explicit);
+    }
+    assert!(!controller.logs().contains(RELOADED));
+
+    controller.write_file("cloud.conf", format!("{global}{lifted}"));
+    controller.await_log(RELOADED).await;
+}
+
+#[tokio::test]
+async fn half_of_a_file_that_is_rewritten_in_place_is_never_used() {
+    let world = World::simulated().await;
+    let first_half = world.cloud.global_section();
+    let second_half = "[LoadBalancer]\ninternal-lb = true\n";
+    let setup = world.controller().file("cloud.conf", format!("{first_half}{second_half}"));
+    let controller = setup.start().await;
+    controller.await_log(LOGGED_IN).await;
+
+    // The first half stands alone nearly all the time, so nearly every look finds it.
+    for _ in 0..100 {
+        let mut file = fs::File::create(controller.path("cloud.conf")).unwrap();
+        file.write_all(first_half.as_bytes()).unwrap();
+        tokio::time::sleep(Duration::from_millis(70)).await;
+        file.write_all(second_half.as_bytes()).unwrap();
+    }
+    assert_refused(&controller, "[Global", "expected a header").await;
+
+    assert!(!controller.logs().contains(RELOADED), "{}", controller.logs());
 }

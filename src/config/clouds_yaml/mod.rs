@@ -3,7 +3,7 @@
 mod syntax;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -38,12 +38,36 @@ pub(super) struct Cloud {
     settings: BTreeMap<&'static str, Setting>,
     /// Unknown keys, by the known one that each resembles.
     misspelt: Vec<(&'static str, Origin)>,
+    pub regions: Option<Regions>,
+}
+
+/// The list `regions`, which Horizon writes in place of `region_name`.
+pub(super) struct Regions {
+    /// None stands for an item without a name.
+    names: BTreeSet<Option<String>>,
+    origin: Origin,
+}
+
+impl Regions {
+    /// The region that is meant when none is chosen. It is an error if the list leaves that open.
+    pub fn only(self, report: &Report) -> Option<String> {
+        let cause = match self.names.into_iter().collect::<Option<Vec<_>>>().as_deref() {
+            Some([]) => return None,
+            Some([only]) => return Some(only.clone()),
+            Some(names) => format!("there are several, {names:?}"),
+            None => "an item has no name".to_owned(),
+        };
+        let remedy = "choose one with region_name, or with region in cloud.conf";
+        report.error(&self.origin, format_args!("regions: {cause}; {remedy}"));
+        None
+    }
 }
 
 impl Cloud {
     fn over(self, mut base: Self) -> Self {
         base.settings.extend(self.settings);
         base.misspelt.extend(self.misspelt);
+        base.regions = self.regions.or(base.regions);
         base
     }
 

@@ -2,15 +2,21 @@
 //!
 //! Values stay text, so that `password: 007` and `project_name: no` mean what they seem to.
 
-use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::Path,
+    sync::Arc,
+};
 
 use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, MapAccess, Visitor},
 };
+use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Location, Spanned};
 
-use super::{Cloud, known_names};
+use super::{Cloud, Regions, known_names};
 use crate::config::{
     report::{Origin, Report},
     spelling::{is_odd_space, nearest},
@@ -69,6 +75,7 @@ struct File {
 struct Entry {
     values: Vec<(&'static str, String, usize)>,
     misspelt: Vec<(&'static str, usize)>,
+    regions: Option<(Value, usize)>,
 }
 
 impl Entry {
@@ -78,7 +85,22 @@ impl Entry {
         Cloud {
             settings: self.values.into_iter().map(setting).collect(),
             misspelt: self.misspelt.into_iter().map(|(name, line)| (name, origin(line))).collect(),
+            regions: self
+                .regions
+                .map(|(list, line)| Regions { names: region_names(&list), origin: origin(line) }),
         }
+    }
+}
+
+fn region_names(list: &Value) -> BTreeSet<Option<String>> {
+    let name = |item: &Value| match item.get("name").unwrap_or(item) {
+        Value::String(name) if !name.is_empty() => Some(name.clone()),
+        Value::Number(name) => Some(name.to_string()),
+        _ => None,
+    };
+    match list {
+        Value::Array(items) => items.iter().map(name).collect(),
+        item => [name(item)].into(),
     }
 }
 
@@ -103,6 +125,8 @@ impl<'de> Visitor<'de> for Entry {
                 let auth = map.next_value::<Option<Self>>()?.unwrap_or_default();
                 self.values.extend(auth.values);
                 self.misspelt.extend(auth.misspelt);
+            } else if name == "regions" {
+                self.regions = map.next_value::<Option<Value>>()?.map(|list| (list, line));
             } else if let Some(name) = known_names().find(|known| *known == name) {
                 let text = map.next_value::<Option<String>>()?.filter(|text| !text.is_empty());
                 self.values.extend(text.map(|text| (name, text, line)));

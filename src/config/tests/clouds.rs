@@ -131,3 +131,30 @@ fn problems_have_the_line_and_the_name_used_in_that_file() {
         assert!(found.contains(error) && !found.contains("hunter2"), "{found}");
     }
 }
+
+#[test]
+fn a_list_of_one_region_is_that_region() {
+    for list in
+        ["[One]", "\n    - One", "[{name: One, values: {networks: []}}]", "[One, One]", "One"]
+    {
+        let machine = clouds_yaml(format!("{ONE}    regions: {list}\n"));
+        assert_eq!(machine.config().client.region.as_deref(), Some("One"), "{list}");
+        assert_eq!(machine.warnings(), [""; 0]);
+    }
+    for list in ["", "[]"] {
+        assert_eq!(clouds_yaml(format!("{ONE}    regions: {list}\n")).config().client.region, None);
+    }
+}
+
+#[test]
+fn one_of_several_regions_must_be_chosen() {
+    let several = format!("{ONE}    regions: [One, {{name: Two}}]\n");
+    let [error] = clouds_yaml(several.as_str()).errors().try_into().unwrap();
+    let expected = r#"/c/clouds.yaml:7: regions: there are several, ["One", "Two"]; choose one"#;
+    assert!(error.starts_with(expected), "{error}");
+
+    let chosen = clouds_yaml(format!("{several}    region_name: Two\n"));
+    assert_eq!(chosen.config().client.region.as_deref(), Some("Two"));
+    let unnamed = clouds_yaml(format!("{ONE}    regions: [One, {{nmae: Two}}]\n"));
+    assert!(unnamed.errors()[0].contains("an item has no name"));
+}

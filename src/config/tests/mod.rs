@@ -1,6 +1,7 @@
 mod clouds;
 mod grammar;
 mod logins;
+mod near_misses;
 mod properties;
 mod reference;
 mod settings;
