@@ -11,7 +11,8 @@ cluster:
   # Part of every load balancer's name. Keep the one that your cluster already uses.
   name: kubernetes
 
-# The sections of cloud.conf, with the keys of docs/cloud-conf.md. A list repeats its key.
+# The sections of cloud.conf, with the keys of docs/cloud-conf.md. A list repeats its key. `false`
+# and "" are written out, and null leaves the key out.
 cloudConfig:
   global: {}
   networking: {}

@@ -1,10 +1,10 @@
 //! What the chart renders.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use harness::{Value, ValueExt, json};
+use harness::{Cluster, Value, ValueExt, json};
 
 use crate::NAME;
-use crate::tools::{kustomize, refusal, render};
+use crate::tools::{helm_install, kustomize, refusal, render, upgrade_refusal};
 
 fn cloud_conf(values: Value) -> String {
     let objects = render(values);
@@ -104,6 +104,126 @@ ignore-volume-az = "true"
 }
 
 #[test]
+fn false_and_empty_are_written_only_when_they_are_given() {
+    let with = |config| cloud_conf(json!({"cloudConfig": config}));
+    let bare = "[Global]\npassword = \"password\"\n\n[LoadBalancer]\n";
+    assert_eq!(with(json!({})), bare);
+
+    let keys = json!({
+        "default-tls-container-ref": "",
+        "ignore-source-ranges": true,
+        "internal-lb": false,
+        "load-balancer-class": "",
+        "manage-security-groups": false,
+    });
+    let written = r#"default-tls-container-ref = ""
+ignore-source-ranges = "true"
+internal-lb = "false"
+load-balancer-class = ""
+manage-security-groups = "false"
+
+[Node]
+delete-missing = "false"
+"#;
+    let given = json!({"loadBalancer": keys, "node": {"delete-missing": false}});
+    assert_eq!(with(given), format!("{bare}{written}"));
+}
+
+#[test]
+fn values_that_upstreams_chart_ignores_change_nothing() {
+    let ignored = json!({
+        "cloudConfig": {
+            "block_storage": {"ignore-volume-az": true, "enabled": false},
+            "router": "none",
+            "metadata": [],
+        },
+        "fullnameOverride": "other",
+        "extraArgs": ["--v=4"],
+        "image": {"pullPolicy": "Always"},
+        "cluster": {"id": 7},
+        "secret": {"hostMount": true},
+        "serviceMonitor": {"interval": "10s"},
+        "podLabels": [],
+        "extraEnv": {},
+        "hostAliases": "",
+        "global": {"subnetId": "a parent chart's"},
+    });
+
+    assert_eq!(render(ignored).0, render(json!({})).0);
+}
+
+#[test]
+fn a_near_miss_of_a_safeguard_is_refused_with_the_right_name() {
+    let class = |keys| json!({"loadBalancerClasses": {"dmz": keys}});
+    for (config, meant) in [
+        (json!({"load_balancer": {"create-monitor": true}}), "loadBalancer"),
+        (json!({"loadBalancerClass": {"dmz": {}}}), "loadBalancerClasses"),
+        (json!({"loadBalancer": {"internalLB": true}}), "loadBalancer.internal-lb"),
+        (json!({"loadBalancer": {"enabeld": false}}), "loadBalancer.enabled"),
+        (json!({"global": {"floating-subnet": "dmz"}}), "loadBalancer.floating-subnet"),
+        (json!({"octavia": {"subnet_id": "s"}}), "loadBalancer.subnet-id"),
+        (json!({"internal-lb": true}), "loadBalancer.internal-lb"),
+        (json!({"nodes": {"delete-missing": false}}), "node.delete-missing"),
+        (class(json!({"netwrok-id": "n"})), "loadBalancerClasses.dmz.network-id"),
+    ] {
+        let message = refusal(json!({"cloudConfig": config}));
+        assert!(message.contains(&format!("did you mean cloudConfig.{meant}?")), "{message}");
+    }
+    for (name, meant) in
+        [("cloudconfig", "cloudConfig"), ("loadBalancer", "cloudConfig.loadBalancer")]
+    {
+        let message = refusal(json!({name: {"internal-lb": true}}));
+        assert!(message.contains(&format!("did you mean {meant}?")), "{message}");
+    }
+
+    let harmless = json!({"Subnet-ID": "s", "subnetid": "t", "internl-lb": false, "enable": true});
+    assert!(cloud_conf(json!({"cloudConfig": {"loadBalancer": harmless}})).contains("Subnet-ID"));
+}
+
+#[tokio::test]
+async fn an_upgrade_lifts_a_restraint_only_when_told_to() {
+    let cluster = Cluster::lease().await;
+    let values = |enabled: Value, class: Value, delete_missing: Value| {
+        json!({"cloudConfig": {
+            "loadBalancer": {"enabled": enabled, "load-balancer-class": class},
+            "node": {"delete-missing": delete_missing},
+        }})
+    };
+    helm_install(&cluster, values(json!(false), json!("example.com/lb"), json!(false)));
+
+    for (values, key) in [
+        (values(json!(null), json!(""), json!(true)), "[LoadBalancer] enabled"),
+        (values(json!(true), json!(null), json!(true)), "[LoadBalancer] load-balancer-class"),
+        (values(json!(true), json!(""), json!(null)), "[Node] delete-missing"),
+    ] {
+        let message = upgrade_refusal(&cluster, values);
+        assert!(message.contains(&format!("{key} has gone missing")), "{message}");
+    }
+
+    helm_install(&cluster, values(json!(true), json!(""), json!(true)));
+    helm_install(&cluster, json!({}));
+}
+
+#[test]
+fn the_hosts_pki_is_mounted_only_for_a_file_that_is_named_in_it() {
+    let mounts = |values| {
+        let objects = render(values);
+        let mounts = objects.container().items("volumeMounts").iter();
+        mounts
+            .filter(|mount| mount["mountPath"] == "/etc/kubernetes/pki")
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    let config = json!({"global": {"ca-file": "/etc/kubernetes/pki/cloud.crt"}});
+    let ours = json!({"name": "host-pki", "mountPath": "/etc/kubernetes/pki", "readOnly": true});
+    let theirs = json!({"name": "k8s-certs", "mountPath": "/etc/kubernetes/pki"});
+
+    assert!(mounts(json!({})).is_empty());
+    assert_eq!(mounts(json!({"cloudConfig": config})), [ours]);
+    assert_eq!(mounts(json!({"cloudConfig": config, "extraVolumeMounts": [theirs]})), [theirs]);
+}
+
+#[test]
 fn an_existing_secret_is_mounted_and_not_replaced() {
     let objects = render(json!({"secret": {"create": false, "name": "mine"}}));
 
@@ -155,16 +275,13 @@ fn prometheus_finds_the_pods_and_gets_the_alerts() {
 
 #[test]
 fn mistakes_are_refused_by_name() {
-    let host_file = json!({"global": {"ca-file": "/etc/kubernetes/pki/cloud.crt"}});
     for (values, named) in [
         (json!({"image": {"repository": ""}}), "/image/repository"),
         (json!({"cloudConfig": {"loadbalancer": {}}}), "loadbalancer"),
         (json!({"enabledControllers": ["servcie"]}), "servcie"),
         (json!({"cloudConfig": null}), "no credentials"),
-        (json!({"extraArgs": []}), "extraArgs"),
         (json!({"controllerExtraArgs": "--v=4"}), "controllerExtraArgs"),
         (json!({"controllerExtraArgs": "- --v=4\n--profiling"}), "controllerExtraArgs"),
-        (json!({"cloudConfig": host_file}), "extraVolumeMounts"),
     ] {
         let message = refusal(values);
         assert!(message.contains(named), "{message}");

@@ -69,6 +69,13 @@ pub fn helm_install(cluster: &Cluster, values: Value) {
     stdout(helm(Some(cluster), &["upgrade", "--install"], values));
 }
 
+/// Why the chart refuses to upgrade the cluster's release to these values.
+pub fn upgrade_refusal(cluster: &Cluster, values: Value) -> String {
+    let output = helm(Some(cluster), &["upgrade"], values);
+    assert_ne!(output.code, 0, "{output}");
+    output.stderr
+}
+
 pub fn render(values: Value) -> Objects {
     Objects::parse(&stdout(helm(None, &["template"], values)))
 }

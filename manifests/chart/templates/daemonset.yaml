@@ -1,9 +1,11 @@
+{{- include "occm.refuseNearMisses" . }}
 {{- $serving := ne (include "occm.port" .) "0" }}
-{{- /* Upstream's chart mounts this directory of the host unasked. */}}
+{{- /* Upstream's chart mounts this directory of the host unasked. Here a file in it must be named. */}}
 {{- $pki := "/etc/kubernetes/pki" }}
-{{- $named := regexMatch (printf "(?m)^[^#;]*%s" $pki) (print (include "occm.cloudConf" .) "\n" (include "occm.args" .)) }}
-{{- if and $named (not (contains "/etc/kubernetes" (toYaml .Values.extraVolumeMounts))) }}
-{{- fail (printf "a file under %s is named, but not mounted: add it to extraVolumes and extraVolumeMounts" $pki) }}
+{{- $settings := list (include "occm.cloudConf" .) (include "occm.args" .) (toYaml .Values.extraEnv) | join "\n" }}
+{{- $mountsPki := regexMatch (printf "(?m)^[^#;]*%s" $pki) $settings }}
+{{- if contains "/etc/kubernetes" (toYaml .Values.extraVolumeMounts) }}
+{{- $mountsPki = false }}
 {{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -94,6 +96,11 @@ spec:
               mountPath: /etc/config
               readOnly: true
             {{- end }}
+            {{- if $mountsPki }}
+            - name: host-pki
+              mountPath: {{ $pki }}
+              readOnly: true
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -102,6 +109,11 @@ spec:
         - name: cloud-config-volume
           secret:
             secretName: {{ .Values.secret.name | quote }}
+        {{- end }}
+        {{- if $mountsPki }}
+        - name: host-pki
+          hostPath:
+            path: {{ $pki }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -3,6 +3,7 @@
 {{- if not (or .Values.cloudConfigContents (.Values.cloudConfig | default dict).global .Values.extraEnv) }}
 {{- fail "no credentials: set cloudConfig.global or cloudConfigContents, or secret.create=false to use your own Secret" }}
 {{- end }}
+{{- include "occm.refuseLostRestraints" . }}
 apiVersion: v1
 kind: Secret
 metadata:
