@@ -41,10 +41,17 @@ impl<'a> Planner<'a> {
         self.free_ip_at(address)
     }
 
-    /// Releases or keeps a floating IP if we allocated it, and says whether we did.
-    pub(super) fn give_up(&mut self, stage: Stage, ip: &FloatingIp) -> bool {
+    /// Releases or keeps a floating IP if we allocated it, and says whether we did. `successor`
+    /// takes its place in the status.
+    pub(super) fn give_up(
+        &mut self,
+        stage: Stage,
+        ip: &FloatingIp,
+        successor: Option<IpAddr>,
+    ) -> bool {
         let is_ours = allocated_for(self.desired, self.observed, ip);
         if is_ours {
+            self.unpublish(stage, ip.address, successor);
             self.push(
                 stage,
                 match (self.desired.keep_floating_ip, &ip.port) {
@@ -65,7 +72,7 @@ impl<'a> Planner<'a> {
 
     pub(super) fn give_up_reserved(&mut self) {
         if let Some(ip) = self.reserved.and_then(|address| self.free_ip_at(address)) {
-            self.give_up(Stage::Address, ip);
+            self.give_up(Stage::Address, ip, None);
         }
     }
 
@@ -75,22 +82,20 @@ impl<'a> Planner<'a> {
         let requested = claim.record.as_ref().and_then(|record| record.requested);
         let dropped = requested.filter(|_| requested != asked && requested != claim.address);
         if let Some(ip) = dropped.and_then(|address| self.free_ip_at(address)) {
-            self.give_up(Stage::Record, ip);
+            self.give_up(Stage::Record, ip, None);
         }
     }
 
     /// `successor` is the address that the Service has now.
-    fn give_up_previous(&mut self, asked: Option<IpAddr>, successor: Option<IpAddr>) {
+    pub(super) fn give_up_previous(&mut self, asked: Option<IpAddr>, successor: Option<IpAddr>) {
         let stays = |address: &IpAddr| [asked, self.reserved].contains(&Some(*address));
         let previous = self.desired.claim.address.filter(|address| !stays(address));
         let Some(ip) = previous.and_then(|address| self.free_ip_at(address)) else { return };
-        if allocated_for(self.desired, self.observed, ip) {
-            self.unpublish(Stage::Address, ip.address, successor);
-        }
         if !self.taking_over {
-            self.give_up(Stage::Address, ip);
+            self.give_up(Stage::Address, ip, successor);
         } else if allocated_for(self.desired, self.observed, ip) {
             // It was detached before our time, perhaps in order to keep it.
+            self.unpublish(Stage::Address, ip.address, successor);
             self.push(Stage::Address, Step::DisownAddress(ip.clone()));
         }
     }
@@ -173,7 +178,7 @@ impl<'a> Planner<'a> {
                     return stay;
                 }
                 // One that we allocated would be on no record once detached.
-                let displaced = current.filter(|other| !self.give_up(Stage::Address, other));
+                let displaced = current.filter(|other| !self.give_up(Stage::Address, other, None));
                 self.attach(ip, port, displaced, false);
                 Outcome::Has(ip.address)
             }

@@ -21,6 +21,8 @@ use crate::{
 pub struct Backends<'a> {
     /// Empty when the pools are to keep the members whose servers still exist.
     pub nodes: Vec<Backend<'a>>,
+    /// The addresses at which a node would let in more than the source ranges.
+    pub unguarded: HashSet<IpAddr>,
 }
 
 /// A node in one IP family.
@@ -46,8 +48,14 @@ impl<'a> Backends<'a> {
     /// Leaves out the nodes that no security group can guard, if that leaves any to serve.
     pub fn leave_out_unsecured(&mut self) -> Vec<&'a str> {
         let has_secured = self.nodes.iter().any(Backend::is_secured);
-        let unsecured = self.nodes.extract_if(.., |node| has_secured && !node.is_secured());
-        unsecured.map(|node| node.name()).collect()
+        self.leave_out(|node| has_secured && !node.is_secured())
+    }
+
+    /// Returns their names.
+    pub fn leave_out(&mut self, is_unguarded: impl Fn(&Backend) -> bool) -> Vec<&'a str> {
+        let left_out: Vec<_> = self.nodes.extract_if(.., |node| is_unguarded(node)).collect();
+        self.unguarded.extend(left_out.iter().map(|node| node.address));
+        left_out.iter().map(Backend::name).collect()
     }
 }
 
@@ -80,7 +88,7 @@ impl<'a> Planner<'a> {
                 self.report(finding);
             }
         }
-        Backends { nodes }
+        Backends { nodes, unguarded: HashSet::new() }
     }
 
     fn nodes_in(

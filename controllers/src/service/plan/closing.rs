@@ -32,12 +32,15 @@ impl Planner<'_> {
             let (id, slot) = (listener.id.clone(), Slot::of_listener(listener));
             let former_description = unmark_closed(&listener.description);
             let (stage, change) = match self.cause_to_close(shape, listener) {
-                Some((stage, cause)) => {
-                    self.findings.extend(cause.map(Finding::closing));
+                Some(cause) => {
+                    self.report(cause.closing());
                     if !listener.admin_state_up {
                         continue;
                     }
-                    (stage, Change::CloseListener(id, slot, mark_closed(&listener.description)))
+                    (
+                        Stage::Close,
+                        Change::CloseListener(id, slot, mark_closed(&listener.description)),
+                    )
                 }
                 None if self.is_deleted(listener) => continue,
                 None => match former_description {
@@ -55,31 +58,22 @@ impl Planner<'_> {
         }
     }
 
-    /// When the listener is to be closed, and what the Service's owner is told.
-    fn cause_to_close(
-        &self,
-        shape: &Shape,
-        listener: &Listener,
-    ) -> Option<(Stage, Option<Finding>)> {
-        if let Some(cause) = self.closed.clone().or_else(|| self.ranges_fail(shape, listener)) {
-            return Some((Stage::Close, Some(cause)));
-        }
+    fn cause_to_close(&self, shape: &Shape, listener: &Listener) -> Option<Finding> {
+        let cause = self.closed.clone().or_else(|| self.ranges_fail(shape, listener));
+        cause.or_else(|| self.lacks_tls(listener))
+    }
+
+    /// For a listener that serves in the clear a port that asks for TLS, and isn't being replaced.
+    fn lacks_tls(&self, listener: &Listener) -> Option<Finding> {
         let slot = Slot::of_listener(listener);
         let asks_for_tls = self.desired.ports.iter().any(|it| it.slot == slot && it.asks_for_tls);
-        if !asks_for_tls
-            || listener.protocol == Protocol::TerminatedHttps
-            || self.is_deleted(listener)
-        {
-            return None;
-        }
-        // Storing a certificate ends the pass, so this step is reached only if that has failed.
-        let is_storing =
-            self.steps.iter().any(|(_, it)| matches!(it, Step::StoreCertificate { .. }));
-        let cause = Reason::CertificateUnavailable.because(format!(
-            "port {slot} is closed, because it asks for TLS and would be served without; to serve it as it was, set {}.{} to the empty value",
-            TLS_SECRET.key, slot.port
-        ));
-        Some((Stage::Certificates, (!is_storing).then_some(cause)))
+        let is_plain = listener.protocol != Protocol::TerminatedHttps;
+        (asks_for_tls && is_plain && !self.is_deleted(listener)).then(|| {
+            Reason::ExposureNarrowed.because(format!(
+                "port {slot} asks for TLS, and is closed until it has a certificate; to serve it as it was, set {}.{} to the empty value",
+                TLS_SECRET.key, slot.port
+            ))
+        })
     }
 
     /// Why the source ranges, which the provider could enforce, won't come to apply to a listener.

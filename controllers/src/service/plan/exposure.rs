@@ -113,7 +113,7 @@ impl Planner<'_> {
         self.is_served_on_vip(root)
             && self.settings.force_internal.is_none()
             && desired.service.meta.annotation(INTERNAL.key).is_none()
-            && desired.claim.record.as_ref().is_none_or(|record| record.internal.is_none())
+            && desired.claim.record.as_ref().is_none_or(|it| it.owner && it.internal.is_none())
             && !self.taking_over
             && !self.held.contains_key(&Aspect::Exposure)
             && matches!(self.observed.floating_source, Some(Ok(FloatingSource::Network { .. })))
@@ -141,11 +141,10 @@ impl Planner<'_> {
                 ip.address
             ));
             self.report(finding.closing());
+        } else if self.give_up(Stage::Withdraw, ip, root.vip_address) {
+            return Exposure::Vip;
         } else {
             self.unpublish(Stage::Withdraw, ip.address, root.vip_address);
-            if self.give_up(Stage::Withdraw, ip) {
-                return Exposure::Vip;
-            }
         }
         self.push(Stage::Withdraw, Step::DetachAddress { ip: ip.clone(), disown: false });
         Exposure::Vip
@@ -171,7 +170,7 @@ impl Planner<'_> {
         let current = self.observed.floating_ip_on(root).map(|ip| ip.address);
         match (self.free_ip_at(address), current) {
             (Some(ip), Some(_)) if exposure == Exposure::Floating => {
-                self.give_up(Stage::Record, ip);
+                self.give_up(Stage::Record, ip, current);
                 self.reserved = None;
             }
             (Some(_), _) => self.report(Reason::AddressReserved.because(format!(

@@ -78,6 +78,7 @@ impl Planner<'_> {
         let is_resent =
             tree.members.iter().any(is_stuck) && self.may_resend(Part::Members(pool.clone()));
         let diff = Diff::new(&tree.members, wanted, self.settings.serial_calls, is_resent);
+        let narrows = diff.leaving.iter().any(|it| shape.backends.unguarded.contains(&it.address));
         let changes = if diff.changed.is_empty() && diff.leaving.is_empty() {
             Vec::new()
         } else if self.settings.serial_calls {
@@ -89,8 +90,12 @@ impl Planner<'_> {
         } else {
             diff.one_by_one(pool, slot)
         };
-        // The address waits for an empty pool, but not for nodes that keep coming and going.
-        let stage = if tree.members.is_empty() { Stage::Build } else { Stage::Members };
+        let stage = match &tree.members[..] {
+            _ if narrows => Stage::Withdraw,
+            // The address waits for an empty pool, but not for nodes that keep coming and going.
+            [] => Stage::Build,
+            _ => Stage::Members,
+        };
         changes.into_iter().for_each(|change| self.push(stage, Step::Octavia(on.clone(), change)));
     }
 

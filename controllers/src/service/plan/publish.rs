@@ -40,8 +40,7 @@ impl Planner<'_> {
 
     /// Empties the status of a Service whose addresses are about to go.
     pub(super) fn unpublish_all(&mut self) {
-        let is_planned = self.steps.iter().any(|(stage, _)| *stage == Stage::Close);
-        if !self.desired.service.ingress.is_empty() && !is_planned {
+        if !self.desired.service.ingress.is_empty() {
             self.steps.retain(|(_, step)| !matches!(step, Step::Unpublish(_)));
             self.push(Stage::Close, Step::Unpublish(Vec::new()));
         }

@@ -97,7 +97,7 @@ impl Planner<'_> {
         if self.is_last_on(standing) {
             // The address goes first: afterwards, nothing might lead to it any more.
             if let Some(ip) = floating_ip
-                && !self.give_up(Stage::Address, ip)
+                && !self.give_up(Stage::Address, ip, None)
                 && standing.role == Role::Guest
                 && describe_one_service(&ip.description, &root.description)
             {

@@ -210,6 +210,10 @@ impl Planner<'_> {
             let present = self.observed.floating_ip_on(root).or(self.detached_address());
             if let (Some(ip), Ok(Some(asked))) = (present, desired.address_in(IpFamily::V4)) {
                 self.is_move_held(ip.address, asked);
+                // At the end of a move, the annotation is about to lose the old address.
+                if ip.address == asked {
+                    self.give_up_previous(Some(asked), Some(asked));
+                }
             }
             self.note_address(root);
         }

@@ -118,7 +118,7 @@ impl<'a> Planner<'a> {
                 // Both VIPs share the listeners, so IPv6 is closed by having no members.
                 families.retain(|family| *family == IpFamily::V4);
                 ranges.retain(|range| range.addr().is_ipv4());
-                backends.nodes.retain(|node| node.address.is_ipv4());
+                backends.leave_out(|node| node.address.is_ipv6());
             }
         }
         let has_default_monitor = self.decide_default_monitor(can, &backends, pools);

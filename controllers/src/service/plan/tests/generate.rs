@@ -13,6 +13,7 @@ use crate::{
     cluster::{IpFamily, ServiceType, SessionAffinity, TrafficPolicy, Transport},
     service::{
         annotations::{self as a, Annotation},
+        finding::Reason,
         observed::Slot,
         step::{Change, Step},
     },
@@ -180,7 +181,7 @@ impl Generator {
                 4 => self.move_address(),
                 5 => self.change_nodes(),
                 6..9 => self.edit_beyond_upstream(),
-                9..12 => self.disturb_cloud(),
+                9..12 => self.disturb_cloud_but_leave_evidence(),
                 _ => self.change_safeguards(),
             }
             if self.one_in(2) {
@@ -299,6 +300,16 @@ impl Generator {
                 let last: u8 = of(self.world.nodes.last().unwrap().labels.get("number").unwrap());
                 self.world.add_node(last + 1);
             }
+        }
+    }
+
+    /// Before we have marked it, a load balancer that serves only strangers is rightly left alone.
+    fn disturb_cloud_but_leave_evidence(&mut self) {
+        let before = self.world.clone();
+        self.disturb_cloud();
+        let is_disowned = self.world.plan().findings.iter().any(|it| it.reason == Reason::NotOwned);
+        if is_disowned && self.world.get(&a::RECORD).is_none() {
+            self.world = before;
         }
     }
 
