@@ -34,7 +34,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Services whose load balancer can't be brought in line: {{ $value }}."
+          summary: "Services that are closed, disabled, partly applied or failing: {{ $value }}."
           description: Each has a LoadBalancerReady condition and events that say why.
 
       - alert: OpenStackLoadBalancerPending
