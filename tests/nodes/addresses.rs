@@ -158,7 +158,7 @@ async fn a_sort_order_that_interleaves_types_is_written_only_once() {
     cluster.await_initialized("worker").await;
 
     await_checks(&controller, 3).await;
-    let patches = cluster.writes().into_iter().filter(|call| call.resource == "nodes/status");
+    let patches = cluster.changes().into_iter().filter(|call| call.resource == "nodes/status");
     assert_eq!(patches.count(), 1);
 }
 

@@ -37,7 +37,7 @@ async fn a_new_node_gets_its_provider_id_labels_and_addresses() {
         assert_eq!(node.label(key), Some(value), "{key}");
     }
     cluster.await_event("Node", &server.name, "Synced").await;
-    let patches = cluster.writes().into_iter().filter(|call| call.resource.starts_with("nodes"));
+    let patches = cluster.changes().into_iter();
     assert_eq!(Vec::from_iter(patches.map(|call| call.resource)), ["nodes/status", "nodes"]);
 }
 

@@ -37,12 +37,12 @@ async fn two_hundred_nodes_initialize_and_refresh_in_a_few_paged_requests() {
     .await;
     assert_at_most(12, &controller.requests());
 
+    eventually_eq("patches", 400, async || cluster.changes().len()).await;
     let node_writes = || cluster.writes().iter().filter(|call| call.resource != "events").count();
-    eventually_eq("patches", 400, async || node_writes()).await;
-    let before = controller.requests().len();
+    let (writes, before) = (node_writes(), controller.requests().len());
     controller.restart();
     eventually("a refresh", async || controller.requests().len() >= before + 9).await;
-    let quiet = async || node_writes() == 400 && controller.requests().len() <= before + 12;
+    let quiet = async || node_writes() == writes && controller.requests().len() <= before + 12;
     consistently("no writes and no more requests", Duration::from_secs(2), quiet).await;
 }
 
@@ -79,7 +79,8 @@ async fn many_silent_nodes_cost_one_listing_a_check() {
     await_checks(&controller, 3).await;
     let others = controller.requests().into_iter().filter(|r| !r.is_login() && !is_listing(r));
     assert_at_most(0, &Vec::from_iter(others));
-    assert_at_most(40, &cluster.writes());
+    assert_at_most(40, &cluster.changes());
+    assert_at_most(0, &cluster.all_events().await);
 }
 
 /// With the default period of five seconds, two checks are well within half a minute.
@@ -112,12 +113,13 @@ async fn heartbeats_cause_no_request_and_no_write() {
     cluster.join(&simulator.add_server("worker").into()).await;
     let controller = controller(&cluster, &cloud).start().await;
     cluster.await_event("Node", "worker", "Synced").await;
-    eventually_eq("two patches and an event", 3, async || cluster.writes().len()).await;
-    let requests = controller.requests().len();
+    let accepted = async || cluster.writes().iter().filter(|call| call.status != 409).count();
+    eventually_eq("two patches and an event", 3, accepted).await;
+    let (requests, writes) = (controller.requests().len(), cluster.writes().len());
 
     consistently("silence", Duration::from_secs(3), async || {
         cluster.set_ready("worker", true).await;
-        controller.requests().len() == requests && cluster.writes().len() == 3
+        controller.requests().len() == requests && cluster.writes().len() == writes
     })
     .await;
 }

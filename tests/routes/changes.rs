@@ -16,7 +16,7 @@ async fn a_dual_stack_node_is_routed_and_unrouted_around_other_peoples_routes_an
     assert_eq!(routes(&cloud).await, &theirs | &routes_to(&server, 1));
     let [v4, v6] = ranges(1);
     assert_eq!(pairs(&cloud, server.port()).await, ["10.0.0.0/8", &v4, &v6]);
-    assert_eq!(controller.cloud_writes().len(), 2, "{:#?}", controller.cloud_writes());
+    assert_eq!(controller.cloud_changes().len(), 2, "{:#?}", controller.cloud_writes());
 
     cluster.delete_node(&server.name).await;
     eventually_eq("the routes", theirs, async || routes(&cloud).await).await;
@@ -63,7 +63,7 @@ async fn what_is_in_place_is_adopted_without_a_write_and_repaired_when_removed_b
     await_routed(&cluster, &server.name).await;
     await_passes(&controller, 2).await;
     assert!(controller.cloud_writes().is_empty(), "{:#?}", controller.cloud_writes());
-    assert_eq!(cluster.writes().len(), 1, "{:#?}", cluster.writes());
+    assert_eq!(cluster.changes().len(), 1, "{:#?}", cluster.writes());
 
     set_pairs(&cloud, server.port(), &[&v6]).await;
     eventually_eq("the pairs", ranges(1), async || pairs(&cloud, server.port()).await).await;

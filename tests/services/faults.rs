@@ -55,7 +55,10 @@ async fn one_that_has_served_is_kept_in_error_and_replaced_only_on_request() {
     simulator.fail_load_balancer(&first.id);
     assert!(stage.condition("web", "LoadBalancerError").await.contains("recreate-on-error"));
     resynced(&controller).await;
-    assert_eq!((controller.cloud_writes().len(), stage.address("web").await), (2, address.clone()));
+    assert_eq!(
+        (controller.cloud_changes().len(), stage.address("web").await),
+        (2, address.clone())
+    );
 
     stage.annotate("web", json!({"recreate-on-error": "true"})).await;
     let second = stage.ready("web").await;

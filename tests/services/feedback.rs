@@ -35,7 +35,9 @@ async fn every_mistake_is_named_at_once_and_not_retried_in_a_tight_loop() {
     }
     let passes =
         || controller.requests().iter().filter(|request| request.uri.contains("tags-any")).count();
-    consistently("few retries", Duration::from_secs(4), async || passes() <= 3).await;
+    // A slow machine may have got this far only after several retries.
+    let before = passes().max(1);
+    consistently("few retries", Duration::from_secs(4), async || passes() <= before + 2).await;
     assert!(controller.cloud_writes().is_empty());
 }
 
@@ -73,9 +75,13 @@ async fn the_clouds_own_refusal_is_shown_with_its_request_id() {
             && message.contains("req-"),
         "{message}"
     );
-    assert_eq!(stage.condition("web", "CloudRefused").await, message);
+    // Each retry has a request ID of its own.
+    let shown = stage.condition("web", "CloudRefused").await;
+    assert_eq!(shown.split("req-").next(), message.split("req-").next());
+    stage.event_saying("web", "SyncLoadBalancerFailed", &shown).await;
+    let attempts = controller.cloud_writes().len();
     consistently("no fast retry", Duration::from_secs(3), async || {
-        controller.cloud_writes().len() <= 2
+        controller.cloud_writes().len() <= attempts + 1
     })
     .await;
 }

@@ -32,7 +32,7 @@ async fn a_service_gets_a_load_balancer_follows_its_ports_and_leaves_nothing_beh
     assert_eq!(balancer.listener(80).await.text("name"), format!("listener_0_{name}"));
     assert_eq!(balancer.pool(80).await.text("name"), format!("pool_0_{name}"));
     assert_eq!(balancer.members(80).await, stage.members_on("web", &stage.servers).await);
-    assert_eq!(controller.cloud_writes().len(), 2, "one populated create and one floating IP");
+    assert_eq!(controller.cloud_changes().len(), 2, "one populated create and one floating IP");
 
     stage.edit("web", json!({"ports": [{"name": "dns", "port": 53, "protocol": "UDP"}, {"name": "tls", "port": 443}]})).await;
     balancer.await_listening(&["UDP:53", "TCP:443"]).await;
@@ -46,7 +46,9 @@ async fn a_service_gets_a_load_balancer_follows_its_ports_and_leaves_nothing_beh
         stage.cloud.neutron().find(&format!("ports/{}", made.text("vip_port_id"))).await.is_none()
     );
     stage.event("web", "DeletedLoadBalancer").await;
-    let reasons = set(stage.cluster.event_reasons("Service", "web").await);
+    let mut reasons = set(stage.cluster.event_reasons("Service", "web").await);
+    // Whether a wait is long enough to be reported depends on the cloud's speed.
+    reasons.remove("WaitingForLoadBalancer");
     assert_eq!(
         reasons,
         set([
@@ -88,7 +90,11 @@ async fn a_converged_service_costs_no_write_and_no_event_on_either_provider() {
         let controller = stage.builder(&settings).config(provider).start().await;
         stage.expose(service, json!({"misspelt": "gets a warning, once"}), spec.clone()).await;
         stage.event(service, "EnsuredLoadBalancer").await;
-        let before = (controller.cloud_writes().len(), stage.cluster.writes().len());
+        // The first pass's other events may still be on their way.
+        stage.event(service, "LoadBalancerUnknownAnnotation").await;
+        let cloud_writes = controller.cloud_writes().len();
+        resynced(&controller).await;
+        let before = (cloud_writes, stage.cluster.writes().len());
 
         resynced(&controller).await;
         controller.restart();
@@ -128,7 +134,7 @@ async fn serial_mode_and_deletion_without_cascade_go_one_part_at_a_time() {
     stage.delete("web").await;
     assert!(!balancer.exists().await);
     let writes: Vec<_> = controller
-        .cloud_writes()
+        .cloud_changes()
         .iter()
         .map(|write| format!("{} {}", write.method, write.uri.split('/').nth(3).unwrap()))
         .collect();

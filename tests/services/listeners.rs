@@ -112,7 +112,7 @@ async fn proxy_forwarded_for_and_tls_replace_what_they_must_and_only_on_tcp_port
     );
     assert_eq!((pools().await, balancer.members(443).await.len()), (set(["HTTP", "UDP"]), 2));
     assert!(
-        controller.cloud_writes().iter().all(|write| write.status < 300),
+        controller.cloud_changes().iter().all(|write| write.status < 300),
         "{:?}",
         controller.cloud_writes()
     );
@@ -242,5 +242,5 @@ async fn a_flavor_and_a_zone_apply_at_creation_and_a_later_change_says_that_it_c
 
     stage.annotate("web", json!({"flavor-id": "another"})).await;
     stage.event_saying("web", "LoadBalancerSettingImmutable", "flavor-id is another").await;
-    assert_eq!(controller.cloud_writes().len(), 1);
+    assert_eq!(controller.cloud_changes().len(), 1);
 }

@@ -73,7 +73,7 @@ async fn members_use_the_nic_on_the_member_subnet_even_if_the_node_hides_it() {
         )
         .await;
     resynced(&controller).await;
-    assert_eq!(controller.cloud_writes().len(), 1);
+    assert_eq!(controller.cloud_changes().len(), 1);
 }
 
 #[tokio::test]
@@ -90,9 +90,7 @@ async fn a_port_without_a_node_port_gets_no_members_and_a_warning() {
             .contains("allocateLoadBalancerNodePorts")
     );
     assert!(balancer.members(80).await.is_empty());
-    assert!(
-        controller.cloud_writes().iter().all(|write| write.status < 300 || write.status == 412)
-    );
+    assert!(controller.cloud_changes().iter().all(|write| write.status < 300));
     stage.delete("web").await;
 }
 

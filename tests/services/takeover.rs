@@ -57,7 +57,7 @@ async fn each_of_upstreams_load_balancers_is_adopted_with_one_write_and_keeps_it
     }
     resynced(&controller).await;
     let mut written: Vec<_> = controller
-        .cloud_writes()
+        .cloud_changes()
         .iter()
         .map(|write| format!("{} {}", write.method, write.uri))
         .collect();
@@ -95,7 +95,7 @@ async fn settings_that_upstream_ignored_are_only_reported_until_they_are_edited(
     eventually("both adoptions", async || is_marked(&web).await && is_marked(&private).await).await;
     controller.restart();
     resynced(&controller).await;
-    assert_eq!(controller.cloud_writes().len(), 2);
+    assert_eq!(controller.cloud_changes().len(), 2);
     assert_eq!((web.public_address().await, private.public_address().await), before);
 
     stage.edit("web", json!({"loadBalancerIP": other})).await;

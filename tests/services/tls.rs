@@ -48,7 +48,7 @@ async fn certificates_are_stored_renewed_without_a_gap_and_removed() {
         (before.clone(), set(&before))
     );
 
-    let writes = controller.cloud_writes().len();
+    let writes = controller.cloud_changes().len();
     stage.cluster.put_tls_secret("web", &renewed).await;
     stage.ready("web").await;
     let after = presented(&balancer).await;
@@ -56,7 +56,7 @@ async fn certificates_are_stored_renewed_without_a_gap_and_removed() {
     assert_eq!(stored(&stage, &uid).await, set(&after));
     assert_eq!(balancer.listener(443).await["id"], listener["id"]);
     let order: Vec<_> =
-        controller.cloud_writes().split_off(writes).into_iter().map(|it| it.method).collect();
+        controller.cloud_changes().split_off(writes).into_iter().map(|it| it.method).collect();
     assert_eq!(order, ["POST", "PUT", "DELETE"]);
 
     let calls = stage.cluster.api_calls().into_iter().filter(|call| call.resource == "secrets");

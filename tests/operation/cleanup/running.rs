@@ -26,7 +26,8 @@ async fn leaks_are_listed_and_then_deleted_and_all_else_stays() {
 
     world.abandon(&controller, &["web", "kept", "supplied"]).await;
     let nameless = world.store_secret(&web.uid, "unknown").await;
-    let writes = (controller.cloud_writes(), world.cluster.writes().len());
+    let writes = (controller.cloud_writes(), world.cluster.changes().len());
+    let events = world.cluster.all_events().await.len();
     let (text, listed) = (controller.run(&["cleanup"]).await, controller.run(LIST).await);
 
     let expected = |verdict: &str| {
@@ -56,7 +57,8 @@ async fn leaks_are_listed_and_then_deleted_and_all_else_stays() {
     assert!(!world.has_secret(old).await);
     assert!(world.has_secret(&used).await && world.has_secret(&nameless).await);
     assert_eq!(controller.run(&["plan"]).await.code, 0, "the living Service is whole");
-    assert_eq!(world.cluster.writes().len(), writes.1);
+    assert_eq!(world.cluster.changes().len(), writes.1);
+    assert_eq!(world.cluster.all_events().await.len(), events);
     assert_eq!(verdicts(&controller.run(DELETE).await, 2), ["unproven secret"]);
 }
 

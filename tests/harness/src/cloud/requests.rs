@@ -34,6 +34,13 @@ impl Request {
     pub fn is_write(&self) -> bool {
         !matches!(self.method.as_str(), "GET" | "HEAD") && !self.is_login()
     }
+
+    /// Whether the cloud turned it down because someone else was changing the resource. The request
+    /// then changed nothing, and is rightly repeated.
+    pub fn lost_a_race(&self) -> bool {
+        // Neutron's 409 is a lasting refusal, such as a full quota. Octavia's means "busy".
+        self.status == 412 || (self.status == 409 && self.service == "octavia")
+    }
 }
 
 impl From<&Exchange> for Request {

@@ -61,4 +61,12 @@ impl Cluster {
         calls.retain(|call| call.is_write() && !is_upkeep(&call.resource));
         calls
     }
+
+    /// Their writes to Nodes and Services, without those that lost a race and so changed nothing.
+    /// Events are left out because they are published in the background, at no fixed time.
+    pub fn changes(&self) -> Vec<ApiCall> {
+        let mut calls = self.writes();
+        calls.retain(|call| call.resource != "events" && call.status != 409);
+        calls
+    }
 }

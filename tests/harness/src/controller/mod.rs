@@ -160,6 +160,12 @@ impl Controller {
     pub fn cloud_writes(&self) -> Vec<Request> {
         self.requests().into_iter().filter(Request::is_write).collect()
     }
+
+    /// [`Self::cloud_writes`] without those that [lost a race](Request::lost_a_race). Count these
+    /// where some writes are expected, and all where none is.
+    pub fn cloud_changes(&self) -> Vec<Request> {
+        self.cloud_writes().into_iter().filter(|write| !write.lost_a_race()).collect()
+    }
 }
 
 impl Drop for Controller {
