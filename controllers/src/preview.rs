@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::{
     Regions,
-    cluster::Node,
-    runtime::{self, KubeError},
+    cluster::{Node, Unreadable},
+    runtime::{self, KubeError, Listing},
     settings::Settings,
 };
 
@@ -17,6 +17,13 @@ pub struct Preview {
     /// What an operator should know, although nothing would be done about it.
     pub notes: Vec<String>,
     pub error: Option<String>,
+}
+
+impl Preview {
+    pub(crate) fn of_unreadable(kind: Kind, object: &Unreadable) -> Self {
+        let (name, error) = (object.key.to_string(), Some(object.to_string()));
+        Self { kind, name, changes: Vec::new(), notes: Vec::new(), error }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -47,14 +54,18 @@ pub async fn preview(
     settings: Settings,
 ) -> Result<Vec<Preview>, PreviewError> {
     let (cloud, atlas) = (&regions.home, regions.atlas());
-    let mut nodes = runtime::list::<Node>(&client).await?;
+    let Listing { objects: mut nodes, unreadable } = runtime::list_all::<Node>(&client).await?;
     let mut previews = crate::node::preview(&regions, &settings, &nodes).await;
+    previews.extend(unreadable.iter().map(|node| Preview::of_unreadable(Kind::Node, node)));
+    let unreadable = Vec::from_iter(unreadable.into_iter().map(|node| node.key));
     if let Some(settings) = &settings.route {
-        previews.extend(crate::route::preview(cloud, &atlas, settings, &nodes).await);
+        let routes = crate::route::preview(&client, cloud, &atlas, settings, &nodes, &unreadable);
+        previews.extend(routes.await);
     }
     if let Some(settings) = settings.service {
         nodes.retain(|node| atlas.counts_as_home(node));
-        previews.extend(crate::service::preview(&client, cloud, settings, &nodes).await?);
+        previews
+            .extend(crate::service::preview(&client, cloud, settings, &nodes, &unreadable).await?);
     }
     Ok(previews)
 }

@@ -6,7 +6,7 @@ use controllers::{
     Regions,
     cluster::{Node, UNINITIALIZED_TAINT},
     node::{NoServer, Unmatched, Unserved, match_servers},
-    runtime,
+    runtime::{self, Listing},
 };
 use kube::Client;
 
@@ -24,11 +24,13 @@ enum Trouble {
 }
 
 pub async fn check_all(client: &Client, regions: &Regions) -> Vec<Finding> {
-    let nodes = match runtime::list::<Node>(client).await {
-        Ok(nodes) if nodes.is_empty() => return vec![check("nodes").skip("there are none yet")],
-        Ok(nodes) => nodes,
+    let Listing { objects: nodes, unreadable } = match runtime::list_all::<Node>(client).await {
+        Ok(listing) => listing,
         Err(error) => return vec![check("nodes").fail(error, "let this identity list nodes")],
     };
+    if nodes.is_empty() && unreadable.is_empty() {
+        return vec![check("nodes").skip("there are none yet")];
+    }
     let mut matched = 0_usize;
     let mut troubled = BTreeMap::<_, Vec<_>>::new();
     for (node, server) in nodes.iter().zip(match_servers(regions, &nodes).await) {
@@ -54,7 +56,9 @@ pub async fn check_all(client: &Client, regions: &Regions) -> Vec<Finding> {
     }
     let count = format_args!("{matched} of {} have a server in this project", nodes.len());
     let count = (matched > 0).then(|| check("nodes").ok(count));
-    count.into_iter().chain(troubled.into_iter().map(judge)).collect()
+    let remedy = "until then the Node keeps what it has, and gets nothing new";
+    let unreadable = unreadable.iter().map(|error| check("nodes").fail(error, remedy));
+    count.into_iter().chain(troubled.into_iter().map(judge)).chain(unreadable).collect()
 }
 
 fn judge((trouble, names): (Trouble, Vec<&str>)) -> Finding {

@@ -35,6 +35,7 @@ struct Shared {
     injector: Mutex<Option<Injector>>,
     expiries: watch::Sender<()>,
     watches_stalled: AtomicBool,
+    replacement: Mutex<Option<(String, String)>>,
 }
 
 impl ApiProxy {
@@ -48,6 +49,7 @@ impl ApiProxy {
             injector: Mutex::default(),
             expiries: watch::Sender::default(),
             watches_stalled: AtomicBool::default(),
+            replacement: Mutex::default(),
         });
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
 
@@ -69,10 +71,20 @@ impl ApiProxy {
         builder.service_account(&self.account).file("proxied", &self.kubeconfig).flag(flag)
     }
 
+    /// Adds to upstream's role.
+    pub async fn allow(&self, cluster: &Cluster, permissions: &[Permission]) {
+        cluster.grant(&self.account, permissions).await;
+    }
+
     /// Asks `injector` about each write to a Node or a Service, which it gets described. It may
     /// answer with `Hold`, `HoldReply`, `LoseReply` or `Disconnect`.
     pub fn inject(&self, injector: impl FnMut(String) -> Option<Fault> + Send + 'static) {
         *self.shared.injector.lock() = Some(Box::new(injector));
+    }
+
+    /// Replaces text in every answer, to show objects that today's API server wouldn't store.
+    pub fn replace(&self, old: &str, new: &str) {
+        *self.shared.replacement.lock() = Some((old.to_owned(), new.to_owned()));
     }
 
     /// Open watches lose every event until [`Self::expire_watches`], so the caches go stale.
@@ -84,6 +96,15 @@ impl ApiProxy {
     pub fn expire_watches(&self) {
         self.shared.expiries.send_replace(());
         self.shared.watches_stalled.store(false, Ordering::Relaxed);
+    }
+}
+
+impl Shared {
+    fn edited(&self, answer: Bytes) -> Bytes {
+        match &*self.replacement.lock() {
+            Some((old, new)) => String::from_utf8_lossy(&answer).replace(old, new).into(),
+            None => answer,
+        }
     }
 }
 
@@ -125,7 +146,7 @@ async fn forward(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<
     let response = Response::builder().status(answer.status());
     let body = match expiry.filter(|_| answer.status().is_success()) {
         Some(expiry) => Watch { shared, answer, expiry, unsent: Vec::new() }.into_body(),
-        None => answer.bytes().await.map_err(io::Error::other)?.into(),
+        None => shared.edited(answer.bytes().await.map_err(io::Error::other)?).into(),
     };
     Ok(response.header("content-type", "application/json").body(body).unwrap())
 }
@@ -159,7 +180,7 @@ impl Watch {
                 return std::future::pending().await;
             }
             if self.unsent.ends_with(b"\n") {
-                return Some(std::mem::take(&mut self.unsent).into());
+                return Some(self.shared.edited(std::mem::take(&mut self.unsent).into()));
             }
         }
     }

@@ -9,6 +9,7 @@ mod memory;
 mod outage;
 mod secrets;
 mod stale;
+mod unreadable;
 
 use std::io::Write;
 use std::time::Duration;

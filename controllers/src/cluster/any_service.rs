@@ -1,6 +1,5 @@
 //! A Service of any type or class, for asking whether something is still in use.
 
-use k8s_openapi::api::core::v1::LoadBalancerStatus;
 use serde::Deserialize;
 
 use super::{Finalizer, Meta, Object, ServiceType, Wire};
@@ -31,7 +30,18 @@ pub struct AnySpec {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AnyStatus {
-    load_balancer: LoadBalancerStatus,
+    load_balancer: AnyLoadBalancer,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct AnyLoadBalancer {
+    ingress: Vec<AnyIngress>,
+}
+
+#[derive(Clone, Deserialize)]
+struct AnyIngress {
+    ip: Option<String>,
 }
 
 impl Object for AnyService {
@@ -43,7 +53,7 @@ impl Object for AnyService {
     fn from_wire(Wire { mut metadata, spec, status }: Wire<Self>) -> Option<Self> {
         let has_finalizer =
             metadata.finalizers.iter().flatten().any(|name| Finalizer::is_of_any_class(name));
-        let ingress = status.load_balancer.ingress.into_iter().flatten();
+        let ingress = status.load_balancer.ingress.into_iter();
         Some(Self {
             meta: Meta::take(&mut metadata, |key| key.starts_with("loadbalancer.openstack.org/")),
             is_balanced: has_finalizer || spec.kind == ServiceType::LoadBalancer,

@@ -16,7 +16,12 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::region::{REGION_ANNOTATION, REGION_LABEL, label_value};
 pub use self::{
-    any_service::AnyService, labels::Labels, node::*, provider_id::*, service::*, wire::Wire,
+    any_service::AnyService,
+    labels::Labels,
+    node::*,
+    provider_id::*,
+    service::*,
+    wire::{Received, Unreadable, Wire},
 };
 
 /// A kind of object that an informer keeps.

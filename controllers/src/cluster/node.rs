@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use k8s_openapi::api::core::v1::Taint;
+use k8s_openapi::{api::core::v1::Taint, apimachinery::pkg::apis::meta::v1::Time};
 use serde::{Deserialize, Serialize};
 
-use super::{ConditionStatus, IpFamily, Labels, Meta, Object, Wire};
+use super::{ConditionStatus, IpFamily, Labels, Meta, Object, Wire, wire::if_valid};
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 pub const PROVIDED_NODE_IP: &str = "alpha.kubernetes.io/provided-node-ip";
@@ -83,7 +83,24 @@ pub struct NodeSpec {
     provider_id: Option<String>,
     #[serde(rename = "podCIDRs")]
     pod_cidrs: Vec<String>,
-    taints: Vec<Taint>,
+    taints: Vec<WireTaint>,
+}
+
+/// The API server takes times that are too late for [`Time`].
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireTaint {
+    key: String,
+    value: Option<String>,
+    effect: String,
+    #[serde(deserialize_with = "if_valid")]
+    time_added: Option<Time>,
+}
+
+impl From<WireTaint> for Taint {
+    fn from(WireTaint { key, value, effect, time_added }: WireTaint) -> Self {
+        Self { key, value, effect, time_added }
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -115,7 +132,7 @@ impl Object for Node {
             labels: metadata.labels.into_iter().flatten().collect(),
             provider_id: spec.provider_id.filter(|id| !id.is_empty()),
             pod_cidrs: spec.pod_cidrs.iter().filter_map(|cidr| cidr.parse().ok()).collect(),
-            taints: spec.taints,
+            taints: spec.taints.into_iter().map(Taint::from).collect(),
             ready: condition("Ready").map(|entry| entry.status).unwrap_or_default(),
             network_unavailable: condition("NetworkUnavailable").cloned(),
             addresses: status.addresses,

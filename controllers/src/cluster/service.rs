@@ -4,11 +4,12 @@ use std::{borrow::Cow, fmt};
 
 use k8s_openapi::{
     api::core::v1::{LoadBalancerIngress, LoadBalancerStatus},
-    apimachinery::pkg::apis::meta::v1::Condition,
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    jiff::Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{IpFamily, Meta, Object, Wire};
+use super::{IpFamily, Meta, Object, Wire, wire::if_valid};
 use crate::digest::short_digest;
 
 const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
@@ -141,7 +142,34 @@ impl fmt::Display for Transport {
 #[serde(default, rename_all = "camelCase")]
 pub struct ServiceStatus {
     load_balancer: LoadBalancerStatus,
-    conditions: Vec<Condition>,
+    conditions: Vec<WireCondition>,
+}
+
+/// The API server doesn't validate a Service's conditions, so any field may be missing.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireCondition {
+    #[serde(rename = "type")]
+    type_: String,
+    status: String,
+    reason: String,
+    message: String,
+    observed_generation: Option<i64>,
+    #[serde(deserialize_with = "if_valid")]
+    last_transition_time: Option<Time>,
+}
+
+impl From<WireCondition> for Condition {
+    fn from(wire: WireCondition) -> Self {
+        Self {
+            type_: wire.type_,
+            status: wire.status,
+            reason: wire.reason,
+            message: wire.message,
+            observed_generation: wire.observed_generation,
+            last_transition_time: wire.last_transition_time.unwrap_or(Time(Timestamp::UNIX_EPOCH)),
+        }
+    }
 }
 
 impl Object for Service {
@@ -176,7 +204,8 @@ impl Object for Service {
             ready: status
                 .conditions
                 .into_iter()
-                .find(|condition| condition.type_ == READY_CONDITION),
+                .find(|condition| condition.type_ == READY_CONDITION)
+                .map(Condition::from),
         })
     }
 

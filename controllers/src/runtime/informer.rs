@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use tracing::{debug, warn};
 
 use super::{Backoff, KubeError};
-use crate::cluster::{Key, Object, Wire};
+use crate::cluster::{Key, Object, Received, Unreadable};
 
 /// A page is held whole while it is parsed, so this bounds the memory that a relist takes.
 const PAGE_SIZE: u32 = 100;
@@ -42,6 +42,7 @@ pub struct Informer<T> {
 
 struct Shared<T> {
     objects: RwLock<BTreeMap<Key, Arc<T>>>,
+    unreadable: RwLock<BTreeMap<Key, Unreadable>>,
     subscribers: RwLock<Vec<Subscriber<T>>>,
     synced: watch::Sender<bool>,
 }
@@ -50,6 +51,7 @@ impl<T> Default for Informer<T> {
     fn default() -> Self {
         let shared = Arc::new(Shared {
             objects: RwLock::default(),
+            unreadable: RwLock::default(),
             subscribers: RwLock::default(),
             synced: watch::Sender::new(false),
         });
@@ -70,6 +72,14 @@ impl<T: Object> Informer<T> {
     /// Every object, ordered by key.
     pub fn all(&self) -> Vec<Arc<T>> {
         self.shared.objects.read().values().filter(|object| (self.shows)(object)).cloned().collect()
+    }
+
+    /// The objects that exist and that [`Self::all`] lacks, since no version of them could be read.
+    /// Whoever deletes something for an absent object must ask for these first, and then for all.
+    pub fn unreadable(&self) -> Vec<Key> {
+        let mut keys = Vec::from_iter(self.shared.unreadable.read().keys().cloned());
+        keys.retain(|key| !self.shared.objects.read().contains_key(key));
+        keys
     }
 
     /// Calls `subscriber` for each object that is already cached, and then for each change.
@@ -97,7 +107,7 @@ impl<T: Object> Informer<T> {
 
     pub async fn run(self, client: kube::Client) -> Infallible {
         let config = watcher::Config::default().page_size(PAGE_SIZE);
-        let mut events = pin!(watcher(Api::<Wire<T>>::all(client), config));
+        let mut events = pin!(watcher(Api::<Received<T>>::all(client), config));
         let mut listed = HashSet::new();
         let mut failures = 0_u32;
         while let Some(event) = events.next().await {
@@ -123,20 +133,19 @@ impl<T: Object> Informer<T> {
     }
 
     /// A relist updates the cache in place, so that it needs no second copy.
-    fn apply(&self, event: watcher::Event<Wire<T>>, listed: &mut HashSet<Key>) {
+    fn apply(&self, event: watcher::Event<Received<T>>, listed: &mut HashSet<Key>) {
         match event {
             watcher::Event::Init => {}
-            watcher::Event::InitApply(wire) => {
-                let key = Key::of(wire.meta());
-                let object = T::from_wire(wire).map(Arc::new);
-                if object.is_some() {
-                    listed.insert(key.clone());
-                }
+            watcher::Event::InitApply(received) => {
+                let key = Key::of(received.meta());
                 // Taken even if it looks older: a restored etcd counts versions from the past.
-                self.replace(&key, object, |_| true);
+                if !matches!(self.take(received, |_| true), Ok(None)) {
+                    listed.insert(key);
+                }
             }
             watcher::Event::InitDone => {
                 let listed = std::mem::take(listed);
+                self.shared.unreadable.write().retain(|key, _| listed.contains(key));
                 for object in
                     self.all().iter().filter(|object| !listed.contains(&object.meta().key))
                 {
@@ -144,33 +153,53 @@ impl<T: Object> Informer<T> {
                 }
                 self.shared.synced.send_replace(true);
             }
-            watcher::Event::Apply(wire) => {
-                let (key, version) = (Key::of(wire.meta()), version_of(&wire));
-                let object = T::from_wire(wire).map(Arc::new);
-                self.replace(&key, object, |cached| {
-                    cached.is_none_or(|cached| !is_newer(cached, version))
-                });
+            watcher::Event::Apply(received) => {
+                let version = version_of(&received);
+                _ = self.take(received, |cached| cached.is_none_or(|it| !is_newer(it, version)));
             }
-            watcher::Event::Delete(wire) => self.replace(&Key::of(wire.meta()), None, |_| true),
+            watcher::Event::Delete(received) => {
+                let key = Key::of(received.meta());
+                self.shared.unreadable.write().remove(&key);
+                self.replace(&key, None, |_| true);
+            }
         }
+    }
+
+    /// An object that can't be read is logged, and its last readable version stays in the cache.
+    fn take(
+        &self,
+        received: Received<T>,
+        admit: impl FnOnce(Option<&T>) -> bool,
+    ) -> Result<Option<Arc<T>>, Unreadable> {
+        let key = Key::of(received.meta());
+        let object = received.read().inspect_err(|error| {
+            let earlier = self.shared.unreadable.write().insert(key.clone(), error.clone());
+            if earlier.as_ref() != Some(error) {
+                warn!("{error}");
+            }
+        })?;
+        let object = object.map(Arc::new);
+        self.replace(&key, object.clone(), admit);
+        self.shared.unreadable.write().remove(&key);
+        Ok(object)
     }
 
     /// Takes in an object as if the watch had shown it.
     #[cfg(test)]
-    pub(crate) fn show(&self, wire: Wire<T>) {
-        self.apply(watcher::Event::Apply(wire), &mut HashSet::new());
+    pub(crate) fn show(&self, received: Received<T>) {
+        self.apply(watcher::Event::Apply(received), &mut HashSet::new());
     }
 
     /// Takes in the reply to a write or a direct read, so that the next pass doesn't act on the
     /// older object that the watch may still be showing.
-    pub(super) fn record(&self, wire: Wire<T>) -> Option<Arc<T>> {
-        let (key, version) = (Key::of(wire.meta()), version_of(&wire));
-        let object = T::from_wire(wire).map(Arc::new);
+    pub(super) fn record(&self, received: Received<T>) -> Result<Option<Arc<T>>, Unreadable> {
+        let (key, version) = (Key::of(received.meta()), version_of(&received));
+        let object = received.read()?.map(Arc::new);
         // An object that isn't cached may have been deleted since; only the watch adds objects.
         self.replace(&key, object.clone(), |cached| {
             version.is_some() && cached.is_some_and(|cached| !is_newer(cached, version))
         });
-        object
+        Ok(object)
     }
 
     fn replace(&self, key: &Key, new: Option<Arc<T>>, admit: impl FnOnce(Option<&T>) -> bool) {
@@ -191,8 +220,8 @@ impl<T: Object> Informer<T> {
     }
 }
 
-fn version_of<T: Object>(wire: &Wire<T>) -> Option<u64> {
-    wire.meta().resource_version.as_ref()?.parse().ok()
+fn version_of<T: Object>(received: &Received<T>) -> Option<u64> {
+    received.meta().resource_version.as_ref()?.parse().ok()
 }
 
 fn is_newer<T: Object>(cached: &T, than: Option<u64>) -> bool {
@@ -220,20 +249,38 @@ fn is_routine(error: &watcher::Error) -> bool {
     }
 }
 
-/// Reads every object once, for commands that don't watch.
+/// Every object of a kind.
+pub struct Listing<T> {
+    pub objects: Vec<Arc<T>>,
+    pub unreadable: Vec<Unreadable>,
+}
+
+/// The objects of [`list_all`] that can be read, for a caller to whom absence means nothing.
 pub async fn list<T: Object>(client: &kube::Client) -> Result<Vec<Arc<T>>, KubeError> {
-    let api = Api::<Wire<T>>::all(client.clone());
+    let Listing { objects, unreadable } = list_all(client).await?;
+    unreadable.iter().for_each(|error| warn!("{error}"));
+    Ok(objects)
+}
+
+/// Reads every object once, for commands that don't watch.
+pub async fn list_all<T: Object>(client: &kube::Client) -> Result<Listing<T>, KubeError> {
+    let api = Api::<Received<T>>::all(client.clone());
     let mut params = ListParams::default().limit(PAGE_SIZE);
-    let mut objects = Vec::new();
+    let mut listing = Listing { objects: Vec::new(), unreadable: Vec::new() };
     loop {
         let page = api
             .list(&params)
             .await
             .map_err(|error| KubeError::new(format!("list {}", T::PLURAL), error))?;
-        objects.extend(page.items.into_iter().filter_map(T::from_wire).map(Arc::new));
+        for received in page.items {
+            match received.read() {
+                Ok(object) => listing.objects.extend(object.map(Arc::new)),
+                Err(error) => listing.unreadable.push(error),
+            }
+        }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
-            return Ok(objects);
+            return Ok(listing);
         }
     }
 }
@@ -247,7 +294,7 @@ mod tests {
     use super::*;
     use crate::cluster::Node;
 
-    fn node(name: &str, version: u64, zone: &str) -> Wire<Node> {
+    fn node(name: &str, version: u64, zone: &str) -> Received<Node> {
         let metadata =
             json!({"name": name, "resourceVersion": version.to_string(), "labels": {"zone": zone}});
         serde_json::from_value(json!({ "metadata": metadata })).unwrap()
@@ -283,10 +330,44 @@ mod tests {
         assert_eq!(*seen.lock(), ["b y", "a gone"]);
     }
 
+    fn unreadable(name: &str) -> Received<Node> {
+        serde_json::from_value(json!({"metadata": {"name": name}, "status": 7})).unwrap()
+    }
+
+    #[test]
+    fn an_object_that_turns_unreadable_keeps_its_last_version_until_it_is_deleted() {
+        let (informer, seen) = informer();
+        let mut listed = HashSet::new();
+        for event in [Apply(unreadable("a")), InitApply(unreadable("a")), InitDone] {
+            informer.apply(event, &mut listed);
+        }
+        assert!(informer.record(unreadable("a")).is_err());
+        assert!(seen.lock().is_empty() && informer.unreadable().is_empty());
+
+        informer.apply(Delete(unreadable("a")), &mut listed);
+        assert_eq!(*seen.lock(), ["a gone"]);
+        assert!(informer.unreadable().is_empty());
+    }
+
+    #[test]
+    fn an_object_that_was_never_readable_is_known_until_it_is_corrected_or_goes() {
+        let (informer, _) = informer();
+        let mut listed = HashSet::new();
+        let names = || Vec::from_iter(informer.unreadable().iter().map(Key::to_string));
+        for event in [InitApply(unreadable("b")), InitApply(unreadable("c")), InitDone] {
+            informer.apply(event, &mut listed);
+        }
+        assert_eq!(names(), ["b", "c"]);
+        informer.apply(Apply(node("b", 2, "x")), &mut listed);
+        assert_eq!(names(), ["c"]);
+        informer.apply(InitDone, &mut listed);
+        assert!(names().is_empty());
+    }
+
     #[test]
     fn a_lagging_watch_does_not_undo_our_write() {
         let (informer, seen) = informer();
-        informer.record(node("a", 3, "z"));
+        informer.record(node("a", 3, "z")).unwrap();
         informer.apply(Apply(node("a", 2, "y")), &mut HashSet::new());
         assert_eq!(*seen.lock(), ["a z"]);
     }
@@ -295,7 +376,7 @@ mod tests {
     fn a_late_reply_does_not_revive_a_deleted_object() {
         let (informer, _) = informer();
         informer.apply(Delete(node("a", 4, "x")), &mut HashSet::new());
-        informer.record(node("a", 3, "z"));
+        informer.record(node("a", 3, "z")).unwrap();
         assert!(informer.all().is_empty());
     }
 }

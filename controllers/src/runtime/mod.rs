@@ -14,7 +14,7 @@ pub use self::{
     backoff::{Backoff, jittered},
     batcher::Batcher,
     events::{Event, Recorder},
-    informer::{Change, Informer, list},
+    informer::{Change, Informer, Listing, list, list_all},
     queue::WorkQueue,
     reminders::Reminders,
     writer::{KubeError, Writer},

@@ -9,7 +9,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::Informer;
-use crate::cluster::{Key, Object, Wire};
+use crate::cluster::{Key, Object, Received};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action}: {}", describe(cause))]
@@ -93,12 +93,13 @@ impl<T: Object> Writer<T> {
     pub async fn reread(&self, key: &Key) -> Result<Option<Arc<T>>, KubeError> {
         let params = ListParams::default().fields(&format!("metadata.name={}", key.name));
         let page = self.api(key).list(&params).await;
-        let page =
-            page.map_err(|error| KubeError::new(format!("read {} {key}", T::KIND), error))?;
-        Ok(page.items.into_iter().next().and_then(|wire| self.informer.record(wire)))
+        match page.map(|page| page.items.into_iter().next()).transpose() {
+            Some(reply) => self.record(reply, || format!("read {} {key}", T::KIND)),
+            None => Ok(None),
+        }
     }
 
-    fn api(&self, key: &Key) -> Api<Wire<T>> {
+    fn api(&self, key: &Key) -> Api<Received<T>> {
         match &key.namespace {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &()),
             None => Api::all(self.client.clone()),
@@ -107,11 +108,12 @@ impl<T: Object> Writer<T> {
 
     fn record(
         &self,
-        reply: kube::Result<Wire<T>>,
+        reply: kube::Result<Received<T>>,
         action: impl FnOnce() -> String,
     ) -> Result<Option<Arc<T>>, KubeError> {
+        let unreadable = |error| kube::Error::SerdeError(serde::de::Error::custom(error));
         reply
-            .map(|wire| self.informer.record(wire))
+            .and_then(|received| self.informer.record(received).map_err(unreadable))
             .map_err(|error| KubeError::new(action(), error))
     }
 }

@@ -162,8 +162,9 @@ impl Controller {
 
         let mut memory = remembered.unwrap_or_else(|| Memory::new(&service));
         let is_routine = memory.cause != Cause::Service && memory.service == service;
+        let unreadable_nodes = self.nodes.unreadable();
         let nodes = if is_routine { self.roster.steady() } else { self.roster.latest() };
-        let desired = read(&service, &self.settings, nodes);
+        let desired = Desired { unreadable_nodes, ..read(&service, &self.settings, nodes) };
         if memory.needs_pass(&desired) || is_woken {
             self.secrets.set(&key, desired.secrets());
             let delay = self.reconcile(&desired, &mut memory).await;

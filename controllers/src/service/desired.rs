@@ -57,6 +57,8 @@ pub struct Desired {
     pub member_subnet: Setting<Option<SubnetId>>,
     /// Every node of the cluster, as evidence of whose a load balancer is.
     pub cluster_nodes: Vec<Arc<Node>>,
+    /// Nodes that exist and can't be read. Their members stay as they are.
+    pub unreadable_nodes: Vec<crate::cluster::Key>,
     /// The nodes that may be members.
     pub nodes: Vec<Arc<Node>>,
     /// With an unreadable selector no node joins, but those that go still leave.

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Change, Kind, Preview, PreviewError,
-    cluster::{Node, Service, Uid},
+    cluster::{Key, Node, Service, Uid},
     runtime,
 };
 
@@ -31,8 +31,10 @@ pub async fn preview(
     cloud: &Cloud,
     settings: ServiceSettings,
     nodes: &[Arc<Node>],
+    unreadable_nodes: &[Key],
 ) -> Result<Vec<Preview>, PreviewError> {
-    let mut services = runtime::list::<Service>(client).await?;
+    let runtime::Listing { objects: mut services, unreadable } =
+        runtime::list_all::<Service>(client).await?;
     let class = settings.load_balancer.load_balancer_class.as_deref();
     services.retain(|service| service.is_work_for(class));
     let previewer = Previewer {
@@ -42,10 +44,15 @@ pub async fn preview(
         inventory: Inventory::new(cloud.network()),
         cluster: ClusterId::new(client.clone()).get().await?,
         settings: &settings,
+        unreadable_nodes,
     };
     let previews: Vec<_> =
         services.iter().map(|service| previewer.preview(service, nodes)).collect();
-    Ok(stream::iter(previews).buffered(settings.concurrency.get()).collect().await)
+    let unreadable = unreadable.iter().map(|it| Preview::of_unreadable(Kind::Service, it));
+    let mut previews: Vec<_> =
+        stream::iter(previews).buffered(settings.concurrency.get()).collect().await;
+    previews.extend(unreadable);
+    Ok(previews)
 }
 
 struct Previewer<'a> {
@@ -55,6 +62,7 @@ struct Previewer<'a> {
     inventory: Inventory,
     cluster: Option<Uid>,
     settings: &'a ServiceSettings,
+    unreadable_nodes: &'a [Key],
 }
 
 impl Previewer<'_> {
@@ -71,7 +79,8 @@ impl Previewer<'_> {
             preview.notes.push(NOT_CONFIGURED.to_owned());
             return preview;
         }
-        let desired = read(service, self.settings, nodes.to_vec());
+        let mut desired = read(service, self.settings, nodes.to_vec());
+        desired.unreadable_nodes = self.unreadable_nodes.to_vec();
         match self.plan(&desired).await {
             Ok(Plan { steps, findings, wait }) => {
                 let shown = steps

@@ -28,7 +28,7 @@ use self::{
 use super::{Lane, on_latest, side_by_side};
 use crate::{
     Change, Preview, Regions,
-    cluster::{Key, Node, Uid, Wire},
+    cluster::{Key, Node, Received, Uid},
     runtime::{Backoff, Context, Event, KubeError, Recorder, Reminders, WorkQueue, Writer},
     settings::LifecycleSettings,
 };
@@ -161,7 +161,7 @@ impl Controller {
                     uid: Some(node.meta.uid.to_string()),
                     resource_version: Some(version.clone()),
                 });
-                let api = Api::<Wire<Node>>::all(self.client.clone());
+                let api = Api::<Received<Node>>::all(self.client.clone());
                 let deletion = api.delete(node.name(), &params).await;
                 deletion
                     .map(drop)

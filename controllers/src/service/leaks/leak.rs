@@ -93,6 +93,11 @@ impl Leak {
         Self { verdict: Verdict::Proven, next: Some(next), ..self }
     }
 
+    /// Takes back any proof, so that nothing touches the resource.
+    pub(super) fn doubted(self, why: &str) -> Self {
+        Self { verdict: Verdict::Unproven, next: None, ..self.because(why) }
+    }
+
     pub(super) fn kept(self, next: Option<Next>) -> Self {
         Self { verdict: Verdict::Kept, next, ..self }
     }

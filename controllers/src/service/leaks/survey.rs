@@ -81,6 +81,12 @@ impl Surveyor {
             );
         }
         findings.resources = Finder { scope: &self.scope, stock: &stock, users: &users }.find();
+        if !users.unreadable.is_empty() {
+            let doubt = "but a Service can't be read, and may be using it";
+            findings.resources =
+                findings.resources.into_iter().map(|it| it.doubted(doubt)).collect();
+            findings.errors.extend(users.unreadable);
+        }
         findings.present = stock.ids();
         Ok(findings)
     }
@@ -109,7 +115,9 @@ impl Surveyor {
 
     async fn add_users(&self, users: &mut Users) -> Result<(), KubeError> {
         if let Some(client) = &self.client {
-            runtime::list::<AnyService>(client).await?.iter().for_each(|it| users.add(it));
+            let listing = runtime::list_all::<AnyService>(client).await?;
+            listing.objects.iter().for_each(|service| users.add(service));
+            users.unreadable.extend(listing.unreadable.iter().map(ToString::to_string));
         }
         Ok(())
     }
@@ -145,6 +153,7 @@ impl Surveyor {
         let mut seen = HashSet::new();
         stock.ports.retain(|port| seen.insert(port.id.clone()));
         if let Some(client) = &self.client {
+            // The server of a Node that can't be read counts as a stranger's, which withholds proof.
             runtime::list::<Node>(client).await?.iter().for_each(|node| stock.nodes.add(node));
         }
         Ok(true)

@@ -65,7 +65,10 @@ impl<'a> Planner<'a> {
         if !joining.is_empty() {
             self.push(Stage::OpenGroup, Step::JoinGroup(group.id.clone(), joining));
         }
-        self.leave_group(group, |port| !staying.contains(&port.id));
+        // Any other port may be that of a node which can't be read.
+        if self.desired.unreadable_nodes.is_empty() {
+            self.leave_group(group, |port| !staying.contains(&port.id));
+        }
     }
 
     /// The one to keep comes first: one that is in use, else the oldest.

@@ -209,7 +209,30 @@ impl<'a> Planner<'a> {
                 ..MemberFields::default()
             },
         };
-        shape.backends.nodes.iter().map(member).collect()
+        let mut members: Vec<_> = shape.backends.nodes.iter().map(member).collect();
+        for kept in present.iter().filter(|member| self.is_of_unreadable_node(member)) {
+            if members.iter().all(|member| member.address != kept.address) {
+                members.push(NewMember {
+                    address: kept.address,
+                    protocol_port: kept.protocol_port,
+                    subnet_id: kept.subnet_id.clone(),
+                    fields: MemberFields {
+                        name: Some(kept.name.clone()),
+                        monitor_port: kept.monitor_port.map(Some),
+                        ..MemberFields::default()
+                    },
+                });
+            }
+        }
+        members
+    }
+
+    fn is_of_unreadable_node(&self, member: &Member) -> bool {
+        self.desired.unreadable_nodes.iter().any(|node| {
+            member.name == *node.name
+                || member.name
+                    == names::serial_member(&node.name, member.address, member.protocol_port)
+        })
     }
 
     pub(super) fn members(

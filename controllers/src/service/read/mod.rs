@@ -91,6 +91,7 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
         member_subnet,
         nodes: nodes.iter().filter(selected).filter(|node| may_be_member(node)).cloned().collect(),
         cluster_nodes: nodes,
+        unreadable_nodes: Vec::new(),
         selector: selector.map(drop),
         findings: Vec::new(),
     };
