@@ -64,8 +64,9 @@ async fn clean(flags: &Flags, own: &CleanupFlags) -> anyhow::Result<(Scope, Find
     cloud.project().await.map_err(|error| anyhow!("can't log in to OpenStack: {error}"))?;
     let (name, is_destroyed) =
         (flags.cloud.cluster_name.clone(), own.destroyed_cluster_id.is_some());
-    let surveyor =
-        Surveyor { cloud, client, scope: Scope { name, id, is_destroyed, cascade_delete } };
+    let release_floating_ips = own.release_floating_ips;
+    let scope = Scope { name, id, is_destroyed, cascade_delete, release_floating_ips };
+    let surveyor = Surveyor { cloud, client, scope };
     let findings = if own.delete {
         sweep(&surveyor).await
     } else {

@@ -166,8 +166,13 @@ mod tests {
 
     #[test]
     fn an_incomplete_list_is_never_called_clean() {
-        let scope =
-            Scope { name: "a\x1b[2J".into(), id: None, is_destroyed: false, cascade_delete: true };
+        let scope = Scope {
+            name: "a\x1b[2J".into(),
+            id: None,
+            is_destroyed: false,
+            cascade_delete: true,
+            release_floating_ips: false,
+        };
         let clean = Report::new(&scope, Findings::default());
         assert_eq!(clean.text(false).to_string(), "Cluster a [2J, ID unknown\n\nNo leaks.\n");
         assert_eq!(clean.exit_code(), 0);

@@ -111,6 +111,8 @@ fn only_cleanup_deletes_and_a_destroyed_cluster_needs_its_name_and_id() {
     };
     assert!(!own("cleanup").delete && !own("cleanup --delete=false").delete);
     assert!(own("--delete cleanup").delete);
+    assert!(!own("cleanup --delete").release_floating_ips);
+    assert!(own("cleanup --delete --release-floating-ips").release_floating_ips);
     assert!(refusal("plan --delete").contains("--delete"));
 
     let line = format!("cleanup --cluster-name=a --destroyed-cluster-id={}", ID.to_uppercase());

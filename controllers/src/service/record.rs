@@ -26,6 +26,8 @@ pub struct Record {
     /// Whether Barbican may hold certificates of the Service. It is set before one is stored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub certificates: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved: Option<IpAddr>,
 }
 
 impl Record {
@@ -37,6 +39,7 @@ impl Record {
             requested: None,
             second_vip: None,
             certificates: false,
+            reserved: None,
         }
     }
 }

@@ -12,8 +12,8 @@ use simulated_cloud::{Service, SimulatedCloud};
 
 use crate::support::World;
 
-const LIST: &[&str] = &["cleanup", "--output=json"];
-const DELETE: &[&str] = &["cleanup", "--delete", "--output=json"];
+const LIST: &[&str] = &["cleanup", "--release-floating-ips", "--output=json"];
+const DELETE: &[&str] = &["cleanup", "--delete", "--release-floating-ips", "--output=json"];
 
 /// What the cloud holds for one Service.
 struct Made {

@@ -28,7 +28,8 @@ async fn leaks_are_listed_and_then_deleted_and_all_else_stays() {
     let nameless = world.store_secret(&web.uid, "unknown").await;
     let writes = (controller.cloud_writes(), world.cluster.changes().len());
     let events = world.cluster.all_events().await.len();
-    let (text, listed) = (controller.run(&["cleanup"]).await, controller.run(LIST).await);
+    let (text, listed) =
+        (controller.run(&["cleanup", "--release-floating-ips"]).await, controller.run(LIST).await);
 
     let expected = |verdict: &str| {
         let kinds =
@@ -107,6 +108,26 @@ async fn a_shared_load_balancer_is_a_leak_only_when_its_last_service_is_gone() {
     assert_eq!(verdicts(&controller.run(DELETE).await, 0), expected);
     assert!(!world.has_balancer(&guest).await);
     assert!(controller.requests().iter().all(|request| !request.uri.contains("cascade")));
+}
+
+#[tokio::test]
+async fn an_address_whose_service_asked_to_keep_it_while_the_controller_was_down_survives_cleanup()
+{
+    let (world, _simulator) = World::without_barbican().await;
+    world.cluster.join_initialized(&world.server().await).await;
+    let controller = world.marking().start().await;
+    let web = world.expose("web", json!({})).await;
+    controller.kill();
+    world.cluster.patch_service("web", annotated("keep-floatingip", "true")).await;
+    world.abandon(&controller, &["web"]).await;
+
+    let output = controller.run(&["cleanup", "--delete", "--output=json"]).await;
+
+    let expected = ["deleted load_balancer", "deleted security_group", "kept floating_ip"];
+    assert_eq!(verdicts(&output, 0), expected);
+    assert!(output.stdout.contains("--release-floating-ips"), "{output}");
+    assert!(world.floating_ip(&web).await.unwrap()["port_id"].is_null());
+    assert!(verdicts(&controller.run(DELETE).await, 0).is_empty());
 }
 
 #[tokio::test]

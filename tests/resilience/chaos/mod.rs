@@ -29,7 +29,7 @@ use crate::{BINARY, load_balancer_services, quick_cloud, report, setting};
 
 const CONFIG: &str = "create-monitor = true\nmanage-security-groups = true\nresync-period = 10s";
 const SHORT_TIMEOUT: &str = "[Metadata]\nrequest-timeout = 3s";
-const DELETE_LEAKS: &[&str] = &["cleanup", "--delete", "--output=json"];
+const DELETE_LEAKS: &[&str] = &["cleanup", "--delete", "--release-floating-ips", "--output=json"];
 
 #[tokio::test]
 async fn seed_1() {

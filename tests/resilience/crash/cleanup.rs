@@ -6,7 +6,7 @@ use simulated_cloud::{Fault, Gate, Kind, SimulatedCloud, Snapshot};
 use super::Disturbance;
 use crate::{BINARY, annotation, quick_cloud, report};
 
-const DELETE: &[&str] = &["cleanup", "--delete"];
+const DELETE: &[&str] = &["cleanup", "--delete", "--release-floating-ips"];
 
 #[tokio::test]
 async fn cleanup() {

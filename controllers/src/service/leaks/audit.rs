@@ -38,6 +38,8 @@ pub async fn audit(
                 id: cluster_id.get().await?,
                 is_destroyed: false,
                 cascade_delete: settings.load_balancer.cascade_delete,
+                // The gauge counts every address that nobody is known to want.
+                release_floating_ips: true,
             };
             let surveyor = Surveyor { cloud: cloud.clone(), client: Some(client.clone()), scope };
             surveyor.survey().await

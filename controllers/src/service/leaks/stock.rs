@@ -23,6 +23,8 @@ pub struct Scope {
     /// The Services and nodes that can be read are then those of another cluster.
     pub is_destroyed: bool,
     pub cascade_delete: bool,
+    /// Otherwise a leaked floating IP is only detached: its Service's last wish is not known.
+    pub release_floating_ips: bool,
 }
 
 impl Scope {

@@ -1,7 +1,7 @@
 //! Everything that a living Service has, names or asks for.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     net::IpAddr,
 };
 
@@ -21,11 +21,13 @@ use crate::{
 pub struct Users {
     pub uids: HashSet<Uid>,
     pub load_balancers: HashSet<LoadBalancerId>,
-    /// Where clients reach a Service now.
+    /// Where clients reach a Service now, and what stays allocated for one.
     pub addresses: HashSet<IpAddr>,
     /// What a Service would like to have.
     pub asked: HashMap<IpAddr, Key>,
     pub secrets: HashSet<BarbicanId>,
+    /// An error for each Service that can't be read, and so may be using anything.
+    pub unreadable: BTreeSet<String>,
     /// The Services that a controller would give a load balancer of their name.
     keys: HashSet<Key>,
 }
@@ -40,6 +42,7 @@ impl Users {
         self.load_balancers.extend(read(meta, &ID));
         self.load_balancers.extend(record.as_ref().map(|record| record.id.clone()));
         self.addresses.extend(read(meta, &ADDRESS));
+        self.addresses.extend(record.as_ref().and_then(|record| record.reserved));
         self.addresses.extend(service.addresses.iter().filter_map(address));
         let asked = [address(&service.asked_address), record.and_then(|record| record.requested)];
         self.asked.extend(asked.into_iter().flatten().map(|asked| (asked, meta.key.clone())));

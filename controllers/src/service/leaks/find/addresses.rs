@@ -40,9 +40,14 @@ impl<'a> Finder<'a> {
             leak.because("its Service had keep-floatingip").kept(keep())
         } else if let Some(service) = self.users.asked.get(&ip.address) {
             leak.because(format!("Service {service} asks for it")).kept(keep())
-        } else {
+        } else if self.scope.release_floating_ips {
             leak.because("its description names the same Service")
                 .proven(on.once_settled(Step::ReleaseAddress(ip.clone())))
+        } else {
+            // keep-floatingip may have been set while no controller could copy it to the tags.
+            leak.because("its description names the same Service")
+                .because("it is released only with --release-floating-ips")
+                .kept(keep())
         })
     }
 

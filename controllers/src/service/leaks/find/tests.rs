@@ -81,6 +81,7 @@ impl Case {
             id: Some(US.into()),
             is_destroyed: false,
             cascade_delete: true,
+            release_floating_ips: true,
         };
         Self { scope, stock, users: Users::default() }
     }
@@ -247,6 +248,23 @@ fn an_address_that_is_kept_supplied_or_asked_for_outlives_its_load_balancer() {
         let case = Case::new().with(|it| it.stock.floating_ips[0].description = description.into());
         assert_eq!((case.having(Kept), case.next("ip")), (vec!["ip".to_owned()], None));
     }
+}
+
+#[test]
+fn an_address_is_only_detached_unless_its_release_is_asked_for() {
+    let case = Case::new().with(|it| it.scope.release_floating_ips = false);
+    assert_eq!(case.having(Kept), ["ip"]);
+    assert!(matches!(case.next("ip"), Some(Next::Take(Step::KeepAddress(_)))));
+    assert_eq!(case.next("lb"), Some(Next::After(Kind::FloatingIp)));
+}
+
+#[test]
+fn an_address_that_is_reserved_for_a_living_service_is_in_use() {
+    let record = json!({"id": "another", "owner": true, "reserved": ADDRESS}).to_string();
+    let loose = Case::new().with(Case::lose_the_load_balancer);
+    assert_eq!(loose.having(Unproven), ["ip"]);
+    let reserved = loose.living(&[annotated("controller-record", &record)]);
+    assert!(reserved.find().iter().all(|leak| leak.id != "ip"));
 }
 
 #[test]
