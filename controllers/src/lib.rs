@@ -29,6 +29,7 @@ use tokio::task::JoinSet;
 pub use self::{
     preview::{Change, Kind, Preview, PreviewError, preview},
     regions::Regions,
+    route::{MissingRule, missing_rules},
     telemetry::{Busy, Telemetry},
 };
 use self::{

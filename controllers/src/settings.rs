@@ -48,7 +48,7 @@ pub struct LifecycleSettings {
 #[derive(Debug, Clone, PartialEq)]
 pub struct RouteSettings {
     pub router: RouterId,
-    /// Routes to destinations wholly inside these ranges are ours.
+    /// A route to anywhere else is never removed, unless a node has that range.
     pub cluster_cidrs: Vec<IpNet>,
     pub resync_period: Duration,
 }

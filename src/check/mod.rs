@@ -11,6 +11,7 @@ mod networks;
 mod nodes;
 mod quotas;
 mod report;
+mod routes;
 
 use std::{
     io::{self, Stdout},
@@ -164,4 +165,7 @@ async fn cluster(
         Some(regions) => report.extend(nodes::check_all(&client, regions).await),
         None => report.add(check("nodes").skip("Nova can't be used")),
     };
+    if let Some((regions, route)) = regions.zip(settings.route.as_ref()) {
+        report.extend(routes::check_all(&client, regions, route).await);
+    }
 }

@@ -16,11 +16,12 @@ async fn a_dual_stack_node_is_routed_and_unrouted_around_other_peoples_routes_an
     assert_eq!(routes(&cloud).await, &theirs | &routes_to(&server, 1));
     let [v4, v6] = ranges(1);
     assert_eq!(pairs(&cloud, server.port()).await, ["10.0.0.0/8", &v4, &v6]);
-    assert_eq!(controller.cloud_changes().len(), 2, "{:#?}", controller.cloud_writes());
+    assert_eq!(changes(&controller), [1, 1, 2], "{:#?}", controller.cloud_writes());
 
     cluster.delete_node(&server.name).await;
     eventually_eq("the routes", theirs, async || routes(&cloud).await).await;
     assert_eq!(pairs(&cloud, server.port()).await, ["10.0.0.0/8"]);
+    eventually_eq("the tags", [""; 0], async || tagged(&cloud, server.port()).await).await;
 }
 
 #[tokio::test]
@@ -52,7 +53,33 @@ async fn routes_follow_a_change_of_address_and_a_range_that_goes_to_a_new_node()
 }
 
 #[tokio::test]
-async fn what_is_in_place_is_adopted_without_a_write_and_repaired_when_removed_by_hand() {
+async fn a_route_moves_in_one_write_and_always_leads_to_a_port_with_its_pair() {
+    let (cluster, cloud, simulator) = simulated().await;
+    let server = Server::from(simulator.add_server("worker"));
+    let fields = json!({"network_id": cloud.network("private"), "device_id": server.id});
+    let second = cloud.neutron().create("ports", fields).await;
+    cluster.join_initialized_with(&server, ipv4_range(1)).await;
+    let controller = controller(&cluster, &cloud).flag(NO_RESYNC).start().await;
+    await_routed(&cluster, "worker").await;
+    let before = controller.cloud_changes().len();
+
+    let address = second["fixed_ips"][0].text("ip_address");
+    let addresses = json!({"addresses": [{"type": "InternalIP", "address": address}]});
+    cluster.patch_node_status("worker", addresses).await;
+
+    eventually_eq("the old tags", [""; 0], async || tagged(&cloud, server.port()).await).await;
+    let [range, _] = ranges(1);
+    assert_eq!(routes(&cloud).await, Routes::from([(range.clone(), address.into())]));
+    assert_eq!(pairs(&cloud, second.id()).await, [range]);
+    assert_eq!(pairs(&cloud, server.port()).await, [""; 0]);
+    let mut writes = controller.cloud_changes().split_off(before);
+    writes.retain(|write| !write.uri.contains("/tags/"));
+    let written = Vec::from_iter(writes.iter().filter_map(|write| write.uri.rsplit('/').next()));
+    assert_eq!(written, [second.id(), cloud.router(), server.port()]);
+}
+
+#[tokio::test]
+async fn what_is_in_place_is_adopted_with_only_tags_and_repaired_when_removed_by_hand() {
     let (cluster, cloud) = lab().await;
     let server = machine(&cloud, "worker").await;
     let [v4, v6] = ranges(1);
@@ -62,7 +89,7 @@ async fn what_is_in_place_is_adopted_without_a_write_and_repaired_when_removed_b
     let controller = controller(&cluster, &cloud).flag(FAST_RESYNC).start().await;
     await_routed(&cluster, &server.name).await;
     await_passes(&controller, 2).await;
-    assert!(controller.cloud_writes().is_empty(), "{:#?}", controller.cloud_writes());
+    assert_eq!(changes(&controller), [0, 0, 2], "{:#?}", controller.cloud_writes());
     assert_eq!(cluster.changes().len(), 1, "{:#?}", cluster.writes());
 
     set_pairs(&cloud, server.port(), &[&v6]).await;
@@ -130,7 +157,7 @@ async fn address_pairs_are_skipped_without_port_security_or_the_extension() {
 
         await_routed(&cluster, "worker").await;
         assert_eq!(routes(&cloud).await, routes_to(&server, 1));
-        assert_eq!(controller.cloud_writes().len(), 1, "{:#?}", controller.cloud_writes());
+        assert_eq!(changes(&controller), [1, 0, 2], "{:#?}", controller.cloud_writes());
     }
 }
 

@@ -35,7 +35,8 @@ async fn a_routers_limit_is_found_in_few_writes_and_a_raised_one_is_noticed() {
     let message = cluster.await_event("Node", "worker-44", FAILED).await;
     assert!(message.contains("limit of 30 routes"), "{message}");
     assert_eq!(routes(&cloud).await.len(), 30);
-    let writes = controller.cloud_writes();
+    let mut writes = controller.cloud_changes();
+    writes.retain(|write| !write.uri.contains("/tags/"));
     let is_to_router = |write: &&harness::Request| write.uri.contains("/routers/");
     assert!(writes.iter().take_while(is_to_router).count() <= 12, "{writes:#?}");
     assert_eq!(writes.iter().filter(|write| !is_to_router(write)).count(), 30);
@@ -115,26 +116,31 @@ async fn a_node_is_unavailable_until_its_address_pair_is_in_place_too() {
 
 #[tokio::test]
 async fn a_crash_after_any_write_of_a_handover_leaves_no_pair_behind() {
-    const WRITES: usize = 4;
+    // Each of the two ports takes a write of pairs and two of tags, and the router takes one.
+    const WRITES: usize = 7;
     for write in 0..WRITES {
         let (cluster, cloud, simulator) = simulated().await;
         let [old, new] = ["old", "new"].map(|name| Server::from(simulator.add_server(name)));
-        let [v4, v6] = ranges(1);
-        set_routes(&cloud, &routes_to(&old, 1)).await;
-        set_pairs(&cloud, old.port(), &[&v4, &v6]).await;
+        cluster.join_initialized_with(&old, pod_cidrs(1)).await;
+        let controller = controller(&cluster, &cloud).start().await;
+        await_routed(&cluster, "old").await;
+        controller.kill();
+        cluster.delete_node("old").await;
+        simulator.traffic().clear_log();
         cluster.join_initialized_with(&new, pod_cidrs(1)).await;
         let gate = Gate::new();
         simulator.traffic().inject_at_write(write, Fault::HoldReply(gate.clone()));
-        let controller = controller(&cluster, &cloud).start().await;
+        controller.restart();
 
         gate.reached().await;
         controller.restart();
 
         await_routed(&cluster, "new").await;
+        eventually_eq("the old tags", [""; 0], async || tagged(&cloud, old.port()).await).await;
         assert_eq!(routes(&cloud).await, routes_to(&new, 1));
         assert_eq!(pairs(&cloud, old.port()).await, [""; 0]);
         assert_eq!(pairs(&cloud, new.port()).await, ranges(1));
-        assert_eq!(simulator.traffic().writes().len(), WRITES);
+        assert_eq!(changes(&controller), [1, 2, 4], "{:#?}", controller.cloud_writes());
     }
 }
 
@@ -145,12 +151,15 @@ async fn a_pass_gives_up_on_address_pairs_after_a_few_failures() {
         cluster.join_initialized_with(&server.into(), ipv4_range(index)).await;
     }
     // Transient, and no outage, so that the circuit breaker hides no attempt.
-    simulator.traffic().inject(|request| request.is("PUT", "/ports/").then(|| Fault::status(409)));
+    simulator.traffic().inject(|request| {
+        (request.is("PUT", "/ports/") && !request.is("PUT", "/tags/")).then(|| Fault::status(409))
+    });
     let controller = controller(&cluster, &cloud).start().await;
 
     await_passes(&controller, 2).await;
     for pass in controller.requests().split(|request| request.uri.contains("/routers/")) {
-        assert!(pass.iter().filter(|request| request.is_write()).count() < 12, "{pass:#?}");
+        let of_pairs = pass.iter().filter(|it| it.is_write() && !it.uri.contains("/tags/"));
+        assert!(of_pairs.count() < 12, "{pass:#?}");
     }
     simulator.traffic().heal();
     await_routed(&cluster, "worker-29").await;

@@ -4,6 +4,8 @@
 
 mod changes;
 mod faults;
+mod firewall;
+mod ownership;
 mod scale;
 
 use std::collections::BTreeSet;
@@ -86,6 +88,24 @@ async fn pairs(cloud: &Cloud, port: &str) -> Vec<String> {
 async fn set_pairs(cloud: &Cloud, port: &str, ranges: &[&str]) {
     let pairs = Vec::from_iter(ranges.iter().map(|range| json!({"ip_address": range})));
     cloud.neutron().update(&format!("ports/{port}"), json!({"allowed_address_pairs": pairs})).await;
+}
+
+/// The ranges in the port's route tags, sorted.
+async fn tagged(cloud: &Cloud, port: &str) -> Vec<String> {
+    let port = cloud.neutron().get(&format!("ports/{port}")).await;
+    let range = |tag: &Value| {
+        let (_, range) = tag.as_str()?.strip_prefix("kube_route_")?.split_once('_')?;
+        Some(range.replace('_', "/"))
+    };
+    BTreeSet::from_iter(port.items("tags").iter().filter_map(range)).into_iter().collect()
+}
+
+/// How many writes took effect on the router, on address pairs and on tags.
+fn changes(controller: &Controller) -> [usize; 3] {
+    let all = controller.cloud_changes();
+    let to = |part| all.iter().filter(|write| write.uri.contains(part)).count();
+    let (router, tags) = (to("/routers/"), to("/tags/"));
+    [router, all.len() - router - tags, tags]
 }
 
 async fn await_condition(cluster: &Cluster, name: &str, status: &str, reason: &str) {

@@ -24,7 +24,7 @@ async fn await_routed_count(cluster: &Cluster, count: usize) {
 }
 
 fn router_writes(controller: &Controller) -> usize {
-    controller.cloud_writes().iter().filter(|write| write.uri.contains("/routers/")).count()
+    changes(controller)[0]
 }
 
 #[tokio::test]
@@ -36,8 +36,10 @@ async fn two_hundred_nodes_share_one_router_write_and_then_cost_three_reads_a_pa
 
     await_routed_count(&cluster, 200).await;
     assert_eq!(routes(&cloud).await.len(), 200);
-    assert_eq!((router_writes(&controller), controller.cloud_writes().len()), (1, 201));
+    assert_eq!(changes(&controller), [1, 200, 200]);
 
+    // The first two passes also look for what an earlier leader has left.
+    await_passes(&controller, 1).await;
     let before = controller.requests().len();
     await_passes(&controller, 3).await;
     let idle = controller.requests().split_off(before);

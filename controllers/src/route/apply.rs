@@ -1,7 +1,7 @@
 //! Writes routes in batches and address pairs port by port, and remembers what Neutron refuses.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -23,10 +23,10 @@ use super::plan::{Plan, Removal};
 const BATCH: usize = 250;
 /// Enough to single out a few bad routes from a batch. The next pass goes on from there.
 const MAX_REFUSED_WRITES: usize = 24;
-const PORTS_AT_ONCE: usize = 8;
+pub(super) const PORTS_AT_ONCE: usize = 8;
 /// After this many transient failures the other ports wait for the next pass. While Neutron hangs,
 /// each would take a timeout.
-const MAX_FAILED_PORTS: usize = 4;
+pub(super) const MAX_FAILED_PORTS: usize = 4;
 
 /// Why a route, or its address pair, is not in place.
 #[derive(Debug, Clone)]
@@ -51,44 +51,50 @@ impl Applier {
         Self { neutron, patience, refused: HashMap::new(), route_count: 0 }
     }
 
+    /// Removals come first, because they make room under the router's limit.
     pub async fn apply(&mut self, mut router: Router, plan: &Plan<'_>) -> Failures {
-        let unremoved = self.remove(&mut router, &plan.removals).await;
+        let (replaced, removals): (Vec<_>, Vec<_>) =
+            plan.removals.iter().partition(|it| it.is_replaced);
+        let unremoved = self.remove(&mut router, &removals).await;
         let has_new_room = router.routes.len() < self.route_count;
         self.refused.retain(|_, (_, at)| !has_new_room && at.elapsed() < self.patience);
-
         let mut failures: Failures =
             self.refused.iter().map(|(route, (failure, _))| (*route, failure.clone())).collect();
-        let blocking: HashMap<_, _> =
-            unremoved.iter().map(|(old, why)| (old.destination, why)).collect();
-        let mut additions = Vec::new();
-        for route in plan.nodes.iter().flat_map(|node| &node.routes) {
-            match blocking.get(&route.destination) {
-                Some(&failure) => drop(failures.insert(*route, failure.clone())),
-                None if failures.contains_key(route) => {}
-                None => additions.push(*route),
-            }
-        }
-        failures.extend(self.add(&mut router, &additions).await);
-        self.route_count = router.routes.len();
 
-        let pairs = plan.nodes.iter().flat_map(|node| &node.pairs);
-        let pairs = pairs.filter(|(route, _)| !failures.contains_key(route)).copied().collect();
-        failures.extend(self.change_pairs(pairs, true).await);
+        // A route that moves finds its new port ready, and leaves the old one before its pair does.
+        let moving: HashSet<_> = replaced.iter().map(|old| old.route.destination).collect();
+        let moves = |route: &Route| moving.contains(&route.destination);
+        failures.extend(self.change_pairs(pairs(plan, &failures, moves), true).await);
+        let old: Vec<_> = replaced.iter().map(|old| old.route).collect();
+        failures.extend(self.add(&mut router, &routes(plan, &failures, moves), &old).await);
+        let gone: Vec<_> =
+            replaced.into_iter().filter(|old| !router.routes.contains(&old.route)).collect();
+        let unpaired = self.remove_pairs(&gone).await;
+
+        let is_new = |route: &Route| !moves(route);
+        failures.extend(self.add(&mut router, &routes(plan, &failures, is_new), &[]).await);
+        failures.extend(self.change_pairs(pairs(plan, &failures, is_new), true).await);
+        self.route_count = router.routes.len();
 
         for (route, failure) in failures.iter().filter(|(_, failure)| !failure.is_transient) {
             self.refused.entry(*route).or_insert_with(|| (failure.clone(), Instant::now()));
         }
-        failures.extend(unremoved);
+        failures.extend(unremoved.into_iter().chain(unpaired));
         failures
     }
 
-    async fn remove(&self, router: &mut Router, removals: &[Removal<'_>]) -> Failures {
+    async fn remove_pairs(&self, removals: &[&Removal<'_>]) -> Failures {
         let pairs = removals.iter().filter_map(|removal| Some((removal.route, removal.pair?)));
-        let mut failures = self.change_pairs(pairs.collect(), false).await;
+        let failures = self.change_pairs(pairs.collect(), false).await;
         for (route, failure) in &failures {
             warn!(error = %failure.message, "cannot remove the address pair of route {route}");
         }
-        // A pair that can never be removed mustn't keep its range from the next node.
+        failures
+    }
+
+    async fn remove(&self, router: &mut Router, removals: &[&Removal<'_>]) -> Failures {
+        let mut failures = self.remove_pairs(removals).await;
+        // A pair that can never be removed mustn't keep its route on the router.
         failures.retain(|_, failure| failure.is_transient);
 
         let routes = removals.iter().map(|removal| removal.route);
@@ -101,7 +107,7 @@ impl Applier {
                 }
                 Err(error) => {
                     warn!(%error, routes = routes.len(), "cannot remove stale routes");
-                    let failure = Failure::new("an older route is still there", &error);
+                    let failure = Failure::new("Neutron didn't remove the route", &error);
                     failures.extend(failure.of(&routes));
                 }
             }
@@ -110,14 +116,23 @@ impl Applier {
     }
 
     /// Neutron refuses a batch as a whole, so a refused one is halved until the culprit, or the
-    /// router's limit, is found.
-    async fn add(&self, router: &mut Router, routes: &[Route]) -> Failures {
+    /// router's limit, is found. Each of `old` goes in the write that adds a route to its range.
+    async fn add(&self, router: &mut Router, routes: &[Route], old: &[Route]) -> Failures {
         let mut failures = Failures::new();
         let mut batches: Vec<_> = routes.chunks(BATCH).rev().collect();
         let mut refusals = 0;
         while let Some(batch) = batches.pop() {
-            let error = match self.neutron.add_routes(router, batch).await {
+            let is_replaced =
+                |old: &Route| batch.iter().any(|it| it.destination == old.destination);
+            let old: Vec<_> = old.iter().copied().filter(is_replaced).collect();
+            let written = if old.is_empty() {
+                self.neutron.add_routes(router, batch).await
+            } else {
+                self.neutron.swap_routes(router, &old, batch).await
+            };
+            let error = match written {
                 Ok(updated) => {
+                    old.iter().for_each(|route| info!("removed route {route}"));
                     batch.iter().for_each(|route| info!("added route {route}"));
                     *router = updated;
                     continue;
@@ -186,6 +201,22 @@ impl Applier {
             }
         }
     }
+}
+
+/// The routes to add that `selects` takes, and for which nothing has failed.
+fn routes(plan: &Plan<'_>, failures: &Failures, selects: impl Fn(&Route) -> bool) -> Vec<Route> {
+    let all = plan.nodes.iter().flat_map(|node| &node.routes);
+    all.filter(|route| selects(route) && !failures.contains_key(route)).copied().collect()
+}
+
+/// As [`routes`], for the address pairs to add.
+fn pairs<'a>(
+    plan: &Plan<'a>,
+    failures: &Failures,
+    selects: impl Fn(&Route) -> bool,
+) -> Vec<(Route, &'a Port)> {
+    let all = plan.nodes.iter().flat_map(|node| &node.pairs);
+    all.filter(|(route, _)| selects(route) && !failures.contains_key(route)).copied().collect()
 }
 
 fn full(router: &Router) -> String {

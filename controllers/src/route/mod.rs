@@ -6,10 +6,13 @@
 mod apply;
 mod audit;
 mod condition;
+mod firewall;
 mod observe;
+mod ownership;
 mod plan;
 mod preview;
 mod read;
+mod tagger;
 #[cfg(test)]
 mod tests;
 
@@ -30,12 +33,17 @@ pub(crate) use self::preview::preview;
 use self::{
     apply::{Applier, Failures},
     audit::Audit,
+    firewall::Firewall,
+    ownership::{Evidence, RouteTags},
     plan::Plan,
+    read::Wish,
+    tagger::Tagger,
 };
+pub use self::{firewall::MissingRule, preview::missing_rules};
 use crate::{
     cluster::{Node, REGION_ANNOTATION, REGION_LABEL, UNINITIALIZED_TAINT},
     regions::Atlas,
-    runtime::{Backoff, Context, Event, Recorder, Reminders, WorkQueue, Writer},
+    runtime::{Backoff, Context, Event, KubeError, Recorder, Reminders, WorkQueue, Writer},
     settings::RouteSettings,
 };
 
@@ -54,6 +62,11 @@ struct Controller {
     recorder: Recorder,
     reminders: Reminders,
     applier: Applier,
+    tagger: Tagger,
+    evidence: Evidence,
+    has_warned_of_tags: bool,
+    firewall: Firewall,
+    rule_reminders: Reminders,
     audit: Audit,
     last_audit: Instant,
     failed_passes: u32,
@@ -66,6 +79,8 @@ enum Fault {
     NoRouter(RouterId),
     #[error(transparent)]
     Cloud(#[from] openstack_client::Error),
+    #[error(transparent)]
+    Kubernetes(#[from] KubeError),
 }
 
 pub(crate) async fn run(
@@ -90,6 +105,11 @@ pub(crate) async fn run(
     let patience = settings.resync_period.saturating_mul(PERIODS_AFTER_REFUSAL);
     let controller = Mutex::new(Controller {
         applier: Applier::new(neutron.clone(), patience),
+        tagger: Tagger::new(neutron.clone(), patience),
+        evidence: Evidence::default(),
+        has_warned_of_tags: false,
+        firewall: Firewall::default(),
+        rule_reminders: Reminders::default(),
         writer: Writer::new(client, context.nodes.clone()),
         reminders: Reminders::default(),
         audit: Audit::default(),
@@ -133,6 +153,7 @@ impl Controller {
     /// Returns the time until the next one.
     async fn pass(&mut self) -> Duration {
         self.reminders.prune();
+        self.rule_reminders.prune();
         let retry_soon = self.reconcile().await.unwrap_or_else(|fault| self.report(&fault));
         self.failed_passes = if retry_soon { self.failed_passes.saturating_add(1) } else { 0 };
         match self.failed_passes {
@@ -141,24 +162,89 @@ impl Controller {
         }
     }
 
-    /// Returns whether something failed that may work if it is tried again.
+    /// Returns whether something is left that another pass may get done.
     async fn reconcile(&mut self) -> Result<bool, Fault> {
         let router = read_router(&self.neutron, &self.settings.router).await?;
-        let wishes = read::wishes(&self.context.nodes.all(), &router.routes, &self.atlas);
-        let cluster = &self.settings.cluster_cidrs;
+        self.read_tags().await?;
+        self.evidence.has_unreadable_nodes = !self.context.nodes.unreadable().is_empty();
+        let nodes = self.context.nodes.all();
+        self.evidence.servers = nodes.iter().filter_map(|node| read::server_of(node)).collect();
+        let wishes = read::wishes(&nodes, &router.routes, &self.atlas);
+        let (existing, cluster) = (&router.routes, &self.settings.cluster_cidrs);
 
-        let mut examined = plan::stale(&wishes, &router.routes, cluster);
-        examined.extend(self.audit.in_doubt(wishes.iter().flat_map(|w| &w.routes), &router.routes));
+        let mut examined = plan::unwanted(&wishes, existing, cluster);
+        examined.extend(self.audit.in_doubt(wishes.iter().flat_map(|w| &w.routes), existing));
         if self.last_audit.elapsed() >= self.settings.resync_period {
             self.last_audit = Instant::now();
             examined.extend(self.audit.next_turn());
         }
-        let hops = observe::hops(&self.neutron, &router.id, &examined, &wishes).await?;
+        let mut hops = observe::hops(&self.neutron, &router.id, &examined, &wishes).await?;
+        if self.tagger.tag(&plan::plan(&wishes, existing, &hops, cluster, &self.evidence)).await {
+            // A tag changes its port's revision, on which the write of an address pair depends.
+            hops = observe::hops(&self.neutron, &router.id, &examined, &wishes).await?;
+        }
 
-        let plan = plan::plan(&wishes, &router.routes, &hops, cluster);
-        let failures = self.applier.apply(router, &plan).await;
+        let plan = plan::plan(&wishes, existing, &hops, cluster, &self.evidence);
+        self.evidence.remember(&wishes, existing, &hops);
+        let failures = self.applier.apply(router.clone(), &plan).await;
         let published = self.publish(&plan, &failures).await;
-        Ok(!published || failures.values().any(|failure| failure.is_transient))
+
+        let is_tidy = self.tidy(&router, &wishes).await;
+        let removed = || plan.removals.iter().map(|removal| &removal.route);
+        self.tagger
+            .suspect(removed().chain(failures.keys()).filter_map(|it| hops.get(&it.next_hop)));
+        let has_left_tags = removed().any(|route| !failures.contains_key(route));
+
+        self.firewall.observe(&wishes, &hops);
+        if self.firewall.is_due() {
+            self.report_missing_rules(&wishes).await;
+        }
+        let may_pass = failures.values().any(|failure| failure.is_transient);
+        Ok(!published || !is_tidy || has_left_tags || may_pass)
+    }
+
+    async fn read_tags(&mut self) -> Result<(), Fault> {
+        if self.evidence.tags.is_none() {
+            self.evidence.tags = RouteTags::read(&self.context.reader, &self.neutron).await?;
+        }
+        if self.evidence.tags.is_none() && !std::mem::replace(&mut self.has_warned_of_tags, true) {
+            warn!(
+                "ports get no tags, which take Neutron's standard-attr-tag extension and the right \
+                 to list Services; the route of a Node that is deleted while the controller is \
+                 down will stay until its server is deleted"
+            );
+        }
+        Ok(())
+    }
+
+    /// Returns false if it failed in a way that may pass.
+    async fn tidy(&mut self, router: &Router, wishes: &[Wish]) -> bool {
+        let Some(tags) = &self.evidence.tags else { return true };
+        let Err(error) = self.tagger.tidy(tags, router, wishes).await else { return true };
+        warn!(%error, "cannot remove the tags and address pairs of former routes");
+        !error.is_transient()
+    }
+
+    /// The condition stays as it is: pods on one node still reach each other and the outside.
+    async fn report_missing_rules(&mut self, wishes: &[Wish]) {
+        let cluster = &self.settings.cluster_cidrs;
+        let missing = match self.firewall.missing_rules(&self.neutron, cluster).await {
+            Ok(missing) => missing,
+            Err(error) => return warn!(%error, "cannot read the nodes' security groups"),
+        };
+        for wish in wishes {
+            let rules = wish.routes.iter().filter_map(|route| missing.get(route));
+            let rules = Vec::from_iter(rules.map(|rule| format!("`{rule}`")));
+            if !rules.is_empty() {
+                let message = format!(
+                    "The security groups of the node's port don't admit the pod range, so other \
+                     nodes' pods can't reach its pods. Run {}",
+                    rules.join(" and ")
+                );
+                let event = Event::warning("PodTrafficBlocked", message);
+                self.rule_reminders.record(&self.recorder, &*wish.node, event);
+            }
+        }
     }
 
     /// Tells each node how it fared. Returns whether every condition could be set.
@@ -213,7 +299,11 @@ impl Controller {
     /// No condition changes, since nothing is known. Returns whether the fault is transient.
     fn report(&mut self, fault: &Fault) -> bool {
         warn!(error = %fault, "cannot reconcile routes");
-        let is_transient = matches!(fault, Fault::Cloud(error) if error.is_transient());
+        let is_transient = match fault {
+            Fault::NoRouter(_) => false,
+            Fault::Cloud(error) => error.is_transient(),
+            Fault::Kubernetes(_) => true,
+        };
         let waits = |node: &Node| {
             !node.pod_cidrs.is_empty()
                 && !read::may_lack_route(node, &self.atlas)

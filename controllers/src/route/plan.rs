@@ -7,14 +7,12 @@ use openstack_client::network::{Port, Route};
 
 use super::{
     observe::Hops,
+    ownership::Evidence,
     read::{Problem, Wish},
 };
 
-/// Removals come first: they make room under the router's limit, and two routes to one range
-/// would split its traffic.
-///
-/// A route is the only record of its address pair, so it is added before the pair and removed
-/// after it. Then no crash leaves a pair that nobody knows of.
+/// A port's tag is the record of its route and its address pair, so it is written before both and
+/// removed after both. Then no crash leaves either with nobody knowing of it.
 #[derive(Debug)]
 pub(super) struct Plan<'a> {
     pub removals: Vec<Removal<'a>>,
@@ -26,63 +24,95 @@ pub(super) struct Removal<'a> {
     pub route: Route,
     /// The port that loses the route's address pair.
     pub pair: Option<&'a Port>,
+    pub tag: Option<NewTag<'a>>,
+    /// Whether a new route to the same range takes its place, in the same write.
+    pub is_replaced: bool,
 }
 
 #[derive(Debug)]
 pub(super) struct NodePlan<'a> {
     pub wish: &'a Wish,
+    pub tags: Vec<NewTag<'a>>,
     /// The routes to add.
     pub routes: Vec<Route>,
-    /// The address pairs to add, each once its route exists.
+    /// The address pairs to add.
     pub pairs: Vec<(Route, &'a Port)>,
     pub problems: Vec<(IpNet, Problem)>,
 }
 
-/// The existing routes that are ours and that no node calls for.
-pub(super) fn stale(wishes: &[Wish], existing: &[Route], cluster: &[IpNet]) -> Vec<Route> {
+#[derive(Debug)]
+pub(super) struct NewTag<'a> {
+    pub port: &'a Port,
+    pub text: String,
+    /// Whether its route is in place and stays, so that the tag can wait.
+    pub is_adoption: bool,
+}
+
+/// The existing routes that no node calls for, inside the cluster's range or to a node's.
+pub(super) fn unwanted(wishes: &[Wish], existing: &[Route], cluster: &[IpNet]) -> Vec<Route> {
     let wanted: HashSet<_> = wishes.iter().flat_map(|wish| &wish.routes).collect();
+    let ranges: HashSet<_> = wanted.iter().map(|route| route.destination).collect();
     // A node that has lost its addresses for a moment keeps its route.
     let undecided: HashSet<_> = (wishes.iter().flat_map(|wish| &wish.unroutable))
         .filter(|(_, problem)| matches!(problem, Problem::NoAddress(_)))
         .map(|(range, _)| range)
         .collect();
+    let concerns_us =
+        |range: &IpNet| ranges.contains(range) || cluster.iter().any(|it| it.contains(range));
     (existing.iter())
-        .filter(|route| cluster.iter().any(|range| range.contains(&route.destination)))
+        .filter(|route| concerns_us(&route.destination))
         .filter(|route| !wanted.contains(route) && !undecided.contains(&route.destination))
         .copied()
         .collect()
 }
 
-/// `hops` must cover the stale and the missing routes. The address pairs of other routes are
-/// checked as far as it covers them.
+/// `hops` must cover the unwanted and the missing routes. The address pairs and tags of other
+/// routes are checked as far as it covers them.
 pub(super) fn plan<'a>(
     wishes: &'a [Wish],
     existing: &[Route],
     hops: &'a Hops,
     cluster: &[IpNet],
+    evidence: &Evidence,
 ) -> Plan<'a> {
+    let (stale, strangers): (Vec<_>, Vec<_>) = (unwanted(wishes, existing, cluster).into_iter())
+        .partition(|route| evidence.may_remove(route, hops.get(&route.next_hop)));
+    let strangers: HashMap<_, _> =
+        strangers.iter().map(|it| (it.destination, it.next_hop)).collect();
     let present: HashSet<_> = existing.iter().collect();
+    let new_tag = |route: &Route, port: &'a Port, is_adoption| {
+        evidence.missing_tag(route, port).map(|text| NewTag { port, text, is_adoption })
+    };
+
     let mut needed_pairs = HashSet::new();
     let mut irreplaceable = HashMap::new();
     let mut nodes = Vec::with_capacity(wishes.len());
     for wish in wishes {
         let problems = wish.unroutable.clone();
-        let mut plan = NodePlan { wish, routes: Vec::new(), pairs: Vec::new(), problems };
+        let mut plan =
+            NodePlan { wish, tags: Vec::new(), routes: Vec::new(), pairs: Vec::new(), problems };
         for route in &wish.routes {
-            let at_hop = hops.get(&route.next_hop);
-            let Some(port) = at_hop.filter(|port| wish.owns(port)) else {
-                if !present.contains(route) {
-                    let problem = match at_hop {
-                        Some(_) => Problem::StrangersPort(route.next_hop),
-                        None => Problem::NotOnRouter(route.next_hop),
-                    };
-                    plan.problems.push((route.destination, problem));
-                    irreplaceable.insert(route.destination, wish);
-                }
-                continue;
+            let (at_hop, is_present) = (hops.get(&route.next_hop), present.contains(route));
+            let port = at_hop.filter(|port| wish.owns(port));
+            // Two routes to one range would split its traffic.
+            let problem = match (strangers.get(&route.destination), port, at_hop) {
+                (Some(next_hop), ..) => Some(Problem::StrangersRoute(*next_hop)),
+                _ if is_present => None,
+                (None, Some(_), _) => None,
+                (None, None, Some(_)) => Some(Problem::StrangersPort(route.next_hop)),
+                (None, None, None) => Some(Problem::NotOnRouter(route.next_hop)),
             };
+            if let Some(problem) = problem {
+                plan.problems.push((route.destination, problem));
+                if !is_present {
+                    irreplaceable.insert(route.destination, wish);
+                    continue;
+                }
+            }
+            let Some(port) = port else { continue };
             needed_pairs.insert((&port.id, route.destination));
-            plan.routes.extend((!present.contains(route)).then_some(*route));
+            plan.tags.extend(new_tag(route, port, is_present));
+            plan.routes.extend((!is_present).then_some(*route));
             if port.takes_address_pairs() && !port.allows(route.destination) {
                 plan.pairs.push((*route, port));
             }
@@ -90,11 +120,14 @@ pub(super) fn plan<'a>(
         nodes.push(plan);
     }
 
+    let added: HashSet<_> =
+        nodes.iter().flat_map(|it| &it.routes).map(|it| it.destination).collect();
     let removal = |route: Route| {
         let pair = hops.get(&route.next_hop).filter(|port| {
             port.allows(route.destination) && !needed_pairs.contains(&(&port.id, route.destination))
         });
-        Removal { route, pair }
+        let tag = pair.and_then(|port| new_tag(&route, port, false));
+        Removal { route, pair, tag, is_replaced: added.contains(&route.destination) }
     };
     // A route that may still reach the node's server is better than none. A list can miss its port.
     let is_last_way = |route: &Route| {
@@ -102,8 +135,17 @@ pub(super) fn plan<'a>(
         let wish = irreplaceable.get(&route.destination);
         wish.is_some_and(|wish| hop.is_none_or(|port| wish.owns(port)))
     };
-    let unwanted = stale(wishes, existing, cluster).into_iter().filter(|route| !is_last_way(route));
-    Plan { removals: unwanted.map(removal).collect(), nodes }
+    let removals = (stale.into_iter().filter(|route| !is_last_way(route)).map(removal))
+        .filter(|removal| removal.is_replaced || !evidence.has_unreadable_nodes)
+        .collect();
+    Plan { removals, nodes }
+}
+
+impl<'a> Plan<'a> {
+    pub fn tags(&self) -> impl Iterator<Item = &NewTag<'a>> {
+        let of_removals = self.removals.iter().filter_map(|removal| removal.tag.as_ref());
+        self.nodes.iter().flat_map(|node| &node.tags).chain(of_removals)
+    }
 }
 
 impl NodePlan<'_> {

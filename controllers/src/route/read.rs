@@ -34,10 +34,14 @@ pub(super) fn may_lack_route(node: &Node, atlas: &Atlas) -> bool {
         }
 }
 
+/// The server that the provider ID names or, without such an ID, the firmware does.
+pub(super) fn server_of(node: &Node) -> Option<ServerId> {
+    node.server_id().or_else(|| node.firmware_server())
+}
+
 impl Wish {
-    /// The server that the provider ID names or, without such an ID, the firmware does.
     pub fn server(&self) -> Option<ServerId> {
-        self.node.server_id().or_else(|| self.node.firmware_server())
+        server_of(&self.node)
     }
 
     /// An address proves nothing: a node can outlive its server, or be on another network that has
@@ -63,6 +67,12 @@ pub(super) enum Problem {
          system UUID names; check the node's addresses and the kubelet's --provider-id"
     )]
     StrangersPort(IpAddr),
+    #[error(
+        "the router has a route to that range via {0}, which is not known to be this cluster's; \
+         give each cluster on the router its own pod range or, if the route is left over, \
+         remove it with `openstack router remove route`"
+    )]
+    StrangersRoute(IpAddr),
 }
 
 pub(super) fn wishes(nodes: &[Arc<Node>], existing: &[Route], atlas: &Atlas) -> Vec<Wish> {

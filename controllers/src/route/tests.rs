@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{
     observe::Hops,
+    ownership::{Evidence, RouteTags},
     plan::plan,
     preview,
     read::{self, Wish},
@@ -23,6 +24,7 @@ struct World {
     nodes: Vec<Arc<Node>>,
     routes: Vec<Route>,
     ports: Vec<Port>,
+    has_unreadable_nodes: bool,
 }
 
 fn cluster_ranges() -> [IpNet; 2] {
@@ -60,7 +62,21 @@ fn port(id: &str, addresses: &[&str], pairs: &[&str]) -> Port {
 
 impl World {
     fn new<const N: usize>(nodes: [Node; N], routes: &[Route], ports: &[Port]) -> Self {
-        Self { nodes: nodes.map(Arc::new).into(), routes: routes.into(), ports: ports.into() }
+        Self {
+            nodes: nodes.map(Arc::new).into(),
+            routes: routes.into(),
+            ports: ports.into(),
+            ..Self::default()
+        }
+    }
+
+    fn evidence(&self) -> Evidence {
+        Evidence {
+            tags: Some(RouteTags::new("us")),
+            servers: self.nodes.iter().filter_map(|node| read::server_of(node)).collect(),
+            has_unreadable_nodes: self.has_unreadable_nodes,
+            ..Evidence::default()
+        }
     }
 
     fn hops(&self) -> Hops {
@@ -72,11 +88,12 @@ impl World {
 
     fn printed_plan(&self) -> String {
         let (wishes, hops) = (wishes(&self.nodes, &self.routes), self.hops());
-        let plan = plan(&wishes, &self.routes, &hops, &cluster_ranges());
+        let plan = plan(&wishes, &self.routes, &hops, &cluster_ranges(), &self.evidence());
         let removals = plan.removals.iter().map(preview::of_removal);
         let mut text = String::new();
         for preview in removals.chain(plan.nodes.iter().map(preview::of_node)) {
             let changes = preview.changes.into_iter().map(|change| change.description);
+            let changes = changes.filter(|change| !change.starts_with("add tag"));
             text.extend(
                 changes.chain(preview.error).map(|line| format!("{}: {line}\n", preview.name)),
             );
@@ -86,7 +103,7 @@ impl World {
 
     fn after_a_pass(&self) -> Self {
         let (wishes, hops) = (wishes(&self.nodes, &self.routes), self.hops());
-        let plan = plan(&wishes, &self.routes, &hops, &cluster_ranges());
+        let plan = plan(&wishes, &self.routes, &hops, &cluster_ranges(), &self.evidence());
         let mut next = self.clone();
         for removal in &plan.removals {
             next.routes.retain(|route| *route != removal.route);
@@ -251,8 +268,83 @@ fn a_route_that_cannot_be_replaced_stays_while_it_reaches_the_nodes_server() {
     let unlisted = World { ports: Vec::new(), ..world.clone() };
     assert_eq!(unlisted.after_a_pass(), unlisted);
 
-    world.ports[0].device_id = "stranger".into();
+    world.ports[0] = elsewhere(world.ports[0].clone(), "us", range);
     assert_eq!(world.after_a_pass().routes, []);
+}
+
+/// The port of a server that is no node, to which `cluster` has routed `range`.
+fn elsewhere(port: Port, cluster: &str, range: &str) -> Port {
+    let tags = vec![RouteTags::new(cluster).of(range.parse().unwrap())];
+    Port { device_id: "elsewhere".into(), tags, ..port }
+}
+
+#[test]
+fn a_route_to_a_live_server_goes_only_with_our_tag_for_that_range() {
+    let (range, other) = ("10.244.1.0/24", "10.244.2.0/24");
+    for (cluster, tagged, goes) in
+        [("us", range, true), ("us", other, false), ("them", range, false)]
+    {
+        let port = elsewhere(port("p", &["10.0.0.5"], &[range]), cluster, tagged);
+        let world = World::new([], &[route(range, "10.0.0.5")], &[port]);
+        assert_eq!(world.after_a_pass() != world, goes, "{cluster} {tagged}");
+    }
+}
+
+#[test]
+fn an_untagged_route_goes_with_its_server_and_one_to_a_virtual_ip_stays() {
+    let range = "10.244.1.0/24";
+    let unbound = |pairs| Port { device_id: String::new(), ..port("p", &["10.0.0.5"], pairs) };
+    let pair = [range];
+    for (ports, goes) in [(vec![], true), (vec![unbound(&pair)], true), (vec![unbound(&[])], false)]
+    {
+        let world = World::new([], &[route(range, "10.0.0.5")], &ports);
+        assert_eq!(world.after_a_pass().routes.is_empty(), goes, "{ports:?}");
+    }
+}
+
+#[test]
+fn a_route_that_was_seen_leading_to_its_node_stays_ours_when_the_address_is_reused() {
+    let (range, ports) = ("10.244.1.0/24", [port("p", &["10.0.0.5"], &[])]);
+    let routes = [route(range, "10.0.0.5")];
+    let world = World::new([node("a", &[range], &["10.0.0.5"])], &routes, &ports);
+    let mut evidence = Evidence::default();
+    evidence.remember(&wishes(&world.nodes, &routes), &routes, &world.hops());
+    let reused = Port { device_id: "stranger".into(), ..ports[0].clone() };
+    assert!(evidence.may_remove(&routes[0], Some(&reused)));
+
+    evidence.remember(&[], &[], &Hops::new());
+    assert!(!evidence.may_remove(&routes[0], Some(&reused)));
+}
+
+#[test]
+fn no_route_is_added_beside_a_strangers_even_outside_the_clusters_range() {
+    for range in ["10.244.1.0/24", "192.168.1.0/24"] {
+        let theirs = elsewhere(port("theirs", &["10.0.0.9"], &[range]), "them", range);
+        let world = World::new(
+            [node("a", &[range], &["10.0.0.5"])],
+            &[route(range, "10.0.0.9")],
+            &[port("p", &["10.0.0.5"], &[]), theirs],
+        );
+        assert_eq!(world.after_a_pass(), world);
+        assert!(world.printed_plan().contains("a route to that range via 10.0.0.9"));
+    }
+}
+
+#[test]
+fn a_route_that_may_be_an_unreadable_nodes_stays() {
+    let range = "10.244.1.0/24";
+    let port = elsewhere(port("p", &["10.0.0.5"], &[range]), "us", range);
+    let world = World::new([], &[route(range, "10.0.0.5")], &[port]);
+    let world = World { has_unreadable_nodes: true, ..world };
+    assert_eq!(world.after_a_pass(), world);
+}
+
+#[test]
+fn the_stored_tag_is_stable() {
+    let (tags, range) = (RouteTags::new("us"), "fd00:0:0:1::/64".parse().unwrap());
+    assert_eq!(tags.of(range), "kube_route_79adb2a2fce5_fd00:0:0:1::_64");
+    let port = Port { tags: vec!["mine".into(), tags.of(range)], ..port("p", &[], &[]) };
+    assert_eq!(tags.ranges_on(&port), [range]);
 }
 
 #[test]
@@ -281,7 +373,7 @@ prop_compose! {
             port(&n.to_string(), &[address], &Vec::from_iter(pairs.iter().map(String::as_str)))
         });
         let routes = routes.iter().map(|(range, hop)| route(range, hop));
-        World { nodes: nodes.collect(), routes: routes.collect(), ports: ports.collect() }
+        World { nodes: nodes.collect(), routes: routes.collect(), ports: ports.collect(), ..World::default() }
     }
 }
 

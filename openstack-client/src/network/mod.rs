@@ -2,6 +2,7 @@
 
 mod floating_ip;
 mod port;
+mod port_tags;
 mod router;
 mod security_group;
 mod subnet;

@@ -43,6 +43,8 @@ pub struct Port {
     /// In a format that sorts by time.
     pub created_at: Option<String>,
     pub revision_number: Option<u64>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub tags: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -132,6 +134,21 @@ impl Neutron {
 
     pub async fn ports_of_servers(&self, servers: &[ServerId]) -> Result<Vec<Port>> {
         list_any(|| self.api.get("port_list", &["ports"]), "ports", "device_id", servers).await
+    }
+
+    pub async fn ports_on_networks(&self, networks: &[NetworkId]) -> Result<Vec<Port>> {
+        list_any(|| self.api.get("port_list", &["ports"]), "ports", "network_id", networks).await
+    }
+
+    /// Whether Neutron shows that OVN implements these networks. Only an administrator may ask
+    /// directly, so this looks for an extension or a metadata port that only OVN has.
+    pub async fn shows_ovn(&self, networks: &[NetworkId]) -> Result<bool> {
+        if self.has_extension("external-gateway-multihoming").await? {
+            return Ok(true);
+        }
+        let devices: Vec<_> = networks.iter().map(|network| format!("ovnmeta-{network}")).collect();
+        let request = || self.api.get("port_list", &["ports"]);
+        Ok(!list_any::<Port>(request, "ports", "device_id", devices).await?.is_empty())
     }
 
     pub async fn ports_with_addresses(&self, addresses: &[IpAddr]) -> Result<Vec<Port>> {

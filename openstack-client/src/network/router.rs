@@ -53,8 +53,21 @@ impl Neutron {
         self.change_routes(router, "remove_extraroutes", routes, remove).await
     }
 
-    /// Has Neutron do `action` where it can. Elsewhere `edit` does the same to the whole list,
-    /// which is written back only if nobody else has changed it meanwhile.
+    /// Puts `new` in the place of `old` in one write, so that no range is ever without a route.
+    pub async fn swap_routes(
+        &self,
+        router: &Router,
+        old: &[Route],
+        new: &[Route],
+    ) -> Result<Router> {
+        let swap = |all: &mut BTreeSet<Route>| {
+            all.retain(|route| !old.contains(route));
+            all.extend(new);
+        };
+        self.rewrite_routes(router, swap).await
+    }
+
+    /// Has Neutron do `action` where it can. Elsewhere `edit` does the same to the whole list.
     async fn change_routes(
         &self,
         seen: &Router,
@@ -67,6 +80,16 @@ impl Neutron {
             let request = self.api.put("router_update", &["routers", id, action]);
             return request.json(&json!({"router": {"routes": routes}})).fetch("router").await;
         }
+        self.rewrite_routes(seen, edit).await
+    }
+
+    /// The list is written back only if nobody else has changed it meanwhile.
+    async fn rewrite_routes(
+        &self,
+        seen: &Router,
+        edit: impl Fn(&mut BTreeSet<Route>),
+    ) -> Result<Router> {
+        let id = seen.id.as_str();
         let rewrite = || async {
             let router: Router =
                 self.api.get("router_get", &["routers", id]).fetch("router").await?;

@@ -4,7 +4,7 @@ use simulated_cloud::Kind;
 use super::{Scenario, World, survives_a_crash_at_every_step};
 
 impl World {
-    /// Whether exactly this server has routes and address pairs, one for each family.
+    /// Whether exactly this server has routes, address pairs and tags, one for each family.
     fn routes_only_to(&self, index: Option<usize>) -> bool {
         let router = self.simulated.find(Kind::Router, self.cloud.router()).unwrap();
         let mut hops: Vec<_> = router.items("routes").iter().map(|it| it.text("nexthop")).collect();
@@ -14,7 +14,8 @@ impl World {
         hops == expected
             && self.simulated.list(Kind::Port).iter().all(|port| {
                 let routed = server.is_some_and(|server| server.port() == port.id());
-                port.items("allowed_address_pairs").len() == if routed { 2 } else { 0 }
+                let counts = ["allowed_address_pairs", "tags"].map(|field| port.items(field).len());
+                counts == [if routed { 2 } else { 0 }; 2]
             })
     }
 

@@ -1,0 +1,128 @@
+//! Puts our tags on ports, and takes them off with their address pairs once their routes are gone.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use ipnet::IpNet;
+use openstack_client::{
+    Error, PortId, Result,
+    network::{Neutron, Port, Route, Router},
+};
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use super::{
+    apply::{MAX_FAILED_PORTS, PORTS_AT_ONCE},
+    ownership::RouteTags,
+    plan::Plan,
+    read::Wish,
+};
+
+/// A takeover mustn't keep new nodes waiting. The audit brings up the other routes in turn.
+const ADOPTIONS_PER_PASS: usize = 100;
+
+pub(super) struct Tagger {
+    neutron: Neutron,
+    /// How long adoptions rest after a failure.
+    patience: Duration,
+    failed_at: Option<Instant>,
+    /// The ports that may have a tag without a route. None until all ports have been looked at,
+    /// since an earlier leader may have stopped halfway.
+    untidy: Option<BTreeSet<PortId>>,
+}
+
+impl Tagger {
+    pub fn new(neutron: Neutron, patience: Duration) -> Self {
+        Self { neutron, patience, failed_at: None, untidy: None }
+    }
+
+    /// Returns whether any port may have changed. A tag that fails doesn't hold back its route.
+    pub async fn tag(&mut self, plan: &Plan<'_>) -> bool {
+        let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < self.patience);
+        let (mut adoptions, urgent): (Vec<_>, Vec<_>) = plan.tags().partition(|it| it.is_adoption);
+        // So that ports which always fail can't always crowd others out.
+        fastrand::shuffle(&mut adoptions);
+        adoptions.truncate(if is_resting { 0 } else { ADOPTIONS_PER_PASS });
+        let mut by_port = BTreeMap::<_, Vec<_>>::new();
+        for tag in urgent.into_iter().chain(adoptions) {
+            by_port.entry(&tag.port.id).or_default().push(tag.text.as_str());
+        }
+
+        let failed = AtomicUsize::new(0);
+        let writes: Vec<_> =
+            by_port.iter().map(|(port, tags)| self.tag_port(port, tags, &failed)).collect();
+        stream::iter(writes).buffer_unordered(PORTS_AT_ONCE).collect::<()>().await;
+        if failed.into_inner() > 0 {
+            self.failed_at = Some(Instant::now());
+        }
+        !by_port.is_empty()
+    }
+
+    async fn tag_port(&self, port: &PortId, tags: &[&str], failed: &AtomicUsize) {
+        for tag in tags {
+            if failed.load(Relaxed) < MAX_FAILED_PORTS
+                && let Err(error) = self.neutron.tag_port(port, tag).await
+            {
+                failed.fetch_add(1, Relaxed);
+                warn!(%error, "cannot put the tag {tag} on port {port}; will try again");
+            }
+        }
+    }
+
+    /// Has the next [`Self::tidy`] look at these ports.
+    pub fn suspect<'a>(&mut self, ports: impl Iterator<Item = &'a Port>) {
+        if let Some(untidy) = &mut self.untidy {
+            untidy.extend(ports.map(|port| port.id.clone()));
+        }
+    }
+
+    /// `router` must have been read since the ports came under suspicion.
+    pub async fn tidy(&mut self, tags: &RouteTags, router: &Router, wishes: &[Wish]) -> Result<()> {
+        let ports = match &self.untidy {
+            Some(ids) => self.neutron.ports(&Vec::from_iter(ids.iter().cloned())).await?,
+            None => {
+                let mut interfaces = self.neutron.ports_of_router(&router.id).await?;
+                interfaces.retain(|port| port.device_owner != "network:router_gateway");
+                let networks = Vec::from_iter(interfaces.into_iter().map(|port| port.network_id));
+                self.neutron.ports_on_networks(&networks).await?
+            }
+        };
+        let (mut untidy, mut outcome) = (BTreeSet::new(), Ok(()));
+        for port in &ports {
+            let leads_here = |route: &Route, range: &IpNet| {
+                route.destination == *range && port.has_address(route.next_hop)
+            };
+            let wanted = || wishes.iter().flat_map(|wish| &wish.routes);
+            let (awaited, former): (Vec<_>, Vec<_>) = (tags.ranges_on(port).into_iter())
+                .filter(|range| !router.routes.iter().any(|route| leads_here(route, range)))
+                .partition(|range| wanted().any(|route| leads_here(route, range)));
+            let mut is_done = former.is_empty();
+            // While Neutron hangs, each port would take a timeout.
+            if !is_done && !outcome.as_ref().is_err_and(Error::is_transient) {
+                match self.untag(port, &former, tags).await {
+                    Ok(()) => is_done = true,
+                    Err(error) => outcome = Err(error),
+                }
+            }
+            if !is_done || !awaited.is_empty() {
+                untidy.insert(port.id.clone());
+            }
+        }
+        self.untidy = Some(untidy);
+        outcome
+    }
+
+    /// A tag is the last record of its address pair, so it goes after it.
+    async fn untag(&self, port: &Port, ranges: &[IpNet], tags: &RouteTags) -> Result<()> {
+        self.neutron.change_address_pairs(port, &[], ranges).await?;
+        for range in ranges {
+            self.neutron.untag_port(&port.id, &tags.of(*range)).await?;
+            info!("removed the tag of {range} from port {}", port.id);
+        }
+        Ok(())
+    }
+}
