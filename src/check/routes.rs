@@ -16,7 +16,8 @@ pub async fn check_all(
     };
     match missing_rules(regions, settings, &nodes).await {
         Err(error) => vec![traffic().skip(format_args!("cannot read the nodes' groups: {error}"))],
-        Ok(None) => vec![traffic().skip("no node has a pod range to route yet")],
+        // There is nothing to judge yet, or the check of the router has failed already.
+        Ok(None) => Vec::new(),
         Ok(Some(missing)) if missing.is_empty() => {
             vec![traffic().ok("no node's security groups keep the pod range out")]
         }
