@@ -11,6 +11,7 @@ mod networks;
 mod nodes;
 mod quotas;
 mod report;
+mod routes;
 mod services;
 
 use std::{
@@ -182,4 +183,7 @@ async fn cluster(
         }
         None => report.add(check("nodes").skip("Nova can't be used")),
     };
+    if let Some((regions, route)) = regions.zip(settings.route.as_ref()) {
+        report.extend(routes::check_all(&client, regions, route).await);
+    }
 }

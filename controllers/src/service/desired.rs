@@ -21,7 +21,7 @@ use super::{
     selectors::{SubnetPattern, SubnetTags},
     values::{Hostname, SecretName, UrlPath},
 };
-use crate::cluster::{AddressType, IpFamily, Node, Service};
+use crate::cluster::{AddressType, IpFamily, Key, Node, Service};
 
 #[derive(Debug, Clone)]
 pub struct Desired {
@@ -63,6 +63,8 @@ pub struct Desired {
     pub member_subnet: Setting<Option<SubnetId>>,
     /// Every node of the cluster, as evidence of whose a load balancer is.
     pub cluster_nodes: Vec<Arc<Node>>,
+    /// Nodes that exist and can't be read. Their members stay as they are.
+    pub unreadable_nodes: Vec<Key>,
     /// The nodes that may be members.
     pub nodes: Vec<Arc<Node>>,
     /// With an unreadable selector no node joins, but those that go still leave.

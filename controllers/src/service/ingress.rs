@@ -88,22 +88,11 @@ pub fn is_shown(wanted: &[LoadBalancerIngress], shown: &[LoadBalancerIngress]) -
         })
 }
 
-/// The status with `new` where it shows `old`, or without those entries.
-pub fn replaced(
-    shown: &[LoadBalancerIngress],
-    old: IpAddr,
-    new: Option<IpAddr>,
-) -> Vec<LoadBalancerIngress> {
-    let (old, label) = (old.to_string(), format!("{old}."));
-    let replace = |entry: &LoadBalancerIngress| {
-        let mut entry = entry.clone();
-        if entry.ip.as_ref() == Some(&old) {
-            entry.ip = Some(new?.to_string());
-        } else if let Some(suffix) = entry.hostname.as_ref().and_then(|it| it.strip_prefix(&label))
-        {
-            entry.hostname = Some(format!("{}.{suffix}", new?));
-        }
-        Some(entry)
+/// The status without the entries that show `address`, as itself or under a suffix.
+pub fn without(shown: &[LoadBalancerIngress], address: IpAddr) -> Vec<LoadBalancerIngress> {
+    let (ip, label) = (address.to_string(), format!("{address}."));
+    let shows_it = |entry: &LoadBalancerIngress| {
+        entry.ip.as_ref() == Some(&ip) || entry.hostname.as_ref().is_some_and(|it| it.starts_with(&label))
     };
-    shown.iter().filter_map(replace).collect()
+    shown.iter().filter(|entry| !shows_it(entry)).cloned().collect()
 }

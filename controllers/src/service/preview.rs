@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Change, Kind, Preview, PreviewError,
-    cluster::{Node, Service, Uid},
+    cluster::{Key, Node, Service, Uid},
     runtime,
 };
 
@@ -31,8 +31,10 @@ pub async fn preview(
     cloud: &Cloud,
     settings: ServiceSettings,
     nodes: &[Arc<Node>],
+    unreadable_nodes: &[Key],
 ) -> Result<Vec<Preview>, PreviewError> {
-    let mut services = runtime::list::<Service>(client).await?;
+    let runtime::Listing { objects: mut services, unreadable } =
+        runtime::list_all::<Service>(client).await?;
     let all = services.clone();
     let class = settings.load_balancer.load_balancer_class.as_deref();
     services.retain(|service| service.is_work_for(class));
@@ -44,10 +46,15 @@ pub async fn preview(
         cluster: ClusterId::new(client.clone()).get().await?,
         settings: &settings,
         services: all,
+        unreadable_nodes,
     };
     let previews: Vec<_> =
         services.iter().map(|service| previewer.preview(service, nodes)).collect();
-    Ok(stream::iter(previews).buffered(settings.concurrency.get()).collect().await)
+    let unreadable = unreadable.iter().map(|it| Preview::of_unreadable(Kind::Service, it));
+    let mut previews: Vec<_> =
+        stream::iter(previews).buffered(settings.concurrency.get()).collect().await;
+    previews.extend(unreadable);
+    Ok(previews)
 }
 
 struct Previewer<'a> {
@@ -58,6 +65,7 @@ struct Previewer<'a> {
     cluster: Option<Uid>,
     settings: &'a ServiceSettings,
     services: Vec<Arc<Service>>,
+    unreadable_nodes: &'a [Key],
 }
 
 impl Previewer<'_> {
@@ -75,7 +83,8 @@ impl Previewer<'_> {
             preview.notes.push(not_configured(self.settings));
             return preview;
         }
-        let desired = read(service, self.settings, nodes.to_vec());
+        let mut desired = read(service, self.settings, nodes.to_vec());
+        desired.unreadable_nodes = self.unreadable_nodes.to_vec();
         match self.plan(&desired).await {
             Ok(Plan { steps, mut findings, wait, .. }) => {
                 let closings = findings.extract_if(.., |finding| finding.closes);

@@ -26,8 +26,10 @@ async fn leaks_are_listed_and_then_deleted_and_all_else_stays() {
 
     world.abandon(&controller, &["web", "kept", "supplied"]).await;
     let nameless = world.store_secret(&web.uid, "unknown").await;
-    let writes = (controller.cloud_writes(), world.cluster.writes().len());
-    let (text, listed) = (controller.run(&["cleanup"]).await, controller.run(LIST).await);
+    let writes = (controller.cloud_writes(), world.cluster.changes().len());
+    let events = world.cluster.all_events().await.len();
+    let (text, listed) =
+        (controller.run(&["cleanup", "--release-floating-ips"]).await, controller.run(LIST).await);
 
     let expected = |verdict: &str| {
         let kinds =
@@ -56,7 +58,8 @@ async fn leaks_are_listed_and_then_deleted_and_all_else_stays() {
     assert!(!world.has_secret(old).await);
     assert!(world.has_secret(&used).await && world.has_secret(&nameless).await);
     assert_eq!(controller.run(&["plan"]).await.code, 0, "the living Service is whole");
-    assert_eq!(world.cluster.writes().len(), writes.1);
+    assert_eq!(world.cluster.changes().len(), writes.1);
+    assert_eq!(world.cluster.all_events().await.len(), events);
     assert_eq!(verdicts(&controller.run(DELETE).await, 2), ["unproven secret"]);
 }
 
@@ -105,6 +108,26 @@ async fn a_shared_load_balancer_is_a_leak_only_when_its_last_service_is_gone() {
     assert_eq!(verdicts(&controller.run(DELETE).await, 0), expected);
     assert!(!world.has_balancer(&guest).await);
     assert!(controller.requests().iter().all(|request| !request.uri.contains("cascade")));
+}
+
+#[tokio::test]
+async fn an_address_whose_service_asked_to_keep_it_while_the_controller_was_down_survives_cleanup()
+{
+    let (world, _simulator) = World::without_barbican().await;
+    world.cluster.join_initialized(&world.server().await).await;
+    let controller = world.marking().start().await;
+    let web = world.expose("web", json!({})).await;
+    controller.kill();
+    world.cluster.patch_service("web", annotated("keep-floatingip", "true")).await;
+    world.abandon(&controller, &["web"]).await;
+
+    let output = controller.run(&["cleanup", "--delete", "--output=json"]).await;
+
+    let expected = ["deleted load_balancer", "deleted security_group", "kept floating_ip"];
+    assert_eq!(verdicts(&output, 0), expected);
+    assert!(output.stdout.contains("--release-floating-ips"), "{output}");
+    assert!(world.floating_ip(&web).await.unwrap()["port_id"].is_null());
+    assert!(verdicts(&controller.run(DELETE).await, 0).is_empty());
 }
 
 #[tokio::test]

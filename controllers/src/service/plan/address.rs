@@ -41,17 +41,11 @@ impl<'a> Planner<'a> {
         self.free_ip_at(address)
     }
 
-    /// Releases or keeps a floating IP if we allocated it, and says whether we did. `successor`
-    /// takes its place in the status.
-    pub(super) fn give_up(
-        &mut self,
-        stage: Stage,
-        ip: &FloatingIp,
-        successor: Option<IpAddr>,
-    ) -> bool {
+    /// Releases or keeps a floating IP if we allocated it, and says whether we did.
+    pub(super) fn give_up(&mut self, stage: Stage, ip: &FloatingIp) -> bool {
         let is_ours = allocated_for(self.desired, self.observed, ip);
         if is_ours {
-            self.unpublish(stage, ip.address, successor);
+            self.unpublish(stage, ip.address);
             self.push(
                 stage,
                 match (self.desired.keep_floating_ip, &ip.port) {
@@ -67,12 +61,12 @@ impl<'a> Planner<'a> {
     /// Gives up the floating IPs that the Service has on record and that are on no port.
     pub(super) fn give_up_detached(&mut self) {
         self.give_up_requested(None);
-        self.give_up_previous(None, None);
+        self.give_up_previous(Stage::Address, None);
     }
 
     pub(super) fn give_up_reserved(&mut self) {
         if let Some(ip) = self.reserved.and_then(|address| self.free_ip_at(address)) {
-            self.give_up(Stage::Address, ip, None);
+            self.give_up(Stage::Address, ip);
         }
     }
 
@@ -82,21 +76,20 @@ impl<'a> Planner<'a> {
         let requested = claim.record.as_ref().and_then(|record| record.requested);
         let dropped = requested.filter(|_| requested != asked && requested != claim.address);
         if let Some(ip) = dropped.and_then(|address| self.free_ip_at(address)) {
-            self.give_up(Stage::Record, ip, None);
+            self.give_up(Stage::Record, ip);
         }
     }
 
-    /// `successor` is the address that the Service has now.
-    pub(super) fn give_up_previous(&mut self, asked: Option<IpAddr>, successor: Option<IpAddr>) {
+    pub(super) fn give_up_previous(&mut self, stage: Stage, asked: Option<IpAddr>) {
         let stays = |address: &IpAddr| [asked, self.reserved].contains(&Some(*address));
         let previous = self.desired.claim.address.filter(|address| !stays(address));
         let Some(ip) = previous.and_then(|address| self.free_ip_at(address)) else { return };
         if !self.taking_over {
-            self.give_up(Stage::Address, ip, successor);
+            self.give_up(stage, ip);
         } else if allocated_for(self.desired, self.observed, ip) {
             // It was detached before our time, perhaps in order to keep it.
-            self.unpublish(Stage::Address, ip.address, successor);
-            self.push(Stage::Address, Step::DisownAddress(ip.clone()));
+            self.unpublish(stage, ip.address);
+            self.push(stage, Step::DisownAddress(ip.clone()));
         }
     }
 
@@ -118,12 +111,16 @@ impl<'a> Planner<'a> {
                 "spec.loadBalancerIP {asked} is ignored: the owner of the shared load balancer {} chooses its address", root.id
             )));
         }
+        // A Service that turns internal has no address until this, so nothing may hold it up.
+        let turns_internal = exposure == Exposure::Vip
+            && self.desired.claim.address.is_some_and(|old| Some(old) != root.vip_address);
+        let stage = if turns_internal { Stage::Withdraw } else { Stage::Address };
         let outcome = match (exposure, standing.role, &root.vip_port_id) {
             (Exposure::Floating, Role::Owner, Some(port)) => self.floating_ip(standing, port),
             (Exposure::Vip, role, _) => {
                 if role == Role::Owner {
                     self.give_up_requested(None);
-                    self.give_up_previous(None, root.vip_address);
+                    self.give_up_previous(stage, None);
                 }
                 root.vip_address.map_or(Outcome::Nothing, Outcome::Has)
             }
@@ -133,8 +130,8 @@ impl<'a> Planner<'a> {
                 .map_or(Outcome::Nothing, Outcome::Has),
         };
         match outcome {
-            Outcome::Has(address) => self.publish(standing, Some(address)),
-            Outcome::Allocating => self.publish(standing, None),
+            Outcome::Has(address) => self.publish(stage, standing, Some(address)),
+            Outcome::Allocating => self.publish(stage, standing, None),
             Outcome::Requesting(address) => return Some(address),
             Outcome::Nothing => {}
         }
@@ -178,7 +175,7 @@ impl<'a> Planner<'a> {
                     return stay;
                 }
                 // One that we allocated would be on no record once detached.
-                let displaced = current.filter(|other| !self.give_up(Stage::Address, other, None));
+                let displaced = current.filter(|other| !self.give_up(Stage::Address, other));
                 self.attach(ip, port, displaced, false);
                 Outcome::Has(ip.address)
             }
@@ -202,10 +199,11 @@ impl<'a> Planner<'a> {
         let current = observed.floating_ip_on(root);
         if current.is_some_and(|ip| ip.address == asked) {
             // The end of a move. The Service names the old address until that is released.
-            self.give_up_previous(Some(asked), Some(asked));
+            self.give_up_previous(Stage::Address, Some(asked));
             return Some(Outcome::Has(asked));
         }
-        if let Some(refusal) = self.held_by_another(asked) {
+        let is_attached = observed.floating_ip_at(asked).is_some_and(|ip| ip.port.is_some());
+        if !is_attached && let Some(refusal) = self.held_by_another(asked) {
             self.report(refusal);
             return None;
         }
@@ -236,8 +234,8 @@ impl<'a> Planner<'a> {
             desired.claim.address != Some(old.address) && allocated_for(desired, observed, old)
         }) {
             // Once detached, an address that isn't on the Service could not be found again.
-            self.give_up_previous(Some(asked), Some(old.address));
-            self.publish(standing, Some(old.address));
+            self.give_up_previous(Stage::Address, Some(asked));
+            self.publish(Stage::Address, standing, Some(old.address));
         }
         // An address that upstream kept still has its description, and must stay the user's.
         let on_record = [desired.claim.address, self.reserved].contains(&Some(asked))

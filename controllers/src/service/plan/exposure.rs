@@ -70,7 +70,7 @@ impl Planner<'_> {
             (Role::Owner, false, None) if internal_guests > 0 => format!(
                 "the Service stays internal, because internal Services share load balancer {id}; remove those first"
             ),
-            (Role::Owner, true, Some(ip)) => return self.withdraw(root, ip),
+            (Role::Owner, true, Some(ip)) => return self.withdraw(ip),
             (Role::Owner, false, None) => {
                 let stays_internal = self.is_served_on_vip(root)
                     && (self.is_held(Aspect::Exposure, "give the Service a public address")
@@ -130,7 +130,7 @@ impl Planner<'_> {
         recorded.filter(|_| self.is_served_on_vip(root))
     }
 
-    fn withdraw(&mut self, root: &LoadBalancer, ip: &FloatingIp) -> Exposure {
+    fn withdraw(&mut self, ip: &FloatingIp) -> Exposure {
         if self.reserve(ip.address) {
             let remedy = match self.settings.force_internal {
                 Some(true) => "set internal-lb=false in cloud.conf".to_owned(),
@@ -141,10 +141,10 @@ impl Planner<'_> {
                 ip.address
             ));
             self.report(finding.closing());
-        } else if self.give_up(Stage::Withdraw, ip, root.vip_address) {
+        } else if self.give_up(Stage::Withdraw, ip) {
             return Exposure::Vip;
         } else {
-            self.unpublish(Stage::Withdraw, ip.address, root.vip_address);
+            self.unpublish(Stage::Withdraw, ip.address);
         }
         self.push(Stage::Withdraw, Step::DetachAddress { ip: ip.clone(), disown: false });
         Exposure::Vip
@@ -170,7 +170,7 @@ impl Planner<'_> {
         let current = self.observed.floating_ip_on(root).map(|ip| ip.address);
         match (self.free_ip_at(address), current) {
             (Some(ip), Some(_)) if exposure == Exposure::Floating => {
-                self.give_up(Stage::Record, ip, current);
+                self.give_up(Stage::Record, ip);
                 self.reserved = None;
             }
             (Some(_), _) => self.report(Reason::AddressReserved.because(format!(

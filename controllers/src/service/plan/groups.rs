@@ -70,7 +70,10 @@ impl<'a> Planner<'a> {
         // A node that has left the pools still has connections, which would hang without the group.
         let servers = self.desired.cluster_nodes.iter().filter_map(|node| node.server_id());
         let servers: HashSet<_> = servers.map(|id| id.to_string()).collect();
-        self.leave_group(group, |port| !servers.contains(&port.device_id));
+        // Any other port may be that of a node which can't be read.
+        if self.desired.unreadable_nodes.is_empty() {
+            self.leave_group(group, |port| !servers.contains(&port.device_id));
+        }
     }
 
     /// On OVN the group enforces the source ranges, so they narrow while Octavia is busy too.

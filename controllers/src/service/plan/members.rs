@@ -59,7 +59,21 @@ impl Planner<'_> {
                 ..MemberFields::default()
             },
         };
-        shape.backends.nodes.iter().map(member).collect()
+        let mut members: Vec<_> = shape.backends.nodes.iter().map(member).collect();
+        for kept in present.iter().filter(|member| self.is_of_unreadable_node(member)) {
+            if members.iter().all(|member| member.address != kept.address) {
+                members.push(as_it_is(kept));
+            }
+        }
+        members
+    }
+
+    fn is_of_unreadable_node(&self, member: &Member) -> bool {
+        self.desired.unreadable_nodes.iter().any(|node| {
+            member.name == *node.name
+                || member.name
+                    == names::serial_member(&node.name, member.address, member.protocol_port)
+        })
     }
 
     pub(super) fn members(
@@ -112,10 +126,16 @@ impl Planner<'_> {
             };
             let mut ports = observed.ports.iter().filter(|port| port.has_address(member.address));
             nodes.iter().flat_map(|node| &node.addresses).any(|entry| entry.address == address)
+                || self.is_of_unreadable_node(member)
                 || ports.any(|port| is_its_server(&port.device_id))
         };
         let is_served = |member: &&Member| shape.families.contains(&IpFamily::of(member.address));
-        let as_it_is = |member: &Member| NewMember {
+        tree.members.iter().filter(is_served).filter(|it| survives(it)).map(as_it_is).collect()
+    }
+}
+
+fn as_it_is(member: &Member) -> NewMember {
+        NewMember {
             address: member.address,
             protocol_port: member.protocol_port,
             subnet_id: member.subnet_id.clone(),
@@ -124,9 +144,7 @@ impl Planner<'_> {
                 monitor_port: member.monitor_port.map(Some),
                 ..MemberFields::default()
             },
-        };
-        tree.members.iter().filter(is_served).filter(|it| survives(it)).map(as_it_is).collect()
-    }
+        }
 }
 
 /// Pending members are planned against only once they have been waited for in vain.

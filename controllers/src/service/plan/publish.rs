@@ -6,7 +6,7 @@ use openstack_client::load_balancer::{LoadBalancer, Protocol};
 
 use super::{Planner, Stage};
 use crate::service::{
-    ingress::{Ingress, SecondVip, Style, is_shown, replaced},
+    ingress::{Ingress, SecondVip, Style, is_shown, without},
     ownership::Standing,
     step::Step,
 };
@@ -30,9 +30,9 @@ impl Planner<'_> {
     }
 
     /// Goes before the step that lets `old` go, after which it may be anybody's.
-    pub(super) fn unpublish(&mut self, stage: Stage, old: IpAddr, new: Option<IpAddr>) {
+    pub(super) fn unpublish(&mut self, stage: Stage, old: IpAddr) {
         let shown = &self.desired.service.ingress;
-        let remaining = replaced(shown, old, new);
+        let remaining = without(shown, old);
         if remaining != *shown {
             self.push(stage, Step::Unpublish(remaining));
         }
@@ -46,7 +46,7 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn publish(&mut self, standing: &Standing, address: Option<IpAddr>) {
+    pub(super) fn publish(&mut self, stage: Stage, standing: &Standing, address: Option<IpAddr>) {
         let desired = self.desired;
         // Judged by the pools as they are: steps that change them come before this one.
         let mut pools =
@@ -83,7 +83,7 @@ impl Planner<'_> {
             && self.observed.floating_ip_on(&standing.tree.root).map(|ip| ip.address) == address;
         if !is_published {
             self.push(
-                if was_swapped { Stage::Record } else { Stage::Address },
+                if was_swapped { Stage::Record } else { stage },
                 Step::Publish { address, ingress },
             );
         }

@@ -212,7 +212,7 @@ impl Planner<'_> {
                 self.is_move_held(ip.address, asked);
                 // At the end of a move, the annotation is about to lose the old address.
                 if ip.address == asked {
-                    self.give_up_previous(Some(asked), Some(asked));
+                    self.give_up_previous(Stage::Address, Some(asked));
                 }
             }
             self.note_address(root);

@@ -104,6 +104,7 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
         member_subnet,
         nodes: nodes::members(&nodes, selected),
         cluster_nodes: nodes,
+        unreadable_nodes: Vec::new(),
         selector: selector.map(drop),
         findings: Vec::new(),
     };
