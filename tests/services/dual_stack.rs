@@ -57,7 +57,7 @@ async fn on_ovn_the_security_rules_follow_the_families_and_a_dropped_family_is_c
         let rules = group.items("security_group_rules").iter();
         set(rules.map(|it| format!("{} {}", it.text("ethertype"), it.text("remote_ip_prefix"))))
     };
-    assert_eq!(let_in().await, set(["IPv4 0.0.0.0/0", "IPv6 ::/0"]));
+    assert_eq!(let_in().await, set(["IPv4 0.0.0.0/0", "IPv6 2001:db8:1::/64", "IPv6 fc00::/7"]));
 
     let first = stage.cluster.service("web").await.spec.unwrap().cluster_ip;
     let single =

@@ -55,7 +55,8 @@ pub enum Reason {
     NodeSkipped,
     MemberPortMissing,
     MonitorOff,
-    MonitorUnsupported,
+    /// A setting tunes something that the provider doesn't have.
+    Inapplicable,
     ForcedInternal,
     ExternalNetworkSearchFailed,
     FloatingIpSkipped,
@@ -116,7 +117,7 @@ impl Reason {
             Self::NoMembers => "UnAvailableLoadBalancer",
             Self::UnknownAnnotation | Self::MisspeltAnnotation => "LoadBalancerUnknownAnnotation",
             Self::SettingImmutable => "LoadBalancerSettingImmutable",
-            Self::SettingIgnored | Self::NodeSkipped | Self::MonitorUnsupported => {
+            Self::SettingIgnored | Self::NodeSkipped | Self::Inapplicable => {
                 "LoadBalancerSettingIgnored"
             }
             Self::CertificateUnavailable => "LoadBalancerCertificateUnavailable",

@@ -92,7 +92,8 @@ pub fn is_shown(wanted: &[LoadBalancerIngress], shown: &[LoadBalancerIngress]) -
 pub fn without(shown: &[LoadBalancerIngress], address: IpAddr) -> Vec<LoadBalancerIngress> {
     let (ip, label) = (address.to_string(), format!("{address}."));
     let shows_it = |entry: &LoadBalancerIngress| {
-        entry.ip.as_ref() == Some(&ip) || entry.hostname.as_ref().is_some_and(|it| it.starts_with(&label))
+        entry.ip.as_ref() == Some(&ip)
+            || entry.hostname.as_ref().is_some_and(|it| it.starts_with(&label))
     };
     shown.iter().filter(|entry| !shows_it(entry)).cloned().collect()
 }

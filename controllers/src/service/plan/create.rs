@@ -233,11 +233,11 @@ impl Planner<'_> {
             self.report(reason.because(format!("availability-zone is ignored: {lack}")));
         }
         if desired.annotated.has_timeouts && !can.has(ApiVersion::TIMEOUTS) {
-            self.report(Reason::SettingIgnored.because(format!("timeout-* is ignored: {lack}")));
+            self.report(Reason::Inapplicable.because(format!("timeout-* is ignored: {lack}")));
         }
         if can.is_ovn && desired.ports.iter().any(|it| it.connection_limit.is_ok_and(|n| n >= 0)) {
             self.report(
-                Reason::SettingIgnored.because(format!("connection-limit is ignored: {lack}")),
+                Reason::Inapplicable.because(format!("connection-limit is ignored: {lack}")),
             );
         }
         let is_sticky = desired.service.spec.session_affinity == SessionAffinity::ClientIp;

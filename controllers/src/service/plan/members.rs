@@ -135,16 +135,16 @@ impl Planner<'_> {
 }
 
 fn as_it_is(member: &Member) -> NewMember {
-        NewMember {
-            address: member.address,
-            protocol_port: member.protocol_port,
-            subnet_id: member.subnet_id.clone(),
-            fields: MemberFields {
-                name: Some(member.name.clone()),
-                monitor_port: member.monitor_port.map(Some),
-                ..MemberFields::default()
-            },
-        }
+    NewMember {
+        address: member.address,
+        protocol_port: member.protocol_port,
+        subnet_id: member.subnet_id.clone(),
+        fields: MemberFields {
+            name: Some(member.name.clone()),
+            monitor_port: member.monitor_port.map(Some),
+            ..MemberFields::default()
+        },
+    }
 }
 
 /// Pending members are planned against only once they have been waited for in vain.

@@ -60,7 +60,7 @@ impl Planner<'_> {
             Transport::Tcp => MonitorType::Tcp,
             Transport::Udp => MonitorType::UdpConnect,
             Transport::Sctp if can.is_ovn => {
-                self.report(Reason::MonitorUnsupported.because(format!(
+                self.report(Reason::Inapplicable.because(format!(
                     "port {} has no health monitor: the OVN provider has none for SCTP",
                     port.slot
                 )));

@@ -247,20 +247,23 @@ fn a_first_family_whose_vip_has_no_address_gets_a_load_balancer_of_its_own() {
 }
 
 #[test]
-fn what_ovn_ignores_leaves_the_service_partly_applied() {
+fn what_ovn_ignores_is_reported() {
     type Edit = fn(&mut World);
-    let edits: [Edit; 3] = [
-        |world| world.service.spec.session_affinity = SessionAffinity::ClientIp,
-        |world| world.set(&a::TIMEOUT_CLIENT_DATA, 1000),
-        |world| world.set(&a::CONNECTION_LIMIT, 10),
+    let edits: [(Edit, _); 3] = [
+        (
+            |world| world.service.spec.session_affinity = SessionAffinity::ClientIp,
+            Some("PartlyApplied"),
+        ),
+        (|world| world.set(&a::TIMEOUT_CLIENT_DATA, 1000), None),
+        (|world| world.set(&a::CONNECTION_LIMIT, 10), None),
     ];
-    for edit in edits {
+    for (edit, condition) in edits {
         let mut world = World::new();
         world.use_ovn();
         world.octavia.version = ApiVersion(2, 26);
         edit(&mut world);
         world.converge();
         let conditions: Vec<_> = reasons(&world).into_iter().map(Reason::condition).collect();
-        assert_eq!(conditions, [Some("PartlyApplied")]);
+        assert_eq!(conditions, [condition]);
     }
 }
