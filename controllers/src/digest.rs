@@ -1,6 +1,6 @@
 //! Short, stable digests for use in names.
 
-use ring::digest::{Context, SHA256};
+use aws_lc_rs::digest::{Context, SHA256};
 
 /// The first `BYTES` of the parts' SHA-256, in hexadecimal.
 pub fn short_digest<'a, const BYTES: usize>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {

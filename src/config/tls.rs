@@ -2,12 +2,9 @@
 
 use std::path::PathBuf;
 
+use connection::tls::{Identity, IdentityError};
 use openstack_client::config::{ClientCertificate, Tls, Trust};
-use rustls::{
-    crypto::ring::sign::any_supported_type,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    sign::CertifiedKey,
-};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use super::{
     files::Files,
@@ -16,7 +13,7 @@ use super::{
 };
 
 pub(super) fn read(global: &Table, files: &mut Files) -> Tls {
-    let roots = certificates(global, &keys::CA_FILE, files).map(|(pem, _)| Trust::Only(pem));
+    let roots = certificates(global, &keys::CA_FILE, files).map(Trust::Only);
     let trust = if is_insecure(global) { Trust::Anyone } else { roots.unwrap_or_default() };
     Tls { trust, client_certificate: client_certificate(global, files) }
 }
@@ -33,15 +30,11 @@ fn is_insecure(global: &Table) -> bool {
     text == "true"
 }
 
-fn certificates(
-    global: &Table,
-    key: &Key<PathBuf>,
-    files: &mut Files,
-) -> Option<(Vec<u8>, Vec<CertificateDer<'static>>)> {
+fn certificates(global: &Table, key: &Key<PathBuf>, files: &mut Files) -> Option<Vec<u8>> {
     let path = global.get(key)?;
     let pem = files.pem(&path, global.origin(key))?;
     match CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>() {
-        Ok(chain) if !chain.is_empty() => return Some((pem, chain)),
+        Ok(chain) if !chain.is_empty() => return Some(pem),
         Ok(_) => global.error(key, format_args!("{path:?} holds no PEM certificate")),
         Err(_) => global.error(key, format_args!("{path:?} holds a damaged PEM block")),
     }
@@ -58,18 +51,18 @@ fn client_certificate(global: &Table, files: &mut Files) -> Option<ClientCertifi
     let source = if separate { &keys::KEY_FILE } else { &keys::CERT_FILE };
     let path = global.get(source)?;
     let key_pem = files.pem(&path, global.origin(source))?;
-    let Ok(key) = PrivateKeyDer::from_pem_slice(&key_pem) else {
+    if PrivateKeyDer::from_pem_slice(&key_pem).is_err() {
         if separate {
             global.error(source, format_args!("{path:?} holds no unencrypted PEM private key"));
         } else {
             global.warn(source, "ignored without key-file");
         }
         return None;
-    };
-    let (chain_pem, chain) = certificates?;
-    match any_supported_type(&key).and_then(|key| CertifiedKey::new(chain, key).keys_match()) {
-        Ok(()) => return Some(ClientCertificate { chain_pem, key_pem: key_pem.into() }),
-        Err(rustls::Error::InconsistentKeys(_)) => {
+    }
+    let chain_pem = certificates?;
+    match Identity::from_pem(&chain_pem, &key_pem) {
+        Ok(_) => return Some(ClientCertificate { chain_pem, key_pem: key_pem.into() }),
+        Err(IdentityError::Mismatch) => {
             global.error(source, "the key does not belong to the first certificate of cert-file");
         }
         Err(error) => global.error(source, format_args!("the key pair can't be used: {error}")),

@@ -2,11 +2,11 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
+use connection::tls::{Purpose, Roots};
 use http::{header::AUTHORIZATION, request::Parts};
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
@@ -16,11 +16,7 @@ use k8s_openapi::api::{
 use kube::{Api, api::PostParams};
 use openstack_client::WriteGate;
 use parking_lot::Mutex;
-use rustls::{
-    RootCertStore,
-    pki_types::{CertificateDer, UnixTime, pem::PemObject},
-    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
-};
+use rustls::pki_types::{CertificateDer, UnixTime};
 use tokio::sync::Semaphore;
 
 use crate::{
@@ -62,7 +58,7 @@ impl Access {
             anyhow::Ok(cluster.client(REVIEW_RATE, WriteGate::open()))
         };
         if let Some(path) = &flags.client_ca_file {
-            verifier_from_file(path)?;
+            roots_from_file(path)?;
         }
         Ok(Self {
             open_paths: flags.authorization_always_allow_paths.clone(),
@@ -112,22 +108,22 @@ impl Access {
     ) -> anyhow::Result<Option<UserInfo>> {
         let Some((leaf, intermediates)) = certificates.split_first() else { return Ok(None) };
         // Read each time, so that a replaced CA counts at once.
-        let verifier = match &self.client_ca_file {
-            Some(path) => verifier_from_file(path)?,
-            None => self.cluster_verifier().await?,
+        let roots = match &self.client_ca_file {
+            Some(path) => roots_from_file(path)?,
+            None => self.cluster_roots().await?,
         };
-        let verified = verifier.verify_client_cert(leaf, intermediates, UnixTime::now());
-        Ok(verified.ok().and_then(|_| subject(leaf)))
+        let verified = roots.verify(leaf, intermediates, Purpose::Client, UnixTime::now());
+        Ok(verified.ok().and_then(|()| subject(leaf)))
     }
 
     /// The API server publishes the CA that it trusts for clients.
-    async fn cluster_verifier(&self) -> anyhow::Result<Arc<dyn ClientCertVerifier>> {
+    async fn cluster_roots(&self) -> anyhow::Result<Roots> {
         let maps = Api::<ConfigMap>::namespaced(self.authentication.clone(), "kube-system");
         let map = maps.get("extension-apiserver-authentication").await;
         let map = map.map_err(|error| anyhow!(explain(&error)));
         map.and_then(|map| {
             let pem = map.data.unwrap_or_default().remove("client-ca-file").unwrap_or_default();
-            verifier(pem.as_bytes())
+            roots(pem.as_bytes())
         })
         .context("can't learn the cluster's client CA; pass --client-ca-file")
     }
@@ -201,18 +197,14 @@ fn subject(certificate: &CertificateDer<'_>) -> Option<UserInfo> {
     Some(UserInfo { username: Some(name.to_owned()), groups: Some(groups), ..Default::default() })
 }
 
-fn verifier_from_file(path: &Path) -> anyhow::Result<Arc<dyn ClientCertVerifier>> {
+fn roots_from_file(path: &Path) -> anyhow::Result<Roots> {
     let pem = std::fs::read(path).map_err(anyhow::Error::from);
-    pem.and_then(|pem| verifier(&pem))
+    pem.and_then(|pem| roots(&pem))
         .with_context(|| format!("can't use --client-ca-file {}", path.display()))
 }
 
-fn verifier(pem: &[u8]) -> anyhow::Result<Arc<dyn ClientCertVerifier>> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
-    ensure!(!roots.is_empty(), "it holds no PEM certificate");
-    let provider = Arc::new(super::tls::provider());
-    Ok(WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider).build()?)
+fn roots(pem: &[u8]) -> anyhow::Result<Roots> {
+    Roots::from_pem(pem).context("it holds no PEM certificate")
 }
 
 #[cfg(test)]

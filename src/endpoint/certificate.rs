@@ -9,10 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
+use connection::tls::Identity;
 use parking_lot::Mutex;
 use rustls::{
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{ClientHello, ResolvesServerCert},
     sign::{CertifiedKey, SingleCertAndKey},
 };
@@ -55,7 +55,7 @@ impl Files {
 
     fn read(&self) -> anyhow::Result<Arc<CertifiedKey>> {
         let read = || parse(&fs::read(&self.chain)?, &fs::read(&self.key)?);
-        read().map(Arc::new).with_context(|| {
+        read().with_context(|| {
             format!("can't serve {} with the key {}", self.chain.display(), self.key.display())
         })
     }
@@ -69,12 +69,8 @@ impl Files {
     }
 }
 
-/// The PEM parser's messages quote their input, so they are not passed on.
-fn parse(chain: &[u8], key: &[u8]) -> anyhow::Result<CertifiedKey> {
-    let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().ok();
-    let chain = chain.filter(|chain| !chain.is_empty()).context("no PEM certificate was found")?;
-    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| anyhow!("no PEM key was found"))?;
-    Ok(CertifiedKey::from_der(chain, key, &super::tls::provider())?)
+fn parse(chain: &[u8], key: &[u8]) -> anyhow::Result<Arc<CertifiedKey>> {
+    Ok(Identity::from_pem(chain, key)?.certified_key())
 }
 
 /// Follows its files, and keeps the last good pair while they are broken or half replaced.

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use connection::tls::{
+    provider, supported_schemes, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::{
     DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme,
     SupportedCipherSuite,
     client::danger::HandshakeSignatureValid,
-    crypto::{
-        CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
-    },
     pki_types::{CertificateDer, UnixTime},
     server::{
         NoServerSessionStorage,
@@ -29,19 +29,13 @@ pub fn acceptor(flags: &EndpointFlags) -> anyhow::Result<TlsAcceptor> {
         TlsVersion::Tls12 if has_tls12 => &[&TLS13, &TLS12],
         _ => &[&TLS13],
     };
-    let callers = Arc::new(ProofOfKey(provider.signature_verification_algorithms));
     let mut config = ServerConfig::builder_with_provider(Arc::new(provider))
         .with_protocol_versions(versions)?
-        .with_client_cert_verifier(callers)
+        .with_client_cert_verifier(Arc::new(ProofOfKey))
         .with_cert_resolver(certificate::resolver(flags)?);
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
     Ok(TlsAcceptor::from(Arc::new(config)))
-}
-
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube links")]
-pub fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }
 
 /// As in Go, the list doesn't apply to TLS 1.3, and ChaCha20's names may leave out the hash.
@@ -54,7 +48,7 @@ fn is_allowed(suite: &SupportedCipherSuite, names: &[String]) -> bool {
 /// Asks for a certificate and checks only that the caller holds its key. Whether it is trusted is
 /// decided per request, in [`super::access`], so that a probe never depends on the client CA.
 #[derive(Debug)]
-struct ProofOfKey(WebPkiSupportedAlgorithms);
+struct ProofOfKey;
 
 impl ClientCertVerifier for ProofOfKey {
     fn client_auth_mandatory(&self) -> bool {
@@ -80,7 +74,7 @@ impl ClientCertVerifier for ProofOfKey {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
+        verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -89,11 +83,11 @@ impl ClientCertVerifier for ProofOfKey {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
+        verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        supported_schemes()
     }
 }
 

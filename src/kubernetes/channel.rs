@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode, Uri, header::AUTHORIZATION};
+use http::{Method, Request, Response, StatusCode, header::AUTHORIZATION};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use kube::{Client, Config, client::Body};
 use openstack_client::WriteGate;
@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tower::BoxError;
 
 use super::{
+    connections,
     credentials::Credentials,
     denials::Denials,
     rate_limit::{Rate, RateLimit},
@@ -121,13 +122,11 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(mut config: Config, metrics: Metrics) -> anyhow::Result<Self> {
+    pub fn new(config: &Config, metrics: Metrics) -> anyhow::Result<Self> {
         let url = &config.cluster_url;
         let host = url.host().unwrap_or_default();
         let host = url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
-        config.proxy_url = config.proxy_url.map(with_scheme);
-        let connections = Client::try_from(config)
-            .map_err(without_password)
+        let connections = connections::open(config)
             .with_context(|| format!("can't set up a client for the Kubernetes API at {host}"))?;
         Ok(Self { connections, host, metrics, denials: Denials::default() })
     }
@@ -167,28 +166,6 @@ impl Transport {
     }
 }
 
-/// Go and curl take a proxy without a scheme for an HTTP one.
-fn with_scheme(proxy: Uri) -> Uri {
-    match proxy.scheme() {
-        Some(_) => proxy,
-        None => format!("http://{proxy}").parse().unwrap_or(proxy),
-    }
-}
-
-/// kube's own messages about a proxy quote its whole URL.
-fn without_password(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::ProxyProtocolDisabled { proxy_url, .. }
-        | kube::Error::ProxyProtocolUnsupported { proxy_url } => anyhow!(
-            "the proxy {}://{} is of an unsupported kind; give HTTPS_PROXY or the kubeconfig's \
-             proxy-url an http:// or https:// URL, or put the API server in NO_PROXY",
-            proxy_url.scheme_str().unwrap_or_default(),
-            proxy_url.host().unwrap_or_default(),
-        ),
-        other => anyhow!("{other}"),
-    }
-}
-
 fn with_deadline(body: Body, deadline: Instant, host: String) -> UnsyncBoxBody<Bytes, BoxError> {
     let frames = futures::stream::try_unfold((body, host), move |(mut body, host)| async move {
         match timeout_at(deadline, body.frame()).await {
@@ -207,6 +184,7 @@ mod tests {
     };
 
     use futures::{future, stream};
+    use http::Uri;
     use hyper::body::Frame;
 
     use super::*;
@@ -243,7 +221,7 @@ mod tests {
         let through = |proxy: &str| {
             let mut config = Config::new(Uri::from_static("http://127.0.0.1"));
             config.proxy_url = Some(proxy.parse().unwrap());
-            Transport::new(config, Metrics::default()).map(drop).map_err(|e| format!("{e:#}"))
+            Transport::new(&config, Metrics::default()).map(drop).map_err(|e| format!("{e:#}"))
         };
         assert_eq!(through("user:hunter2@127.0.0.1:3128"), Ok(()));
         for scheme in ["socks5", "ftp"] {

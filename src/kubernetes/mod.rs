@@ -2,6 +2,7 @@
 //! they may go and whether they may write.
 
 mod channel;
+mod connections;
 mod credentials;
 mod denials;
 mod rate_limit;
@@ -9,6 +10,7 @@ mod rate_limit;
 use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow};
+use connection::proxy::Proxies;
 use controllers::Clients;
 use http::{HeaderValue, Uri, header::USER_AGENT};
 use kube::{
@@ -42,10 +44,14 @@ impl Cluster {
     /// The cluster that the flags name, or else the one that this pod runs in.
     pub fn new(flags: &KubernetesFlags, metrics: Metrics) -> anyhow::Result<Self> {
         let mut config = match (&flags.kubeconfig, &flags.master) {
-            (Some(path), _) => read_kubeconfig(path)?,
+            (Some(path), master) => read_kubeconfig(path, master.as_ref())?,
             (None, master) => match (Config::incluster(), master) {
                 (Ok(config), _) => config,
-                (Err(_), Some(master)) => Config::new(master.clone()),
+                (Err(_), Some(master)) => {
+                    let mut config = Config::new(master.clone());
+                    config.proxy_url = proxy_for(master);
+                    config
+                }
                 (Err(error), None) => {
                     return Err(anyhow!("not in a pod ({error}); pass --kubeconfig"));
                 }
@@ -60,14 +66,12 @@ impl Cluster {
     /// The cluster of another kubeconfig, or with none, this one.
     pub fn or_from(&self, kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
         match kubeconfig {
-            Some(path) => Self::from_config(read_kubeconfig(path)?, self.metrics.clone()),
+            Some(path) => Self::from_config(read_kubeconfig(path, None)?, self.metrics.clone()),
             None => Ok(self.clone()),
         }
     }
 
     fn from_config(mut config: Config, metrics: Metrics) -> anyhow::Result<Self> {
-        // Callers retry on their own terms. kube's retries would also slip past the write gate.
-        config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         config.read_timeout = Some(SILENCE_TIMEOUT);
         config.reset_reader_on_write = true;
@@ -78,7 +82,7 @@ impl Cluster {
             config.auth_info.token = None;
             Arc::new(Credentials::from_file(path.into()))
         });
-        let transport = Arc::new(Transport::new(config.clone(), metrics.clone())?);
+        let transport = Arc::new(Transport::new(&config, metrics.clone())?);
         Ok(Self { config, transport, credentials, metrics })
     }
 
@@ -119,13 +123,14 @@ impl Cluster {
     fn anonymous(&self) -> anyhow::Result<Arc<Transport>> {
         let mut config = self.config.clone();
         config.auth_info = AuthInfo::default();
-        Ok(Arc::new(Transport::new(config, self.metrics.clone())?))
+        Ok(Arc::new(Transport::new(&config, self.metrics.clone())?))
     }
 }
 
-fn read_kubeconfig(path: &Path) -> anyhow::Result<Config> {
+/// `master` takes the place of the kubeconfig's server.
+fn read_kubeconfig(path: &Path, master: Option<&Uri>) -> anyhow::Result<Config> {
     Kubeconfig::read_from(path)
-        .and_then(Config::try_from)
+        .and_then(|kubeconfig| with_proxy(kubeconfig, master))
         .map_err(|error| match error {
             // The parser's message quotes the file, which holds credentials.
             KubeconfigError::Parse(error) => match error.location() {
@@ -135,6 +140,27 @@ fn read_kubeconfig(path: &Path) -> anyhow::Result<Config> {
             other => anyhow!("{other}"),
         })
         .with_context(|| format!("can't use the kubeconfig {}", path.display()))
+}
+
+/// The cluster's own `proxy-url` outranks the variables, `NO_PROXY` included.
+fn with_proxy(mut kubeconfig: Kubeconfig, master: Option<&Uri>) -> Result<Config, KubeconfigError> {
+    // kube reads the variables by rules of its own for a cluster that has no proxy-url.
+    const PLACEHOLDER: &str = "http://placeholder.invalid/";
+    for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        if cluster.proxy_url.as_ref().is_none_or(String::is_empty) {
+            cluster.proxy_url = Some(PLACEHOLDER.to_owned());
+        }
+    }
+    let mut config = Config::try_from(kubeconfig)?;
+    if config.proxy_url.as_ref().is_some_and(|url| url == PLACEHOLDER) {
+        config.proxy_url = proxy_for(master.unwrap_or(&config.cluster_url));
+    }
+    Ok(config)
+}
+
+fn proxy_for(server: &Uri) -> Option<Uri> {
+    let server = server.to_string().parse().ok()?;
+    Proxies::from_env().for_url(&server)?.as_str().parse().ok()
 }
 
 /// What went wrong, without the debug dump that kube's own message adds.

@@ -45,9 +45,16 @@ fn tls_remedy(error: &rustls::Error, endpoint: String) -> String {
         }
         rustls::Error::InvalidCertificate(
             Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
-        ) => "check this machine's clock, or have the cloud's certificate renewed".into(),
-        rustls::Error::InvalidCertificate(_) => {
+        ) => {
+            "check this machine's clock, or have the cloud's certificate or its CA's renewed".into()
+        }
+        rustls::Error::InvalidCertificate(UnknownIssuer) => {
             "set [Global] ca-file to the certificate of the cloud's CA".into()
+        }
+        rustls::Error::InvalidCertificate(_) => {
+            "set [Global] ca-file to the certificate of the cloud's CA; if it is, compare the \
+             cloud's certificates with what docs/tls.md accepts"
+                .into()
         }
         rustls::Error::AlertReceived(
             AlertDescription::CertificateRequired

@@ -58,8 +58,12 @@ impl Pair {
     pub fn acceptor(&self) -> TlsAcceptor {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).unwrap()];
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
-        #[expect(deprecated, reason = "only one crypto provider is linked")]
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key);
+        let builder = ServerConfig::builder_with_provider(connection::tls::provider().into());
+        let config = builder
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(chain, key);
         Arc::new(config.unwrap()).into()
     }
 }

@@ -2,11 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
+use connection::tls::{Identity, IdentityError};
 use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, PrivateKey, PrivateKeyChain};
-use rustls::{
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    sign::CertifiedKey,
-};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use secrecy::SecretSlice;
 
 use crate::{digest::short_digest, service::values::SecretName};
@@ -21,7 +19,10 @@ pub enum Fault {
     TooLarge,
     #[error("tls.crt isn't a chain of X.509 certificates in PEM")]
     Chain,
-    #[error("tls.key isn't an unencrypted PEM key of RSA (2048 to 4096 bits), P-256 or P-384")]
+    #[error(
+        "tls.key isn't an unencrypted PEM key of RSA (2048 to 8192 bits), P-256, P-384, P-521 or \
+         Ed25519"
+    )]
     Key,
     #[error("tls.key doesn't belong to the first certificate in tls.crt")]
     Mismatch,
@@ -44,20 +45,17 @@ impl KeyPair {
         if chain.len().max(key.len()) > MAX_PEM_BYTES {
             return Err(Fault::TooLarge);
         }
-        let chain: Vec<_> = CertificateDer::pem_slice_iter(chain)
-            .collect::<Result<_, _>>()
-            .or(Err(Fault::Chain))?;
-        let algorithm = chain.first().and_then(|leaf| key_algorithm(leaf)).ok_or(Fault::Chain)?;
-        let key = PrivateKeyDer::from_pem_slice(key).or(Err(Fault::Key))?;
-        let signer = rustls::crypto::ring::sign::any_supported_type(&key).or(Err(Fault::Key))?;
-        CertifiedKey::new(chain.clone(), signer).keys_match().map_err(|error| match error {
-            rustls::Error::InconsistentKeys(_) => Fault::Mismatch,
-            _ => Fault::Chain,
+        let identity = Identity::from_pem(chain, key).map_err(|error| match error {
+            IdentityError::NoChain => Fault::Chain,
+            IdentityError::NoKey | IdentityError::UnsupportedKey => Fault::Key,
+            IdentityError::Mismatch => Fault::Mismatch,
         })?;
+        let chain = identity.chain();
+        let algorithm = chain.first().and_then(|leaf| key_algorithm(leaf)).ok_or(Fault::Chain)?;
         let digest = short_digest::<5>(chain.iter().map(AsRef::as_ref));
         Ok(Self {
             fingerprint: fingerprint_prefix(name) + &digest,
-            bundle: Arc::new(bundle(&chain, &pkcs8(&key, &algorithm))?.into()),
+            bundle: Arc::new(bundle(chain, &pkcs8(identity.key(), &algorithm))?.into()),
         })
     }
 }
@@ -110,6 +108,7 @@ impl fmt::Debug for KeyPair {
 #[cfg(test)]
 pub mod tests {
     use p12_keystore::Pkcs12ImportPolicy;
+    use rustls::pki_types::pem::PemObject;
     use secrecy::ExposeSecret;
 
     use super::*;
@@ -144,6 +143,22 @@ pub mod tests {
             KeyStore::from_pkcs12(pair.bundle.expose_secret(), "", Pkcs12ImportPolicy::Strict);
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap();
         assert_eq!(store.unwrap().private_key_chain().unwrap().1.key().as_der(), key.secret_der());
+    }
+
+    #[test]
+    fn a_key_may_be_on_any_curve_that_go_takes() {
+        use rcgen::{PKCS_ECDSA_P384_SHA384, PKCS_ECDSA_P521_SHA512, PKCS_ED25519};
+        for algorithm in [&PKCS_ECDSA_P384_SHA384, &PKCS_ECDSA_P521_SHA512, &PKCS_ED25519] {
+            let key = rcgen::KeyPair::generate_for(algorithm).unwrap();
+            let chain = rcgen::CertificateParams::default().self_signed(&key).unwrap().pem();
+            let pair = read("web", &chain, &key.serialize_pem()).unwrap();
+            let store =
+                KeyStore::from_pkcs12(pair.bundle.expose_secret(), "", Pkcs12ImportPolicy::Strict);
+            assert_eq!(
+                store.unwrap().private_key_chain().unwrap().1.key().as_der(),
+                key.serialize_der()
+            );
+        }
     }
 
     #[test]
