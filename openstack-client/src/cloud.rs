@@ -8,7 +8,7 @@ use url::Url;
 use crate::{
     Metrics, ProjectId, Result,
     config::{Config, Service},
-    identity::Identity,
+    identity::{Grant, Identity},
     load_balancer::ApiVersion,
     transport::{Api, SetupError, Transport},
 };
@@ -61,8 +61,14 @@ impl Cloud {
         Ok(self.identity().grant(self.transport()).await?.project().clone())
     }
 
+    /// The configured region.
     pub fn region(&self) -> Option<&str> {
         self.0.region.as_deref()
+    }
+
+    /// The configured region, or once logged in, the catalog's only one.
+    pub fn region_in_use(&self) -> Option<&str> {
+        self.identity().region()
     }
 
     /// Where `service` is, or `None` if a recent catalog doesn't list it.
@@ -74,6 +80,20 @@ impl Cloud {
     pub async fn require(&self, service: Service) -> Result<()> {
         let endpoint = self.endpoint(service).await?;
         endpoint.map(drop).ok_or_else(|| self.identity().not_in_catalog(service))
+    }
+
+    /// Logs in again, at a bounded rate, in case the catalog has a new address for a failing
+    /// service. No request waits for that, and `grant` stays in use if it fails.
+    pub(crate) fn reread_catalog(&self, failing: Service, grant: Arc<Grant>) {
+        if !self.identity().claim_reread(failing, &grant) {
+            return;
+        }
+        let cloud = self.clone();
+        tokio::spawn(async move {
+            if let Err(error) = cloud.identity().replace(cloud.transport(), Some(&grant)).await {
+                tracing::debug!("can't look up whether {failing} has moved: {error}");
+            }
+        });
     }
 
     pub(crate) fn api(&self, service: Service) -> Api {

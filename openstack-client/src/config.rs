@@ -10,7 +10,7 @@ pub struct Config {
     /// Keystone, with or without `/v3`.
     pub auth_url: Url,
     pub login: Login,
-    /// With none, the catalog's first endpoint of each service is used.
+    /// With none, the catalog must leave no choice at the first login.
     pub region: Option<String>,
     pub interface: Interface,
     /// Used in place of the catalog's endpoints.
@@ -111,6 +111,19 @@ pub enum Service {
     Network,
     LoadBalancer,
     KeyManager,
+}
+
+impl Service {
+    /// Its name in the catalog and in access rules.
+    pub(crate) fn catalog_type(self) -> &'static str {
+        match self {
+            Self::Identity => "identity",
+            Self::Compute => "compute",
+            Self::Network => "network",
+            Self::LoadBalancer => "load-balancer",
+            Self::KeyManager => "key-manager",
+        }
+    }
 }
 
 impl fmt::Display for Service {

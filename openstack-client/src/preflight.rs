@@ -48,6 +48,12 @@ impl Preflight {
         request.query("limit", 1).fetch::<IgnoredAny>("servers").await.map(drop)
     }
 
+    /// Succeeds if the credential may list Barbican's secrets, at the cost of listing one.
+    pub async fn list_a_secret(&self) -> Result<()> {
+        let request = self.0.api(Service::KeyManager).get("secret_list", &["secrets"]);
+        request.query("limit", 1).fetch::<IgnoredAny>("secrets").await.map(drop)
+    }
+
     /// Nova's newest microversion, if it has any.
     pub async fn compute_version(&self) -> Result<Option<String>> {
         #[derive(Deserialize)]

@@ -2,12 +2,12 @@
 
 use controllers::settings::Settings;
 use openstack_client::{
-    Cloud,
+    Cloud, ErrorKind,
     config::{Config, Service},
     load_balancer::{ApiVersion, Filter},
 };
 
-use super::finding::{Check, Finding, check};
+use super::finding::{Check, Finding, Status, check};
 
 const OCTAVIA_FEATURES: [(ApiVersion, &str); 6] = [
     (ApiVersion::TIMEOUTS, "timeouts"),
@@ -102,6 +102,18 @@ pub async fn octavia(cloud: &Cloud) -> Finding {
     })
 }
 
+/// Only Services that terminate TLS need Barbican, so a refusal is a warning, and all else is fine.
+pub async fn barbican(cloud: &Cloud) -> Option<Finding> {
+    cloud.key_manager().await.ok()??;
+    let error = cloud.preflight().list_a_secret().await.err()?;
+    if error.kind() != ErrorKind::Forbidden {
+        return None;
+    }
+    let refusal = check("Barbican API").error(&error);
+    let detail = format!("tls-secret annotations won't work: {}", refusal.detail);
+    Some(Finding { status: Status::Warning, detail, ..refusal })
+}
+
 fn judge_octavia(check: Check, version: ApiVersion) -> Finding {
     let lacking = OCTAVIA_FEATURES.iter().filter(|(since, _)| version < *since);
     let lacking: Vec<_> = lacking.map(|(_, feature)| *feature).collect();
@@ -117,7 +129,6 @@ fn judge_octavia(check: Check, version: ApiVersion) -> Finding {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::check::finding::Status;
 
     #[test]
     fn an_old_octavia_gets_a_warning_that_lists_what_it_lacks() {

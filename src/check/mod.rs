@@ -113,6 +113,7 @@ async fn openstack(
                 && report.add(apis::octavia(&cloud).await);
             if has_octavia {
                 report.extend(load_balancers::check_all(&cloud, settings).await);
+                report.extend(apis::barbican(&cloud).await);
                 report.extend(quotas::of_octavia(&cloud, settings).await);
             }
             if has_neutron {

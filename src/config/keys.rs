@@ -117,7 +117,7 @@ keys! {
     GLOBAL {
         /// Keystone, with or without `/v3`. Required.
         AUTH_URL: Url = "auth-url", yaml ["auth_url"], env ["OS_AUTH_URL"];
-        /// The region whose endpoints are used. Without it, the catalog's first.
+        /// The region whose endpoints are used. Needed if the catalog has Nova in several.
         REGION: String = "region", yaml ["region_name"], env ["OS_REGION_NAME"];
         /// Another region that has nodes. Needs `region`, which keeps the load balancers and routes.
         REGIONS: List = "regions";

@@ -37,6 +37,7 @@ struct InUse {
     files: Snapshot,
     project: ProjectId,
     region: Option<String>,
+    region_in_use: Option<String>,
 }
 
 impl Reloader {
@@ -92,15 +93,16 @@ impl Reloader {
         }
         let project = session.regions.home.project().await?;
         let region = session.regions.home.region().map(str::to_owned);
+        let region_in_use = session.regions.home.region_in_use().map(str::to_owned);
         if let Some(in_use) = &self.in_use {
-            in_use.ensure_same_place(&project, region.as_deref())?;
+            in_use.ensure_same_place(&project, region.as_deref(), region_in_use.as_deref())?;
         }
         session.ensure_endpoints().await?;
         match &self.in_use {
             Some(_) => tracing::info!("reloaded the configuration"),
             None => tracing::info!(%project, region, "logged in to OpenStack"),
         }
-        self.in_use = Some(InUse { files: self.files.clone(), project, region });
+        self.in_use = Some(InUse { files: self.files.clone(), project, region, region_in_use });
         self.sessions.send_replace(Some(session));
         Ok(())
     }
@@ -164,13 +166,20 @@ impl Reloader {
 
 impl InUse {
     /// Seen from another project or region, every server is gone and every load balancer missing.
-    fn ensure_same_place(&self, project: &ProjectId, region: Option<&str>) -> anyhow::Result<()> {
+    fn ensure_same_place(
+        &self,
+        project: &ProjectId,
+        region: Option<&str>,
+        region_in_use: Option<&str>,
+    ) -> anyhow::Result<()> {
         const REMEDY: &str = "restart the controller if that is meant";
         if *project != self.project {
             bail!("it changes the project from {} to {project}; {REMEDY}", self.project);
         }
-        if region != self.region.as_deref() {
-            let [old, new] = [self.region.as_deref(), region].map(|name| name.unwrap_or("none"));
+        // Naming the region that the catalog implied changes nothing, but dropping a name does.
+        let new = if self.region.is_some() { region } else { region_in_use };
+        if new != self.region_in_use.as_deref() {
+            let [old, new] = [self.region_in_use.as_deref(), new].map(|it| it.unwrap_or("none"));
             bail!("it changes the region from {old} to {new}; {REMEDY}");
         }
         Ok(())

@@ -1,8 +1,9 @@
 //! Which of the catalog's endpoints are used.
 
-use harness::{Cloud, Value, ValueExt, json, unique};
+use harness::{Cloud, Cluster, Controller, Value, ValueExt, json, unique};
+use simulated_cloud::{Fault, Service, SimulatedCloud};
 
-use crate::support::{Authority, Front, World};
+use crate::support::{Authority, BINARY, Front, Keystone, World, assert_has};
 
 /// A new region in the lab's catalog, whose Nova is reached through a front of its own.
 ///
@@ -81,4 +82,81 @@ async fn an_endpoint_override_in_clouds_yaml_beats_the_catalog() {
     world.assert_works(controller.file("ca.pem", authority.certificate().pem())).await;
 
     assert!(nova.handshakes() > 0);
+}
+
+#[tokio::test]
+async fn without_a_region_a_catalog_with_two_is_refused_until_one_is_named() {
+    let world = World::new().await;
+    let keystone = Keystone::before(&world.cloud).await;
+    let elsewhere = Front::closed(world.cloud.url("nova"));
+    let setup = || world.controller().config(keystone.config()).config("region =");
+    for unused in ["identity", "volumev3", "load-balancer"] {
+        keystone.list_first(unused, "RegionTwo", &elsewhere.url());
+    }
+    world.assert_works(setup()).await;
+
+    keystone.list_first("compute", "RegionTwo", &elsewhere.url());
+    let complaint = "Nova in several regions: RegionOne, RegionTwo";
+    for command in ["check", "plan", "cleanup"] {
+        let run = setup().run(&[command]).await;
+        assert_eq!(run.code, 1, "{run}");
+        assert_has(&run.stdout, &[complaint]);
+    }
+    let controller = setup().start().await;
+    assert_has(&controller.await_log(complaint).await, &["can't log in", "set [Global] region"]);
+
+    controller.append_config("[Global]\nregion = RegionOne");
+    world.assert_a_node_is_initialized().await;
+}
+
+#[tokio::test]
+async fn a_region_that_appears_later_is_taken_neither_by_a_new_login_nor_by_a_reload() {
+    let (simulated, cluster) = (SimulatedCloud::start().await, Cluster::lease().await);
+    let cloud = Cloud::simulated(&simulated);
+    let (keystone, elsewhere) = (Keystone::before(&cloud).await, Front::closed(cloud.url("nova")));
+    let setup = Controller::builder(BINARY, &cluster, &cloud).config(keystone.config());
+    let controller = setup.config("region =").start().await;
+    controller.await_log("logged in to OpenStack").await;
+    let server = cloud.boot(&unique("worker")).await;
+
+    keystone.list_first("compute", "RegionTwo", &elsewhere.url());
+    simulated.revoke_tokens();
+    controller.append_config("# An edit.");
+    assert_has(&controller.await_log("the old one stays").await, &["RegionOne, RegionTwo"]);
+
+    cluster.join(&server).await;
+    cluster.await_initialized(&server.name).await;
+    controller.await_log("the next start will fail").await;
+
+    controller.append_config("[Global]\nregion = RegionTwo");
+    controller.await_log("it changes the region from RegionOne to RegionTwo").await;
+    controller.append_config("[Global]\nregion = RegionOne");
+    controller.await_log("reloaded the configuration").await;
+}
+
+#[tokio::test]
+async fn octavia_is_followed_to_its_new_address_when_the_old_one_answers_502() {
+    let (simulated, cluster) = (SimulatedCloud::start().await, Cluster::lease().await);
+    let (cloud, authority) = (Cloud::simulated(&simulated), Authority::new());
+    let keystone = Keystone::before(&cloud).await;
+    let moved = Front::start(cloud.url("octavia"), &authority.issue("127.0.0.1")).await;
+    let new_address = moved.address();
+    simulated.traffic().inject(move |request| {
+        let is_old = request.service == Service::Octavia && request.header("host") != new_address;
+        is_old.then(|| Fault::html(502))
+    });
+    let controller = Controller::builder(BINARY, &cluster, &cloud)
+        .config(keystone.config())
+        .config("ca-file = ca.pem")
+        .file("ca.pem", authority.certificate().pem())
+        .load_balancers()
+        .start()
+        .await;
+    cluster.join(&cloud.boot(&unique("worker")).await).await;
+    cluster.create_service("web", json!({})).await;
+    controller.await_log("HTTP 502").await;
+
+    keystone.list_first("load-balancer", cloud.region(), &moved.url());
+
+    cluster.await_address("web").await;
 }

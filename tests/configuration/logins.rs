@@ -1,8 +1,9 @@
 //! Every way to log in, against the lab's Keystone.
 
-use harness::{Account, Cloud, Value, ValueExt, json, unique};
+use harness::{Account, Cloud, Controller, Value, ValueExt, json, unique};
+use simulated_cloud::{Fault, Service, SimulatedCloud};
 
-use crate::support::{World, assert_has};
+use crate::support::{BINARY, World, assert_has};
 
 async fn member_role(cloud: &Cloud) -> Value {
     cloud.admin().keystone().list("roles?name=member").await.remove(0)
@@ -123,4 +124,42 @@ async fn a_wrong_password_is_reported_and_not_printed() {
 
     assert_has(&controller.logs(), &["Keystone", "HTTP 401", "request ID req-", "password"]);
     assert!(!controller.logs().contains("Zq7wrong"));
+}
+
+/// The lab's services have no `service_type`, so they refuse every credential with access rules.
+#[tokio::test]
+async fn a_refused_credential_with_access_rules_is_told_the_cause() {
+    let cloud = Cloud::lab().await.new_empty_project().await;
+    let path = format!("users/{}/application_credentials", cloud.account().user_id);
+    let rules = json!([{"service": "network", "method": "GET", "path": "/v2.0/**"}]);
+    let body = json!({"application_credential": {"name": "limited", "access_rules": rules}});
+    let made = &cloud.keystone().post(&path, body).await["application_credential"];
+    let keys = format!(
+        "[Global]\nauth-url = {}\napplication-credential-id = {}\n\
+         application-credential-secret = {}",
+        cloud.url("keystone"),
+        made.id(),
+        made.text("secret"),
+    );
+
+    let run = Controller::without_cluster(BINARY, &cloud).global(keys).run(&["check"]).await;
+
+    assert_has(&run.stdout, &["access rules lack GET /v2.1/servers/detail", "compute"]);
+    assert_has(&run.stdout, &["Neutron takes a credential with", "service_type = network"]);
+}
+
+#[tokio::test]
+async fn check_names_the_role_that_barbicans_old_policy_wants() {
+    let simulated = SimulatedCloud::start().await;
+    let refusal = json!({"code": 403, "description": "Secret(s) retrieval attempt not allowed"});
+    simulated.traffic().inject(move |request| {
+        (request.service == Service::Barbican).then(|| Fault::json(403, refusal.clone()))
+    });
+    let setup = Controller::without_cluster(BINARY, &Cloud::simulated(&simulated));
+
+    let run = setup.load_balancers().run(&["check"]).await;
+
+    assert_eq!(run.code, 0, "{run}");
+    assert_has(&run.stdout, &["warn", "Barbican API", "tls-secret", "HTTP 403"]);
+    assert_has(&run.stdout, &["the role creator"]);
 }

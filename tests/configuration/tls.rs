@@ -1,6 +1,9 @@
-//! Real TLS, through a front that the test puts before Keystone.
+//! Real TLS, through a front that the test puts before Keystone or the API server.
 
-use harness::Builder;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use connection::tls;
+use harness::{Builder, Permission, eventually_eq, json};
+use rcgen::PKCS_ECDSA_P521_SHA512;
 
 use crate::support::{Authority, Front, Identity, World, assert_has};
 
@@ -115,4 +118,101 @@ async fn clouds_yaml_can_name_a_ca_or_turn_checks_off_with_a_warning() {
 
     let log = world.assert_works(world.with_clouds_yaml(&front.url(), &["verify: false"])).await;
     assert_has(&log, &["WARN", "clouds.yaml:8", "verify: certificates are not checked"]);
+}
+
+#[tokio::test]
+async fn p521_with_sha512_works_for_keystone_the_api_server_and_their_clients() {
+    let (world, authority) = (World::new().await, Authority::using(&PKCS_ECDSA_P521_SHA512));
+    let mut fronts = [world.cloud.url("keystone"), world.cluster.url()].map(Front::closed);
+    for front in &mut fronts {
+        front.serve(&authority.issue(HOST), Some(&authority)).await;
+    }
+    let [keystone, api_server] = &fronts;
+    let client = authority.issue("controller");
+    let key = client.key.serialize_pem();
+
+    let controller = world
+        .reaching_the_cluster_by(
+            json!({"server": api_server.url(), "certificate-authority": "ca.pem"}),
+            json!({
+                "client-certificate": "client.pem",
+                "client-key-data": BASE64_STANDARD.encode(key.trim_end()),
+            }),
+        )
+        .config(format!("auth-url = {}", keystone.url()))
+        .config("cert-file = client.pem\nkey-file = client.key")
+        .file("client.pem", client.certificate.pem())
+        .file("client.key", key);
+
+    world.assert_works(trusting(controller, authority.certificate().pem())).await;
+}
+
+#[tokio::test]
+async fn an_api_server_may_present_the_ca_that_the_kubeconfig_names() {
+    let (world, identity) = (World::new().await, Identity::self_signed_ca("api.test"));
+    let front = Front::start(world.cluster.url(), &identity).await;
+    let trusting = |ca: &Identity| {
+        let cluster = json!({
+            "server": front.url(), "certificate-authority": "ca.pem", "tls-server-name": "api.test",
+        });
+        world.reaching_the_cluster_by(cluster, json!({})).file("ca.pem", ca.certificate.pem())
+    };
+
+    let run = trusting(&Identity::self_signed_ca("api.test")).run(&["check"]).await;
+    assert_has(&run.stdout, &["FAIL", "Kubernetes", "UnknownIssuer"]);
+
+    world.assert_works(trusting(&identity)).await;
+}
+
+#[tokio::test]
+async fn a_credential_plugin_may_supply_the_client_certificate() {
+    let (world, authority) = (World::new().await, Authority::new());
+    let mut front = Front::closed(world.cluster.url());
+    front.serve(&authority.issue(HOST), Some(&authority)).await;
+    let (client, version) = (authority.issue("controller"), "client.authentication.k8s.io/v1");
+    let answer = json!({"apiVersion": version, "kind": "ExecCredential", "status": {
+        "clientCertificateData": client.certificate.pem(),
+        "clientKeyData": client.key.serialize_pem(),
+    }});
+    let plugin = json!({
+        "apiVersion": version, "command": "/bin/cat", "args": ["answer"], "interactiveMode": "Never",
+    });
+    let cluster = json!({"server": front.url(), "insecure-skip-tls-verify": true});
+    let setup = world.reaching_the_cluster_by(cluster, json!({"exec": plugin}));
+
+    setup.file("answer", answer.to_string()).run(&["check"]).await;
+
+    assert!(front.handshakes() > 0);
+}
+
+#[tokio::test]
+async fn our_own_endpoint_takes_p521_keys_and_client_cas() {
+    let (world, authority) = (World::new().await, Authority::using(&PKCS_ECDSA_P521_SHA512));
+    let (own, ca) = (authority.issue(HOST), authority.certificate().pem());
+    let controller = world
+        .controller()
+        .serving()
+        .allow(Permission::DELEGATE_AUTH)
+        .file("tls.crt", own.certificate.pem())
+        .file("tls.key", own.key.serialize_pem())
+        .file("ca.pem", &ca)
+        .flags(["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key"])
+        .flag("--client-ca-file=ca.pem")
+        .start()
+        .await;
+    let status = async |issuer: &Authority| {
+        let Identity { certificate, key } = issuer.issue("guest");
+        let (chain, key) = (certificate.pem(), key.serialize_pem());
+        let guest = tls::Identity::from_pem(chain.as_bytes(), key.as_bytes()).unwrap();
+        let trust = tls::Trust::Roots(tls::Roots::from_pem(ca.as_bytes()).unwrap());
+        let tls = tls::client_config(trust, Some(&guest)).unwrap();
+        let http =
+            reqwest::Client::builder().no_proxy().use_preconfigured_tls(tls).build().unwrap();
+        let reply = http.get(format!("https://{HOST}:{}/metrics", controller.port())).send().await;
+        reply.ok().map(|reply| reply.status().as_u16())
+    };
+
+    eventually_eq("a known caller without a role", Some(403), async || status(&authority).await)
+        .await;
+    assert_eq!(status(&Authority::using(&PKCS_ECDSA_P521_SHA512)).await, Some(401));
 }

@@ -62,7 +62,7 @@ async fn each_of_upstreams_load_balancers_is_adopted_with_one_write_and_keeps_it
         .map(|write| format!("{} {}", write.method, write.uri))
         .collect();
     let mut expected =
-        [0, 0, 1, 2].map(|index| format!("PUT /v2/lbaas/{}", balancers[index].path()));
+        [0, 0, 1, 2].map(|index| format!("PUT /v2.0/lbaas/{}", balancers[index].path()));
     written.sort();
     expected.sort();
     assert_eq!(written, expected);

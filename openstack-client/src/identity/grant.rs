@@ -9,10 +9,10 @@ use openstack::{
     session::{ServiceType, Session},
 };
 use reqwest::{Client, RequestBuilder, header::HeaderValue};
-use serde::Deserialize;
 use tokio::time::Instant;
 use url::Url;
 
+use super::{AccessRules, CATALOG_RECHECK, catalog::Catalog};
 use crate::{
     Error, ProjectId, Result,
     config::{Config, Interface, Service},
@@ -25,6 +25,7 @@ pub(crate) struct Grant {
     session: Session,
     token: HeaderValue,
     project: ProjectId,
+    access_rules: AccessRules,
     obtained: Instant,
     lifetime: Duration,
 }
@@ -34,23 +35,7 @@ pub(crate) struct Grant {
 pub(super) struct Issued {
     /// Marked as sensitive, which hides it from `Debug`.
     pub token: HeaderValue,
-    pub catalog: Vec<CatalogEntry>,
-}
-
-#[derive(Debug, Deserialize)]
-pub(super) struct CatalogEntry {
-    r#type: Option<String>,
-    #[serde(default)]
-    endpoints: Vec<CatalogEndpoint>,
-}
-
-#[derive(Debug, Deserialize)]
-struct CatalogEndpoint {
-    interface: String,
-    region: Option<String>,
-    region_id: Option<String>,
-    /// Text, so that another service's broken URL doesn't fail the login.
-    url: String,
+    pub catalog: Catalog,
 }
 
 /// Our `ServiceType`.
@@ -62,6 +47,7 @@ impl Grant {
         config: &Config,
         issued: Issued,
         project: ProjectId,
+        access_rules: AccessRules,
         lifetime: Duration,
     ) -> Result<Self> {
         let token = issued.token.clone();
@@ -75,7 +61,7 @@ impl Grant {
             session.set_endpoint_override(Listed(*service), url.clone());
         }
         let lifetime = lifetime.max(SHORTEST_USE);
-        Ok(Self { session, token, project, obtained: Instant::now(), lifetime })
+        Ok(Self { session, token, project, access_rules, obtained: Instant::now(), lifetime })
     }
 
     pub fn token(&self) -> &HeaderValue {
@@ -86,6 +72,15 @@ impl Grant {
         &self.project
     }
 
+    pub fn access_rules(&self) -> &AccessRules {
+        &self.access_rules
+    }
+
+    /// Whether a new login would tell us nothing yet.
+    pub fn is_recent(&self) -> bool {
+        self.age() < CATALOG_RECHECK
+    }
+
     pub(super) async fn endpoint(&self, service: Service) -> Result<Option<Url>> {
         match self.session.get_endpoint(Listed(service), [""; 0]).await {
             Ok(url) => Ok(Some(url)),
@@ -94,7 +89,7 @@ impl Grant {
         }
     }
 
-    pub(super) fn age(&self) -> Duration {
+    fn age(&self) -> Duration {
         self.obtained.elapsed()
     }
 
@@ -118,13 +113,7 @@ pub(super) fn interface(interface: Interface) -> InterfaceType {
 
 impl ServiceType for Listed {
     fn catalog_type(&self) -> &'static str {
-        match self.0 {
-            Service::Identity => "identity",
-            Service::Compute => "compute",
-            Service::Network => "network",
-            Service::LoadBalancer => "load-balancer",
-            Service::KeyManager => "key-manager",
-        }
+        self.0.catalog_type()
     }
 
     /// Discovery would replace the catalog's URL with the service's link to itself, which behind
@@ -152,11 +141,9 @@ impl AuthType for Issued {
     ) -> openstack::Result<Url> {
         use openstack::{Error, ErrorKind};
         let region = &filters.region;
-        let endpoint = (self.catalog.iter())
-            .filter(|entry| entry.r#type.as_deref() == Some(service_type))
-            .flat_map(|entry| &entry.endpoints)
+        let endpoint = (self.catalog.endpoints(service_type))
             .filter(|endpoint| filters.interfaces.iter().any(|one| *one == endpoint.interface))
-            .find(|e| region.is_none() || e.region == *region || e.region_id == *region)
+            .find(|endpoint| region.as_ref().is_none_or(|region| endpoint.is_in(region)))
             .ok_or_else(|| Error::new(ErrorKind::EndpointNotFound, service_type))?;
         Url::parse(endpoint.url.trim()).map_err(|error| {
             let problem = format!("the catalog's URL for {service_type} is invalid: {error}");

@@ -1,6 +1,6 @@
 //! The request that turns a credential into a token.
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
 use jiff::Timestamp;
 use reqwest::{
@@ -11,7 +11,11 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::grant::{CatalogEntry, Grant, Issued};
+use super::{
+    AccessRules,
+    catalog::{Catalog, ImpliedRegion},
+    grant::{Grant, Issued},
+};
 use crate::{
     Error, ErrorKind, ProjectId, Result,
     config::{ApplicationCredential, Config, Domain, Login, Named, Scope, Service},
@@ -29,7 +33,15 @@ struct Token {
     expires_at: Option<String>,
     project: Option<Project>,
     #[serde(default)]
-    catalog: Vec<CatalogEntry>,
+    catalog: Catalog,
+    #[serde(default)]
+    application_credential: Restrictions,
+}
+
+#[derive(Default, Deserialize)]
+struct Restrictions {
+    #[serde(default)]
+    access_rules: AccessRules,
 }
 
 #[derive(Deserialize)]
@@ -37,7 +49,11 @@ struct Project {
     id: ProjectId,
 }
 
-pub(super) async fn log_in(transport: &Transport, config: &Config) -> Result<Grant> {
+pub(super) async fn log_in(
+    transport: &Transport,
+    config: &Config,
+    implied_region: &OnceLock<ImpliedRegion>,
+) -> Result<Grant> {
     let url = versioned_url(&config.auth_url, Service::Identity, &["auth", "tokens"]);
     let mut call = Call::new(Service::Identity, "token_create", Method::POST, url);
     call.effect = Effect::None;
@@ -64,8 +80,33 @@ pub(super) async fn log_in(transport: &Transport, config: &Config) -> Result<Gra
         Details::new(ErrorKind::Unauthorized, Service::Identity, "the login is for no project")
             .remedy("set [Global] tenant-id or tenant-name")
     })?;
-    let issued = Issued { token, catalog: described.catalog };
-    Grant::new(transport.http().clone(), config, issued, project.id, lifetime).await
+    let mut catalog = described.catalog;
+    if config.region.is_none() {
+        keep_to_one_region(&mut catalog, config, implied_region)?;
+    }
+    let (issued, rules) =
+        (Issued { token, catalog }, described.application_credential.access_rules);
+    Grant::new(transport.http().clone(), config, issued, project.id, rules, lifetime).await
+}
+
+fn keep_to_one_region(
+    catalog: &mut Catalog,
+    config: &Config,
+    implied: &OnceLock<ImpliedRegion>,
+) -> Result<()> {
+    let region = match (ImpliedRegion::of(catalog, config), implied.get()) {
+        (Ok(region), _) => implied.get_or_init(|| region),
+        (Err(ambiguous), None) => return Err(ambiguous),
+        (Err(ambiguous), Some(first)) => {
+            tracing::warn!(
+                region = first.name(),
+                "the region in use stays, but the next start will fail: {ambiguous}"
+            );
+            first
+        }
+    };
+    region.narrow(catalog);
+    Ok(())
 }
 
 impl Token {

@@ -1,14 +1,20 @@
 //! Keystone: one login shared by every request, and renewed before it expires.
 
+mod access_rules;
+mod catalog;
 mod grant;
 mod login;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use tokio::time::{Instant, timeout};
 use url::Url;
 
-pub(crate) use self::grant::Grant;
+use self::catalog::ImpliedRegion;
+pub(crate) use self::{access_rules::AccessRules, grant::Grant};
 use crate::{
     Error, ErrorKind, Result,
     config::{Config, Service},
@@ -16,7 +22,7 @@ use crate::{
     transport::Transport,
 };
 
-/// A catalog that lacks a service is believed for this long.
+/// A catalog that lacks a service, or whose endpoint fails, is believed for this long.
 const CATALOG_RECHECK: Duration = Duration::from_secs(15);
 /// How long a request whose token still works waits for an early renewal.
 const RENEWAL_PATIENCE: Duration = Duration::from_secs(5);
@@ -26,7 +32,10 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Identity {
     config: Config,
+    implied_region: OnceLock<ImpliedRegion>,
     current: parking_lot::Mutex<Option<Arc<Grant>>>,
+    /// When a failing endpoint last led to a login.
+    reread_at: parking_lot::Mutex<Option<Instant>>,
     /// Held for the length of a login. Whoever waited for it shares its outcome.
     last_failure: tokio::sync::Mutex<Option<Failure>>,
 }
@@ -38,7 +47,31 @@ struct Failure {
 
 impl Identity {
     pub fn new(config: Config) -> Self {
-        Self { config, current: Default::default(), last_failure: Default::default() }
+        Self {
+            config,
+            implied_region: OnceLock::new(),
+            current: Default::default(),
+            reread_at: Default::default(),
+            last_failure: Default::default(),
+        }
+    }
+
+    /// The configured region, or else the one that the first login found.
+    pub fn region(&self) -> Option<&str> {
+        self.config.region.as_deref().or_else(|| self.implied_region.get()?.name())
+    }
+
+    /// Whether a failure of `service` under `grant` is a reason to read the catalog again. Says so
+    /// once in a while, however many requests fail.
+    pub fn claim_reread(&self, service: Service, grant: &Grant) -> bool {
+        let mut reread_at = self.reread_at.lock();
+        let is_due = !self.config.endpoint_overrides.contains_key(&service)
+            && !grant.is_recent()
+            && reread_at.is_none_or(|at| at.elapsed() >= CATALOG_RECHECK);
+        if is_due {
+            *reread_at = Some(Instant::now());
+        }
+        is_due
     }
 
     /// A token that is good as far as we know.
@@ -70,7 +103,7 @@ impl Identity {
     ) -> Result<(Arc<Grant>, Option<Url>)> {
         let mut grant = self.grant(transport).await?;
         let mut endpoint = grant.endpoint(service).await?;
-        if endpoint.is_none() && grant.age() >= CATALOG_RECHECK {
+        if endpoint.is_none() && !grant.is_recent() {
             grant = self.replace(transport, Some(&grant)).await?;
             endpoint = grant.endpoint(service).await?;
         }
@@ -79,7 +112,7 @@ impl Identity {
 
     pub fn not_in_catalog(&self, service: Service) -> Error {
         let interface = grant::interface(self.config.interface);
-        let problem = match &self.config.region {
+        let problem = match self.region() {
             Some(region) => format!("the catalog has no {interface} endpoint in region {region:?}"),
             None => format!("the catalog has no {interface} endpoint"),
         };
@@ -89,7 +122,7 @@ impl Identity {
     }
 
     /// Logs in, unless someone else has replaced `stale` meanwhile.
-    async fn replace(
+    pub async fn replace(
         &self,
         transport: &Transport,
         stale: Option<&Arc<Grant>>,
@@ -103,7 +136,7 @@ impl Identity {
             return Err(failure.error.clone());
         }
         // Boxed, so that the future of every request doesn't carry room for a login.
-        match Box::pin(login::log_in(transport, &self.config)).await {
+        match Box::pin(login::log_in(transport, &self.config, &self.implied_region)).await {
             Ok(grant) => {
                 *last_failure = None;
                 Ok(self.current.lock().insert(Arc::new(grant)).clone())

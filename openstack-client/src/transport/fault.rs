@@ -6,7 +6,7 @@ use secrecy::ExposeSecret;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{AUTH_TOKEN, Call, Failure, Retry, reply::Reply, urls::where_to_check};
+use super::{AUTH_TOKEN, Access, Call, Failure, Retry, reply::Reply, urls::where_to_check};
 use crate::{ErrorKind, config::Service, error::Details};
 
 const MAX_MESSAGE: usize = 600;
@@ -37,7 +37,7 @@ pub(super) fn judge(call: &Call, reply: Reply) -> Result<Reply, Failure> {
     let outage = match kind {
         ErrorKind::Overloaded | ErrorKind::Server | ErrorKind::Timeout => true,
         ErrorKind::Malformed | ErrorKind::Forbidden => fault.is_none(),
-        ErrorKind::Unauthorized => call.fresh_token,
+        ErrorKind::Unauthorized => call.fresh_token && call.access != Access::Denied,
         _ => false,
     };
     let problem = match (&fault, reply.header(&LOCATION)) {
@@ -48,7 +48,7 @@ pub(super) fn judge(call: &Call, reply: Reply) -> Result<Reply, Failure> {
         _ => format!("HTTP {status}"),
     };
     let details = Details {
-        remedy: remedy(call.service, kind),
+        remedy: remedy(call, kind),
         cloud_message: fault.as_ref().map(|fault| presentable(call, &fault.message)),
         fault_type: fault.and_then(|fault| fault.r#type),
         ..reply.failed(kind, problem)
@@ -84,10 +84,29 @@ fn kind(service: Service, status: StatusCode, fault: Option<&Fault>) -> ErrorKin
     }
 }
 
-fn remedy(service: Service, kind: ErrorKind) -> Option<String> {
+fn remedy(call: &Call, kind: ErrorKind) -> Option<String> {
+    let (service, service_type) = (call.service, call.service.catalog_type());
     Some(match kind {
-        ErrorKind::Unauthorized => {
-            format!("{service} refuses a new token; tell the cloud's operator")
+        ErrorKind::Unauthorized => match call.access {
+            Access::Unrestricted => {
+                format!("{service} refuses a new token; tell the cloud's operator")
+            }
+            Access::Allowed => format!(
+                "{service} takes a credential with access rules only if the cloud's operator sets \
+                 [keystone_authtoken] service_type = {service_type}; ask for that, or use a \
+                 credential without rules"
+            ),
+            Access::Denied => format!(
+                "the application credential's access rules lack {} {} for the service \
+                 {service_type}; make one whose rules allow it",
+                call.method,
+                call.url.path(),
+            ),
+        },
+        ErrorKind::Forbidden if service == Service::KeyManager => {
+            "check the credential's roles in the project: Barbican's old default policy wants \
+             the role creator, and its new one member"
+                .into()
         }
         ErrorKind::Forbidden => "check the credential's roles in the project".into(),
         ErrorKind::QuotaExceeded => "free some, or ask the cloud's operator for more".into(),

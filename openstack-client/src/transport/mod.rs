@@ -1,7 +1,7 @@
 //! The one way to the cloud.
 //!
 //! ```text
-//! Request     token and endpoint; a new login after a 401; pages
+//! Request     token and endpoint; a new login after a 401, or when an endpoint fails; pages
 //!   perform   retries, where they are safe
 //!     attempt circuit breaker, limiter, write gate, deadline, metrics, log
 //! ```
@@ -22,8 +22,9 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
+use connection::proxy::Proxies;
 use reqwest::{
-    Client, Method, StatusCode,
+    Client, Method, Proxy, StatusCode,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION},
     redirect,
 };
@@ -88,6 +89,7 @@ pub(crate) struct Call {
     pub for_nodes: bool,
     /// Whether a 401 would be news about the service, and not just about an old token.
     pub fresh_token: bool,
+    pub access: Access,
     /// Removed from whatever the service says back.
     pub secret: Option<SecretString>,
 }
@@ -98,6 +100,14 @@ pub(crate) enum Effect {
     /// Twice is the same as once.
     Idempotent,
     Creates,
+}
+
+/// What the credential's access rules say of a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Unrestricted,
+    Allowed,
+    Denied,
 }
 
 /// A failed attempt.
@@ -135,6 +145,7 @@ impl Call {
             body: None,
             for_nodes: false,
             fresh_token: false,
+            access: Access::Unrestricted,
             secret: None,
         }
     }
@@ -175,8 +186,9 @@ impl Failure {
 
 impl Transport {
     pub fn new(config: &Config, options: Options) -> Result<Self, SetupError> {
-        // The proxy variables are read here.
+        let proxies = Proxies::from_env();
         let http = Client::builder()
+            .proxy(Proxy::custom(move |url| proxies.for_url(url).cloned()))
             .use_preconfigured_tls(tls::client_config(&config.tls)?)
             .user_agent(options.user_agent)
             .redirect(redirect::Policy::none())

@@ -9,13 +9,16 @@ use reqwest::{
 };
 use secrecy::SecretString;
 use serde::{Serialize, de::DeserializeOwned};
+use url::Url;
 
 use super::{
-    AUTH_TOKEN, Call, pages,
+    AUTH_TOKEN, Access, Call, pages,
     reply::Reply,
-    urls::{root_url, versioned_url},
+    urls::{alias_url, root_url, versioned_url},
 };
-use crate::{Cloud, ErrorKind, Result, config::Service, error::Details};
+use crate::{
+    Cloud, Error, ErrorKind, Result, config::Service, error::Details, identity::AccessRules,
+};
 
 const NOVA_VERSION: HeaderName = HeaderName::from_static("x-openstack-nova-api-version");
 
@@ -91,7 +94,7 @@ impl Api {
         }
     }
 
-    fn invalid(&self, problem: String) -> crate::Error {
+    fn invalid(&self, problem: String) -> Error {
         Details::new(ErrorKind::Invalid, self.service, format!("not sent: {problem}")).into()
     }
 }
@@ -184,10 +187,7 @@ impl Request {
         let body = self.body.clone()?;
         let (grant, endpoint) = cloud.identity().locate(cloud.transport(), *service).await?;
         let endpoint = endpoint.ok_or_else(|| cloud.identity().not_in_catalog(*service))?;
-        let mut url = match &self.path {
-            Some(path) => versioned_url(&endpoint, *service, path),
-            None => root_url(&endpoint),
-        };
+        let (mut url, access) = self.url(&endpoint, grant.access_rules());
         for (key, value) in self.query.iter().chain(position) {
             url.query_pairs_mut().append_pair(key, value);
         }
@@ -197,14 +197,54 @@ impl Request {
             headers,
             body,
             fresh_token,
+            access,
             secret: self.secret.clone(),
             for_nodes: *for_nodes,
             ..Call::new(*service, self.metric, self.method.clone(), url)
         };
-        let outcome = cloud.transport().perform(&call).await;
-        if !fresh_token && outcome.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unauthorized) {
-            cloud.identity().discard(&grant);
+        let error = match cloud.transport().perform(&call).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
+        match error.kind() {
+            // No new token would help, so this is a missing permission. An old one is replaced
+            // first, in case the service reads the rules more kindly than we do.
+            ErrorKind::Unauthorized
+                if access == Access::Denied && (fresh_token || grant.is_recent()) =>
+            {
+                return Err(Details { kind: ErrorKind::Forbidden, ..error.details() }.into());
+            }
+            ErrorKind::Unauthorized if !fresh_token => cloud.identity().discard(&grant),
+            _ if may_have_moved(&error) => cloud.reread_catalog(*service, grant),
+            _ => {}
         }
-        outcome
+        Err(error)
+    }
+
+    /// The usual URL, unless the access rules allow only another with the same meaning.
+    fn url(&self, endpoint: &Url, rules: &AccessRules) -> (Url, Access) {
+        let (service, root) = (self.api.service, root_url(endpoint));
+        // The list of versions is public.
+        let Some(path) = &self.path else { return (root, Access::Unrestricted) };
+        let usual = versioned_url(endpoint, service, path);
+        if !rules.exist() {
+            return (usual, Access::Unrestricted);
+        }
+        let mut urls = [usual.clone()].into_iter().chain(alias_url(endpoint, service, path));
+        match urls.find(|url| rules.allow(service, &self.method, &root, url)) {
+            Some(allowed) => (allowed, Access::Allowed),
+            None => (usual, Access::Denied),
+        }
+    }
+}
+
+/// Whether this is how an address fails that its service has left.
+fn may_have_moved(error: &Error) -> bool {
+    use ErrorKind::*;
+    match error.kind() {
+        Server | Overloaded | Unreachable | Timeout | Malformed => true,
+        // A gateway's refusal has no message in the service's format.
+        Forbidden => error.cloud_message().is_none(),
+        _ => false,
     }
 }

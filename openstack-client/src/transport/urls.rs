@@ -6,16 +6,24 @@ use crate::config::Service;
 
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
 
-/// `path` under the API version that we speak.
+/// `path` under the API version that we speak, spelt as upstream does.
 pub(crate) fn versioned_url(endpoint: &Url, service: Service, path: &[impl AsRef<str>]) -> Url {
-    let (mut url, version) = match service {
+    let version = match service {
         // Nova's endpoint may go on after the version, with the project's ID.
-        Service::Compute => (endpoint.clone(), None),
-        Service::Identity => (root_url(endpoint), Some("v3")),
-        Service::Network => (root_url(endpoint), Some("v2.0")),
-        Service::LoadBalancer => (root_url(endpoint), Some("v2")),
-        Service::KeyManager => (root_url(endpoint), Some("v1")),
+        Service::Compute => return extended(endpoint.clone(), None, path),
+        Service::Identity => "v3",
+        Service::Network | Service::LoadBalancer => "v2.0",
+        Service::KeyManager => "v1",
     };
+    extended(root_url(endpoint), Some(version), path)
+}
+
+/// Another URL with the meaning of [`versioned_url`]. Access rules may allow only this one.
+pub(super) fn alias_url(endpoint: &Url, service: Service, path: &[impl AsRef<str>]) -> Option<Url> {
+    (service == Service::LoadBalancer).then(|| extended(root_url(endpoint), Some("v2"), path))
+}
+
+fn extended(mut url: Url, version: Option<&str>, path: &[impl AsRef<str>]) -> Url {
     if let Ok(mut segments) = url.path_segments_mut() {
         segments.pop_if_empty().extend(version).extend(path);
     }
@@ -69,7 +77,7 @@ mod tests {
             (Service::Identity, "/v2.0", "/v3/x".into()),
             (Service::Network, "/", "/v2.0/x".into()),
             (Service::Network, "/v1/network", "/v1/network/v2.0/x".into()),
-            (Service::LoadBalancer, "/lb/v2.0", "/lb/v2/x".into()),
+            (Service::LoadBalancer, "/lb/v2", "/lb/v2.0/x".into()),
             (Service::KeyManager, &format!("/v1/{project}"), "/v1/x".into()),
             (Service::Compute, &format!("/v2.1/{project}/"), format!("/v2.1/{project}/x")),
         ] {

@@ -186,7 +186,7 @@ pub fn tally<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
     counts
 }
 
-/// Such as `octavia GET /v2/lbaas/pools/ID/members`.
+/// Such as `octavia GET /v2.0/lbaas/pools/ID/members`.
 fn kind_of(request: &Request) -> String {
     let path = request.uri.split('?').next().unwrap_or_default().split('/');
     let path: Vec<_> = path.map(|part| if part.len() >= 32 { "ID" } else { part }).collect();

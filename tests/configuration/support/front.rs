@@ -1,14 +1,15 @@
-//! A TLS terminator on loopback, in front of one of the lab's plain HTTP services.
+//! A TLS terminator on loopback, in front of one of the lab's services.
 
 use std::{
     io,
-    net::{Ipv4Addr, SocketAddr},
+    net::Ipv4Addr,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
 };
 
+use connection::tls::{Trust, client_config};
 use harness::Port;
 use rustls::{RootCertStore, ServerConfig, pki_types::PrivateKeyDer, server::WebPkiClientVerifier};
 use tokio::{
@@ -16,7 +17,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinSet,
 };
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 use url::Url;
 
 use super::{Authority, Identity};
@@ -49,12 +50,17 @@ impl Front {
     pub async fn serve(&mut self, identity: &Identity, clients: Option<&Authority>) {
         self.server.shutdown().await;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port.number())).await.unwrap();
-        let service = SocketAddr::from((Ipv4Addr::LOCALHOST, self.service.port().unwrap()));
+        let service = self.service.clone();
         let (acceptor, handshakes) = (acceptor(identity, clients), self.handshakes.clone());
         self.server.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(relay(client, acceptor.clone(), service, handshakes.clone()));
+                connections.spawn(relay(
+                    client,
+                    acceptor.clone(),
+                    service.clone(),
+                    handshakes.clone(),
+                ));
             }
         });
     }
@@ -75,8 +81,7 @@ impl Front {
 }
 
 fn acceptor(identity: &Identity, clients: Option<&Authority>) -> TlsAcceptor {
-    #[expect(deprecated, reason = "ring is the provider that the product is built with")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(connection::tls::provider());
     let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
         let mut roots = RootCertStore::empty();
         roots.add(authority.certificate().der().clone()).unwrap();
@@ -93,13 +98,21 @@ fn acceptor(identity: &Identity, clients: Option<&Authority>) -> TlsAcceptor {
 async fn relay(
     client: TcpStream,
     acceptor: TlsAcceptor,
-    service: SocketAddr,
+    service: Url,
     handshakes: Arc<AtomicUsize>,
 ) -> io::Result<()> {
     match acceptor.accept(client).into_fallible().await {
         Ok(mut client) => {
             handshakes.fetch_add(1, Ordering::Relaxed);
-            copy_bidirectional(&mut client, &mut TcpStream::connect(service).await?).await?;
+            let mut back =
+                TcpStream::connect((Ipv4Addr::LOCALHOST, service.port().unwrap())).await?;
+            if service.scheme() == "https" {
+                let tls = TlsConnector::from(Arc::new(client_config(Trust::Anyone, None).unwrap()));
+                let mut back = tls.connect(Ipv4Addr::LOCALHOST.into(), back).await?;
+                copy_bidirectional(&mut client, &mut back).await?;
+            } else {
+                copy_bidirectional(&mut client, &mut back).await?;
+            }
         }
         // Closing with the request unread would send a reset, which can overtake the alert.
         Err((_, mut client)) => {

@@ -1,11 +1,13 @@
 mod front;
+mod keystone;
 mod pki;
 mod proxy;
 
-use harness::{Builder, Cloud, Cluster, Controller, Server};
+use harness::{Builder, Cloud, Cluster, Controller, Server, Value, json};
 
 pub use self::{
     front::Front,
+    keystone::Keystone,
     pki::{Authority, Identity},
     proxy::Proxy,
 };
@@ -39,6 +41,22 @@ impl World {
     pub fn logging_in_with(&self, keys: &str) -> Builder {
         let url = self.cloud.url("keystone");
         self.controller().global(format!("[Global]\nauth-url = {url}\n{keys}"))
+    }
+
+    /// A controller that reaches the API server by a kubeconfig's `cluster` and `user` entries.
+    /// Without a plug-in, it has the administrator's token.
+    pub fn reaching_the_cluster_by(&self, cluster: Value, mut user: Value) -> Builder {
+        if user.get("exec").is_none() {
+            user["token"] = self.cluster.admin_token().into();
+        }
+        let kubeconfig = json!({
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": user}],
+        });
+        let controller = self.controller().without_flag("--kubeconfig");
+        controller.file("other.yaml", kubeconfig.to_string()).flag("--kubeconfig=other.yaml")
     }
 
     /// A controller that gets the tenant's login, and `more` of the same cloud, from clouds.yaml.

@@ -2,6 +2,7 @@
 
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
+    PKCS_ECDSA_P256_SHA256, SignatureAlgorithm,
 };
 
 pub struct Identity {
@@ -29,8 +30,14 @@ impl Identity {
 
 impl Authority {
     pub fn new() -> Self {
+        Self::using(&PKCS_ECDSA_P256_SHA256)
+    }
+
+    /// The keys that it issues are of that kind too.
+    pub fn using(algorithm: &'static SignatureAlgorithm) -> Self {
+        let key = KeyPair::generate_for(algorithm).unwrap();
         let parameters = parameters("authority", IsCa::Ca(BasicConstraints::Unconstrained));
-        Self(CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap())
+        Self(CertifiedIssuer::self_signed(parameters, key).unwrap())
     }
 
     pub fn certificate(&self) -> &Certificate {
@@ -38,7 +45,7 @@ impl Authority {
     }
 
     pub fn issue(&self, host: &str) -> Identity {
-        let key = KeyPair::generate().unwrap();
+        let key = KeyPair::generate_for(self.0.key().algorithm()).unwrap();
         let certificate = parameters(host, IsCa::NoCa).signed_by(&key, &self.0).unwrap();
         Identity { certificate, key }
     }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, io, net::SocketAddr, sync::Arc};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional},
@@ -10,7 +11,8 @@ use tokio::{
 };
 use url::{Position, Url};
 
-type Targets = Arc<Mutex<BTreeSet<String>>>;
+/// Each host and port that was asked for, with the login that came along.
+type Targets = Arc<Mutex<BTreeSet<(String, Option<String>)>>>;
 
 pub struct Proxy {
     address: SocketAddr,
@@ -38,7 +40,12 @@ impl Proxy {
 
     /// Whether anything went through it to the host and port of `url`.
     pub fn has_reached(&self, url: &str) -> bool {
-        self.targets.lock().contains(Url::parse(url).unwrap().authority())
+        let url = Url::parse(url).unwrap();
+        self.targets.lock().iter().any(|(target, _)| target == url.authority())
+    }
+
+    pub fn logins(&self) -> BTreeSet<Option<String>> {
+        self.targets.lock().iter().map(|(_, login)| login.clone()).collect()
     }
 }
 
@@ -56,7 +63,10 @@ async fn relay(client: TcpStream, targets: Targets) -> io::Result<()> {
     let authority = url.as_ref().map_or(target, Url::authority);
     let address: SocketAddr = authority.parse().unwrap();
     assert!(address.ip().is_loopback(), "asked for {address}");
-    targets.lock().insert(authority.to_owned());
+    let login = (rest.lines().filter_map(|line| line.split_once(": Basic ")))
+        .find(|(name, _)| name.eq_ignore_ascii_case("proxy-authorization"))
+        .map(|(_, login)| String::from_utf8(BASE64_STANDARD.decode(login).unwrap()).unwrap());
+    targets.lock().insert((authority.to_owned(), login));
 
     let mut service = TcpStream::connect(address).await?;
     match &url {

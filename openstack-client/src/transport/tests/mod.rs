@@ -1,5 +1,6 @@
 //! The transport against small servers on loopback.
 
+mod catalog;
 mod faults;
 mod lists;
 mod logins;
@@ -44,6 +45,8 @@ struct MockState {
     /// Tokens are numbered from 1, and those up to this one are revoked.
     revoked: AtomicUsize,
     has_octavia: AtomicBool,
+    octavia_moved_to: Mutex<Option<Url>>,
+    access_rules: Mutex<Value>,
     keystone_down: AtomicBool,
 }
 
@@ -65,6 +68,8 @@ impl Mock {
             requests: Mutex::default(),
             revoked: AtomicUsize::new(0),
             has_octavia: AtomicBool::new(true),
+            octavia_moved_to: Mutex::default(),
+            access_rules: Mutex::default(),
             keystone_down: AtomicBool::new(false),
         });
         let router = Router::new().fallback(answer).with_state(state.clone());
@@ -134,12 +139,17 @@ impl MockState {
             ]})
         };
         let mut catalog = vec![entry("compute"), entry("network"), entry("key-manager")];
-        catalog.extend(self.has_octavia.load(SeqCst).then(|| entry("load-balancer")));
+        let mut octavia = entry("load-balancer");
+        if let Some(url) = &*self.octavia_moved_to.lock() {
+            octavia["endpoints"][0]["url"] = json!(url);
+        }
+        catalog.extend(self.has_octavia.load(SeqCst).then_some(octavia));
         let token = json!({"token": {
             "issued_at": "2020-01-01T00:00:00.000000Z",
             "expires_at": "2020-01-01T01:00:00.000000Z",
             "project": {"id": "project"},
             "catalog": catalog,
+            "application_credential": {"access_rules": *self.access_rules.lock()},
         }});
         let subject = format!("token-{}", self.logins.lock().len());
         ([("x-subject-token", subject)], reply(201, token)).into_response()
@@ -154,7 +164,7 @@ fn config(auth_url: Url) -> Config {
     Config {
         auth_url,
         login: Login::Password { user: user(), password: PASSWORD.into(), scope: Scope::Default },
-        region: None,
+        region: Some("one".into()),
         interface: Interface::Public,
         endpoint_overrides: Default::default(),
         tls: Tls::default(),
