@@ -1,4 +1,5 @@
-use harness::{Cloud, Reply, Value, ValueExt, json, unique};
+use harness::{Cloud, Reply, Value, ValueExt, json, merged, unique};
+use simulated_cloud::{Kind, SimulatedCloud};
 
 use crate::{MISSING, assert_has, column};
 
@@ -8,6 +9,8 @@ contracts!(
     port_updates_are_checked_and_can_demand_a_revision,
     floating_ips_move_without_complaint_and_outlive_their_port,
     security_groups_start_with_egress_rules_and_refuse_duplicates,
+    the_default_group_admits_its_own_ports,
+    groups_are_listed_by_id_with_port_ranges_and_remote_groups,
     extra_routes_are_idempotent_and_all_or_nothing,
     a_trunk_shows_on_its_parent_port,
 );
@@ -157,6 +160,86 @@ async fn security_groups_start_with_egress_rules_and_refuse_duplicates(cloud: Cl
     assert_eq!(refusal(&in_use), (409, "SecurityGroupInUse"));
     neutron.delete(&format!("ports/{}", port.id())).await;
     neutron.delete(&path).await;
+}
+
+async fn the_default_group_admits_its_own_ports(cloud: Cloud) {
+    let (neutron, port) = (cloud.neutron(), create_port(&cloud, "").await);
+    let id = port["security_groups"][0].as_str().unwrap();
+
+    let group = neutron.get(&format!("security-groups/{id}")).await;
+
+    let mut ingress = group.items("security_group_rules").to_vec();
+    ingress.retain(|rule| rule["direction"] == "ingress");
+    assert_eq!(column(&ingress, "ethertype"), ["IPv4", "IPv6"]);
+    for rule in &ingress {
+        assert_has(
+            rule,
+            json!({"remote_group_id": id, "remote_ip_prefix": null, "protocol": null}),
+        );
+    }
+    neutron.delete(&format!("ports/{}", port.id())).await;
+}
+
+async fn groups_are_listed_by_id_with_port_ranges_and_remote_groups(cloud: Cloud) {
+    let neutron = cloud.neutron();
+    let create = async || neutron.create("security-groups", json!({"name": "contract"})).await;
+    let (group, other) = (create().await, create().await);
+    let add = async |low: u16, high: u16, remote: &str| {
+        let rule = json!({
+            "security_group_id": group["id"], "direction": "ingress", "protocol": "tcp",
+            "port_range_min": low, "port_range_max": high, "remote_group_id": remote,
+        });
+        neutron.send("POST", "security-group-rules", json!({"security_group_rule": rule})).await
+    };
+
+    let range = add(30000, 32767, other.id()).await.body["security_group_rule"].take();
+    let all = add(1, 65535, other.id()).await.body["security_group_rule"].take();
+    assert_eq!(refusal(&add(2, 1, other.id()).await), (400, "SecurityGroupInvalidPortRange"));
+    assert_eq!(refusal(&add(1, 2, MISSING).await), (404, "SecurityGroupNotFound"));
+
+    let query = format!("security-groups?id={}&id={}&id={MISSING}", group.id(), other.id());
+    let listed = neutron.list(&query).await;
+    assert_eq!(column(&listed, "id"), column(&[group.clone(), other.clone()], "id"));
+    let rules = listed.iter().flat_map(|group| group.items("security_group_rules"));
+    let shown = |rule: &Value| rules.clone().find(|it| it["id"] == rule["id"]).unwrap();
+    let remote = json!({"remote_group_id": other["id"], "remote_ip_prefix": null});
+    assert_has(
+        shown(&range),
+        merged(remote, json!({"port_range_min": 30000, "port_range_max": 32767})),
+    );
+    assert_has(shown(&all), json!({"port_range_min": null, "port_range_max": null}));
+    for group in [&group, &other] {
+        neutron.delete(&format!("security-groups/{}", group.id())).await;
+    }
+}
+
+#[tokio::test]
+async fn a_batch_of_rules_over_the_quota_is_refused_whole() {
+    let simulated = SimulatedCloud::start().await;
+    for cloud in [Cloud::lab().await.new_empty_project().await, Cloud::simulated(&simulated)] {
+        let neutron = cloud.neutron();
+        let group = neutron.create("security-groups", json!({"name": "contract"})).await;
+        let query = format!("security-group-rules?project_id={}", cloud.project_id());
+        let used = neutron.list(&query).await.len();
+        if cloud.manifest() == &simulated.manifest() {
+            simulated.configure(|it| it.quotas.extend([(Kind::SecurityGroupRule, used + 2)]));
+        } else {
+            cloud.set_network_quota(json!({"security_group_rule": used + 2})).await;
+        }
+        let add = async |count: u8| {
+            let rules = Value::from_iter((0..count).map(|index| {
+                let range = format!("192.0.2.{index}/32");
+                json!({"security_group_id": group["id"], "direction": "ingress", "remote_ip_prefix": range})
+            }));
+            neutron
+                .send("POST", "security-group-rules", json!({"security_group_rules": rules}))
+                .await
+        };
+
+        assert_eq!(refusal(&add(3).await), (409, "OverQuota"));
+        assert_eq!(neutron.list(&query).await.len(), used);
+        assert_eq!(add(2).await.status, 201);
+    }
 }
 
 async fn extra_routes_are_idempotent_and_all_or_nothing(cloud: Cloud) {

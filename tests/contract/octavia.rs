@@ -6,6 +6,8 @@ contracts!(
     versions_providers_and_refusals,
     a_load_balancer_from_creation_to_deletion,
     ovn_refuses_round_robin_and_leaks_the_vip_port,
+    a_body_above_112_kib_is_refused,
+    a_full_subnet_is_a_conflict_over_the_vip_address,
 );
 
 #[track_caller]
@@ -80,6 +82,8 @@ async fn a_load_balancer_from_creation_to_deletion(cloud: Cloud) {
     balancer.is_found_by_filters_that_its_next_link_loses().await;
     balancer.refuses_parts_that_do_not_fit().await;
     balancer.keeps_the_members_that_a_batch_repeats().await;
+    balancer.keeps_the_members_that_an_additive_batch_omits().await;
+    balancer.keeps_a_disabled_listener_and_its_description().await;
     balancer.keeps_the_pool_of_a_deleted_listener().await;
     balancer.goes_only_by_cascade_and_takes_its_vip_port().await;
 }
@@ -190,6 +194,28 @@ impl Balancer {
         assert_eq!(id(&members), id(self.created["pools"][0].items("members")));
     }
 
+    async fn keeps_the_members_that_an_additive_batch_omits(&self) {
+        let (octavia, path) = (self.cloud.octavia(), format!("pools/{}/members", self.pool()));
+        octavia.put(&format!("{path}?additive_only=true"), json!({"members": [member(4)]})).await;
+        self.await_active().await;
+
+        assert_eq!(column(&octavia.list(&path).await, "name"), ["m2", "m3", "m4"]);
+    }
+
+    async fn keeps_a_disabled_listener_and_its_description(&self) {
+        let octavia = self.cloud.octavia();
+        let path = format!("listeners/{}", self.created["listeners"][0].id());
+        let closed = json!({"admin_state_up": false, "description": "closed"});
+        let open = json!({"admin_state_up": true, "description": ""});
+        for (change, expected) in
+            [(closed.clone(), closed.clone()), (json!({"name": "x"}), closed), (open.clone(), open)]
+        {
+            octavia.update(&path, change).await;
+            self.await_active().await;
+            assert_has(&octavia.get(&path).await, expected);
+        }
+    }
+
     async fn keeps_the_pool_of_a_deleted_listener(&self) {
         let octavia = self.cloud.octavia();
         octavia.delete(&format!("listeners/{}", self.created["listeners"][0].id())).await;
@@ -227,4 +253,32 @@ async fn ovn_refuses_round_robin_and_leaks_the_vip_port(cloud: Cloud) {
     assert_eq!(cloud.neutron().list(&query).await.len(), 1);
     let leaked = &cloud.neutron().list(&query).await[0];
     cloud.neutron().delete(&format!("ports/{}", leaked.id())).await;
+}
+
+async fn a_body_above_112_kib_is_refused(cloud: Cloud) {
+    let send = async |bytes: usize| {
+        let body = |padding: &str| json!({"loadbalancer": {"nothing": padding}});
+        let padding = "x".repeat(bytes - body("").to_string().len());
+        cloud.octavia().send("POST", "loadbalancers", body(&padding)).await
+    };
+
+    assert_refused(send(112 * 1024).await, 400, "Unknown attribute");
+    let refused = send(112 * 1024 + 1).await;
+    assert_eq!((refused.status, refused.body.get("faultstring")), (413, None));
+    assert!(refused.body.text("message").starts_with("Request is too large"), "{refused:?}");
+}
+
+async fn a_full_subnet_is_a_conflict_over_the_vip_address(cloud: Cloud) {
+    let network = cloud.create_network("contract").await;
+    let subnet = cloud.create_full_subnet(&network, "10.0.0").await;
+    let create = async |fields: Value| {
+        cloud.octavia().send("POST", "loadbalancers", json!({"loadbalancer": fields})).await
+    };
+
+    for provider in ["amphora", "ovn"] {
+        let reply = create(json!({"vip_subnet_id": subnet, "provider": provider})).await;
+        assert_refused(reply, 409, "already in use: No more IP addresses available on network");
+    }
+    let reply = create(json!({"vip_network_id": network})).await;
+    assert_refused(reply, 400, "do not contain enough available IPs");
 }

@@ -207,6 +207,12 @@ impl SimulatedCloud {
         Provisioning::release(&mut self.state_with(Kind::LoadBalancer, id), id);
     }
 
+    /// Gives a member a pending status that only its pool's next batch update ends, as the OVN
+    /// provider leaves some after a restart. The load balancer stays ACTIVE.
+    pub fn strand_member(&self, id: &str, status: &str) {
+        Provisioning::strand_member(&mut self.state_with(Kind::Member, id), id, status);
+    }
+
     /// Deletes it, its parts and its VIP port, whatever its state.
     pub fn delete_load_balancer(&self, id: &str) {
         octavia::remove(&mut self.state_with(Kind::LoadBalancer, id), Kind::LoadBalancer, id);
@@ -246,6 +252,9 @@ impl Backend for Endpoint {
     }
 
     async fn answer(&self, request: &Request) -> Option<Response> {
+        if self.service == Service::Octavia && request.raw_body.len() > octavia::MAX_BODY_BYTES {
+            return Some(request.json_response(413, &octavia::too_large()));
+        }
         let Request { method, path, query, headers, body, .. } = request;
         let caller = &Caller::default();
         let call = Call { method: method.as_str(), path, query, headers, body, caller };

@@ -37,6 +37,13 @@ pub struct Settings {
     pub provisioning_paused: bool,
     /// This many of the next load balancers end in ERROR.
     pub failing_creates: usize,
+    /// In this many of the next changes, the parts end in ERROR and the load balancer is ACTIVE, as
+    /// when an amphora is unreachable. What was asked for is stored all the same.
+    pub failing_updates: usize,
+    /// While set, every member under a health monitor is down, as behind a host firewall.
+    pub failing_probes: bool,
+    /// Accepts additional VIPs and gives them no address, like the OVN provider of 2023.1 and 2023.2.
+    pub ignore_additional_vips: bool,
 }
 
 /// The most routes that a router takes, in either of the ways that Neutron has enforced it.
@@ -65,6 +72,9 @@ impl Default for Settings {
             update_time: Duration::from_millis(50),
             provisioning_paused: false,
             failing_creates: 0,
+            failing_updates: 0,
+            failing_probes: false,
+            ignore_additional_vips: false,
         }
     }
 }

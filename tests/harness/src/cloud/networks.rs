@@ -41,6 +41,19 @@ impl Cloud {
         self.neutron().create("subnets", fields).await.id().to_owned()
     }
 
+    /// The subnet `PREFIX.0/24`, whose one allocatable address is taken. Returns the ID.
+    pub async fn create_full_subnet(&self, network: &str, prefix: &str) -> String {
+        let only = format!("{prefix}.9");
+        let fields = json!({
+            "network_id": network, "cidr": format!("{prefix}.0/24"), "ip_version": 4,
+            "enable_dhcp": false, "allocation_pools": [{"start": only, "end": only}],
+        });
+        let subnet = self.neutron().create("subnets", fields).await.id().to_owned();
+        let port = json!({"network_id": network, "fixed_ips": [{"subnet_id": subnet}]});
+        self.neutron().create("ports", port).await;
+        subnet
+    }
+
     /// A router between `public` and the subnets. Returns the ID.
     pub async fn create_router(&self, subnets: &[&str]) -> String {
         let neutron = self.neutron();

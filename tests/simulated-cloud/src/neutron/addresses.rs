@@ -47,10 +47,7 @@ impl Addresses {
     }
 
     fn take_any(&mut self, subnet: &Value) -> Option<Value> {
-        let pool = &subnet["allocation_pools"][0];
-        let first: IpAddr = pool.text("start").parse().ok()?;
-        let last: IpAddr = pool.text("end").parse().ok()?;
-        let size = number(last).checked_sub(number(first))? + 1;
+        let (first, size) = allocation_pool(subnet)?;
         let usage = self.subnets.entry(subnet.text("id").to_owned()).or_default();
         (0..size).find_map(|_| {
             let address = offset(first, usage.next % size);
@@ -58,6 +55,14 @@ impl Addresses {
             let free = usage.taken.insert(address);
             free.then(|| json!({"subnet_id": subnet["id"], "ip_address": address}))
         })
+    }
+
+    /// How many addresses of the subnet's allocation pool are left.
+    pub fn free(&self, subnet: &Value) -> u128 {
+        let Some((first, size)) = allocation_pool(subnet) else { return 0 };
+        let pool = number(first)..number(first) + size;
+        let taken = self.subnets.get(subnet.text("id")).into_iter().flat_map(|usage| &usage.taken);
+        size - taken.filter(|address| pool.contains(&number(**address))).count() as u128
     }
 
     pub(super) fn release(&mut self, fixed_ip: &Value) {
@@ -71,6 +76,14 @@ impl Addresses {
     pub(super) fn any_taken(&self, subnet: &str) -> bool {
         self.subnets.get(subnet).is_some_and(|usage| !usage.taken.is_empty())
     }
+}
+
+/// The first address, and how many there are.
+fn allocation_pool(subnet: &Value) -> Option<(IpAddr, u128)> {
+    let pool = &subnet["allocation_pools"][0];
+    let first: IpAddr = pool.text("start").parse().ok()?;
+    let last: IpAddr = pool.text("end").parse().ok()?;
+    Some((first, number(last).checked_sub(number(first))? + 1))
 }
 
 pub fn contains(subnet: &Value, address: &str) -> bool {

@@ -43,6 +43,9 @@ pub fn serve(state: &mut State, call: Call) -> Result {
         (_, ["v2.0", collection, rest @ ..]) => {
             let named = |kind: &Kind| format!("{}s", kind.key().replace('_', "-")) == *collection;
             let kind = schema::KINDS.into_iter().find(named).ok_or_else(ApiError::no_route)?;
+            if matches!(kind, Kind::Router | Kind::FloatingIp) && !has_extension(state, "router") {
+                return Err(ApiError::no_route());
+            }
             match (call.method, rest) {
                 ("GET", []) => list(state, call, kind),
                 ("POST", []) => post(state, call, kind),

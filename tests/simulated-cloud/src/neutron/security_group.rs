@@ -28,6 +28,10 @@ pub fn add_default_rules(state: &mut State, group: &Value) {
             "ethertype": family,
             "description": null,
         }));
+        if group["name"] == "default" {
+            let from_itself = json!({"direction": "ingress", "remote_group_id": group["id"]});
+            state.store.insert(Kind::SecurityGroupRule, rule.clone().with(from_itself));
+        }
         state.store.insert(Kind::SecurityGroupRule, rule);
     }
 }
@@ -43,6 +47,19 @@ pub fn prepare_rule(state: &State, caller: &Caller, rule: &mut Value) -> Result<
     let group = fetch(state, caller, Kind::SecurityGroup, rule.text("security_group_id"))?;
     if let Some(protocol) = rule.given("protocol") {
         rule["protocol"] = protocol.to_lowercase().into();
+    }
+    if let Some(remote) = rule.given("remote_group_id") {
+        fetch(state, caller, Kind::SecurityGroup, remote)?;
+    }
+    match (rule["port_range_min"].as_u64(), rule["port_range_max"].as_u64()) {
+        (Some(1), Some(65535)) => {
+            rule.merge(&json!({"port_range_min": null, "port_range_max": null}))
+        }
+        (Some(low), Some(high)) if low > high && rule["protocol"] != "icmp" => {
+            let message = "For TCP/UDP protocols, port_range_min must be <= port_range_max";
+            return Err(ApiError::named(400, "SecurityGroupInvalidPortRange", message));
+        }
+        _ => {}
     }
     if let Some(prefix) = rule.given("remote_ip_prefix") {
         if !is_address_or_range(prefix) {

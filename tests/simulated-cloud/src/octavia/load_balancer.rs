@@ -51,6 +51,9 @@ fn allocate_vip(state: &mut State, caller: &Caller, balancer: &Value) -> Result<
     let vip = (fixed_ips.iter().find(fits))
         .ok_or_else(|| invalid("Specified VIP address not found on the specified VIP port."))?;
     let additional = balancer.items("additional_vips").iter().filter_map(|wanted| {
+        if state.settings.ignore_additional_vips {
+            return Some(json!({"subnet_id": wanted["subnet_id"], "ip_address": null}));
+        }
         fixed_ips.iter().find(|ip| *ip != vip && ip["subnet_id"] == wanted["subnet_id"]).cloned()
     });
     Ok(json!({
@@ -67,15 +70,21 @@ fn create_vip_port(state: &mut State, caller: &Caller, balancer: &Value) -> Resu
     let vip = json!({"subnet_id": subnet["id"], "ip_address": balancer["vip_address"]});
     let id = balancer.text("id");
     let ovn = balancer["provider"] == "ovn";
+    let additional =
+        if state.settings.ignore_additional_vips { &[] } else { balancer.items("additional_vips") };
     let fields = json!({
         "name": if ovn { format!("ovn-lb-vip-{id}") } else { format!("octavia-lb-{id}") },
         "network_id": subnet["network_id"],
-        "fixed_ips": ([&[vip], balancer.items("additional_vips")].concat()),
+        "fixed_ips": ([&[vip], additional].concat()),
         "device_id": format!("lb-{id}"),
         "device_owner": if ovn { "ovn-lb:vip" } else { "Octavia" },
         "admin_state_up": ovn,
     });
-    let port = neutron::create(state, caller, Kind::Port, &fields)?;
+    let port = neutron::create(state, caller, Kind::Port, &fields).map_err(|error| {
+        // Octavia words every conflict like this, also that of a full subnet.
+        let conflict = format!("The VIP IP address is already in use: {}", error.message);
+        if error.status == 409 { ApiError::new(409, conflict) } else { error }
+    })?;
     state.store.update(Kind::Port, &port, |port| port[neutron::DISPOSABLE] = true.into());
     Ok(port)
 }
@@ -92,9 +101,13 @@ fn vip_subnet<'a>(state: &'a State, caller: &Caller, balancer: &Value) -> Result
         (None, Some(network)) => {
             lookup(state, caller, Kind::Network, "Network", network)?;
             let wanted = if balancer.text("vip_address").contains(':') { 6 } else { 4 };
-            (state.store.children(Kind::Subnet, network))
-                .min_by_key(|subnet| subnet["ip_version"] != wanted)
-                .ok_or_else(|| invalid("Supplied network does not contain a subnet."))
+            let mut subnets = state.store.children(Kind::Subnet, network).peekable();
+            subnets.peek().ok_or_else(|| invalid("Supplied network does not contain a subnet."))?;
+            // One address for the VIP and one for the amphora.
+            let has_room = |subnet: &&Value| state.addresses.free(subnet) >= 2;
+            let full = "Subnet(s) in the supplied network do not contain enough available IPs.";
+            (subnets.filter(has_room).min_by_key(|subnet| subnet["ip_version"] != wanted))
+                .ok_or_else(|| invalid(full))
         }
         (None, None) => {
             Err(invalid("VIP must contain one of: vip_port_id, vip_network_id, vip_subnet_id."))

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::{check_quota, provisioning, root, rules, schema};
+use super::{Provisioning, check_quota, provisioning, root, rules, schema};
 use crate::Kind;
 use crate::api::{ApiError, Call, Fields, Reply, Result};
 use crate::state::State;
@@ -16,7 +16,14 @@ pub fn replace(state: &mut State, call: Call, pool: &Value) -> Result {
     provisioning::check_mutable(&balancer)?;
     store_batch(state, &balancer, pool.text("id"), wanted, call.flag("additive_only"))?;
     if state.store.children(Kind::Member, pool.text("id")).next().is_some() {
+        Provisioning::resume_members(state, pool.text("id"));
         provisioning::mark(state, Kind::Pool, pool.text("id"), "PENDING_UPDATE");
+        // The pool's listeners are locked with it, so one that was in ERROR comes out ACTIVE.
+        for listener in state.store.child_ids(Kind::Listener, balancer.text("id")) {
+            if state.store.get(Kind::Listener, &listener)["default_pool_id"] == pool["id"] {
+                provisioning::mark(state, Kind::Listener, &listener, "PENDING_UPDATE");
+            }
+        }
         provisioning::begin(state, balancer.text("id"), "PENDING_UPDATE");
     }
     Ok(Reply::empty(202))

@@ -15,6 +15,18 @@ use crate::api::{ApiError, Call, Caller, Fields, Reply, Result};
 use crate::state::{State, now};
 use crate::{Kind, Service, listing};
 
+/// The default of oslo.middleware's `max_request_body_size`.
+pub const MAX_BODY_BYTES: usize = 112 * 1024;
+
+/// The middleware's refusal, which isn't in Octavia's own format.
+pub fn too_large() -> Value {
+    json!({
+        "message": "Request is too large. Larger than max_request_body_size (%s).<br /><br />\n\n\n",
+        "code": "413 Request Entity Too Large",
+        "title": "Request Entity Too Large",
+    })
+}
+
 pub fn serve(state: &mut State, call: Call) -> Result {
     let segments = call.segments();
     let path = match segments.as_slice() {

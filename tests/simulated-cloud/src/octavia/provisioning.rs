@@ -15,11 +15,20 @@ pub struct Provisioning {
     /// By load balancer.
     jobs: BTreeMap<String, Job>,
     held: HashSet<String>,
+    /// Members that stay pending until their pool's next batch update.
+    stuck: HashSet<String>,
 }
 
 struct Job {
     due: Instant,
-    fails: bool,
+    failure: Option<Failure>,
+}
+
+/// What ends in ERROR.
+#[derive(Clone, Copy, PartialEq)]
+enum Failure {
+    Everything,
+    Parts,
 }
 
 impl Provisioning {
@@ -36,6 +45,17 @@ impl Provisioning {
 
     pub fn release(state: &mut State, balancer: &str) {
         state.provisioning.held.remove(balancer);
+    }
+
+    pub fn strand_member(state: &mut State, member: &str, status: &str) {
+        mark(state, Kind::Member, member, status);
+        state.provisioning.stuck.insert(member.to_owned());
+    }
+
+    pub fn resume_members(state: &mut State, pool: &str) {
+        for member in state.store.child_ids(Kind::Member, pool) {
+            state.provisioning.stuck.remove(&member);
+        }
     }
 
     pub fn fail(state: &mut State, balancer: &str) {
@@ -70,21 +90,34 @@ pub fn begin(state: &mut State, balancer: &str, status: &str) {
     mark(state, Kind::LoadBalancer, balancer, status);
     let settings = &mut state.settings;
     let creating = status == "PENDING_CREATE";
-    let fails = creating && settings.failing_creates > 0;
-    settings.failing_creates -= usize::from(fails);
+    let count_down = |left: &mut usize| left.checked_sub(1).map(|fewer| *left = fewer);
+    let failure = match status {
+        "PENDING_CREATE" => {
+            count_down(&mut settings.failing_creates).and(Some(Failure::Everything))
+        }
+        "PENDING_UPDATE" => count_down(&mut settings.failing_updates).and(Some(Failure::Parts)),
+        _ => None,
+    };
     let time = if creating { settings.provisioning_time } else { settings.update_time };
-    state.provisioning.jobs.insert(balancer.to_owned(), Job { due: Instant::now() + time, fails });
+    state
+        .provisioning
+        .jobs
+        .insert(balancer.to_owned(), Job { due: Instant::now() + time, failure });
 }
 
 pub fn advance(state: &mut State) {
     if state.settings.provisioning_paused {
         return;
     }
-    let Provisioning { jobs, held } = &mut state.provisioning;
+    let Provisioning { jobs, held, .. } = &mut state.provisioning;
     let now = Instant::now();
     let due: Vec<_> = jobs.extract_if(.., |id, job| job.due <= now && !held.contains(id)).collect();
     for (balancer, job) in due {
-        settle(state, Kind::LoadBalancer, &balancer, if job.fails { "ERROR" } else { "ACTIVE" });
+        if job.failure == Some(Failure::Parts) {
+            mark(state, Kind::LoadBalancer, &balancer, "ACTIVE");
+        }
+        let outcome = if job.failure.is_some() { "ERROR" } else { "ACTIVE" };
+        settle(state, Kind::LoadBalancer, &balancer, outcome);
     }
 }
 
@@ -99,6 +132,9 @@ fn parts(state: &State, kind: Kind, id: &str) -> Vec<(Kind, String)> {
 }
 
 fn settle(state: &mut State, kind: Kind, id: &str, outcome: &str) {
+    if state.provisioning.stuck.contains(id) {
+        return;
+    }
     match state.store.get(kind, id).text("provisioning_status") {
         "PENDING_DELETE" if outcome == "ACTIVE" => return remove(state, kind, id),
         status if status.starts_with("PENDING_") => {

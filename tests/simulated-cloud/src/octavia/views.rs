@@ -30,9 +30,21 @@ pub fn view(state: &State, kind: Kind, resource: &Value) -> Value {
     };
     let mut hidden = vec!["loadbalancer_id", "pool_id"];
     hidden.extend(resource.keys().filter(|field| !schema::has_field(state, field)));
-    let mut shown = resource.clone().without(&hidden).with(relatives);
+    let mut shown =
+        resource.clone().without(&hidden).with(relatives).with(health(state, kind, resource));
     shown["tenant_id"] = resource["project_id"].clone();
     shown
+}
+
+/// What failing probes change in the way that a pool or a member is shown.
+fn health(state: &State, kind: Kind, resource: &Value) -> Value {
+    let pool = resource.text(if kind == Kind::Member { "pool_id" } else { "id" });
+    let is_probed = state.store.children(Kind::Monitor, pool).next().is_some();
+    if state.settings.failing_probes && is_probed {
+        json!({"operating_status": "ERROR"})
+    } else {
+        json!({})
+    }
 }
 
 fn references<'a>(resources: impl Iterator<Item = &'a Value>) -> Value {
@@ -59,8 +71,11 @@ pub fn populated(state: &State, balancer: &Value) -> Value {
 pub fn status_tree(state: &State, balancer: &Value) -> Value {
     let pool_status = |pool: &Value| {
         let parts = |kind| state.store.children(kind, pool.text("id"));
-        let members = parts(Kind::Member).map(|it| status(it, &["address", "protocol_port"]));
-        let mut shown = status(pool, &[]).with(json!({"members": Value::from_iter(members)}));
+        let members = parts(Kind::Member).map(|it| {
+            status(it, &["address", "protocol_port"]).with(health(state, Kind::Member, it))
+        });
+        let mut shown = status(pool, &[]).with(health(state, Kind::Pool, pool));
+        shown["members"] = members.collect();
         if let Some(monitor) = parts(Kind::Monitor).next() {
             shown["health_monitor"] = status(monitor, &["type"]);
         }
