@@ -235,6 +235,63 @@ impl Stage {
     }
 }
 
+/// Changes to the cloud that the lab's shared servers must be spared.
+impl Stage {
+    /// Puts a new, empty security group on every node's port, and returns its ID.
+    pub async fn add_node_group(&self) -> String {
+        let group = self.cloud.neutron().create("security-groups", json!({"name": "nodes"})).await;
+        self.put_on_nodes(group.id()).await;
+        group.id().to_owned()
+    }
+
+    pub async fn put_on_nodes(&self, group: &str) {
+        let neutron = self.cloud.neutron();
+        for server in &self.servers {
+            let path = format!("ports/{}", server.port());
+            let mut groups = texts(&neutron.get(&path).await["security_groups"]);
+            groups.insert(group.to_owned());
+            neutron.update(&path, json!({"security_groups": groups})).await;
+        }
+    }
+
+    /// Adds a rule, and returns its ID. Unless patched, it opens all TCP node ports to all of IPv4.
+    pub async fn add_rule(&self, group: &str, patch: Value) -> String {
+        let rule = json!({
+            "security_group_id": group, "direction": "ingress", "protocol": "tcp",
+            "port_range_min": 30000, "port_range_max": 32767,
+        });
+        let rule = harness::merged(rule, patch);
+        self.cloud.neutron().create("security-group-rules", rule).await.id().to_owned()
+    }
+
+    /// Deletes the server, and boots another at its IPv4 address.
+    pub async fn replace_server(&self, server: &Server, name: &str) -> Server {
+        self.cloud.delete_server(server).await;
+        let fixed_ips = json!([{"ip_address": server.ipv4()}]);
+        let port = json!({"network_id": self.cloud.network("private"), "fixed_ips": fixed_ips});
+        let port = self.cloud.neutron().create("ports", port).await;
+        self.cloud.boot_with(name, json!({"networks": [{"port": port.id()}]})).await
+    }
+}
+
+pub fn source_ranges(ranges: &[&str]) -> Value {
+    json!({"loadBalancerSourceRanges": ranges})
+}
+
+pub fn ip_families(families: &[&str]) -> Value {
+    let policy = if families.len() == 2 { "RequireDualStack" } else { "SingleStack" };
+    json!({"ipFamilyPolicy": policy, "ipFamilies": families})
+}
+
+/// Restarts the controller with `old` replaced in its cloud.conf.
+pub fn restart_replacing(controller: &Controller, old: &str, new: &str) {
+    controller.kill();
+    let config = std::fs::read_to_string(controller.path("cloud.conf")).unwrap();
+    assert!(config.contains(old), "cloud.conf lacks {old:?}");
+    controller.write_file("cloud.conf", config.replace(old, new));
+    controller.restart();
+}
+
 /// Waits until the controller has made two more passes, which takes a short resync period.
 pub async fn resynced(controller: &Controller) {
     let passes = || {
