@@ -98,7 +98,9 @@ async fn one_free_address_given_to_three_services_at_once_is_attached_once() {
     for service in services {
         stage.create(service, json!({}), json!({"loadBalancerIP": address})).await;
     }
-    simulator.traffic().set_latency(Duration::from_millis(50));
+    // While the first attachment is under way, the other Services still find the address free.
+    let slow = Fault::Delay(Duration::from_secs(2));
+    simulator.traffic().inject(move |it| it.is("PUT", "/floatingips/").then(|| slow.clone()));
 
     let _controller = stage.controller(&[]).await;
 
@@ -111,9 +113,10 @@ async fn one_free_address_given_to_three_services_at_once_is_attached_once() {
         if reasons == expected { Ok(()) } else { Err(reasons) }
     })
     .await;
-    let mut attachments = simulator.traffic().writes();
-    attachments.retain(|write| write.is("PUT", "/floatingips/") && write.status == Some(200));
-    assert_eq!(attachments.len(), 1, "{attachments:#?}");
+    // Refused attempts count: Neutron lets overlapping ones all succeed, whatever their `If-Match`.
+    let writes = simulator.traffic().writes();
+    let ports = set(writes.iter().filter_map(|write| write.body["floatingip"]["port_id"].as_str()));
+    assert_eq!(ports.len(), 1, "{writes:#?}");
     let published = join_all(services.map(|service| stage.address(service))).await;
     assert_eq!(Vec::from_iter(published.into_iter().flatten()), [address]);
 }

@@ -260,3 +260,52 @@ async fn what_an_earlier_release_made_is_deleted_with_its_services() {
     assert!(stage.allocated().await.is_empty() && stage.groups(&group).await.is_empty());
     assert!(stage.is_detached(&kept).await);
 }
+#[tokio::test]
+async fn tmp_held() {
+    nothing_is_written(
+        &[
+            "held-exposure",
+            "held-address",
+            "held-protocols",
+            "held-port-protocols",
+            "held-member-subnet",
+        ],
+        "",
+    )
+    .await;
+}
+#[tokio::test]
+async fn tmp_race() {
+    let cloud = harness::Cloud::lab().await;
+    let n = cloud.neutron();
+    let mut ports = vec![];
+    for _ in 0..3 {
+        ports.push(n.create("ports", json!({"network_id": cloud.network("private")})).await);
+    }
+    for concurrent in [true, false] {
+        let ip = cloud.create_floating_ip(json!({})).await;
+        let path = format!("floatingips/{}", ip.id());
+        let c = n.clone().header("If-Match", &format!("revision_number={}", ip["revision_number"]));
+        let f =
+            ports.iter().map(|p| c.send("PUT", &path, json!({"floatingip": {"port_id": p["id"]}})));
+        let r = if concurrent {
+            futures::future::join_all(f).await
+        } else {
+            let mut v = vec![];
+            for x in f {
+                v.push(x.await)
+            }
+            v
+        };
+        println!(
+            "RACE {:?}",
+            r.iter()
+                .map(|r| (r.status, r.body["floatingip"]["revision_number"].clone()))
+                .collect::<Vec<_>>()
+        );
+        n.delete(&path).await;
+    }
+    for p in ports {
+        n.delete(&format!("ports/{}", p.id())).await;
+    }
+}
