@@ -8,7 +8,7 @@ use harness::{
 };
 use simulated_cloud::SimulatedCloud;
 
-pub const BINARY: &str = "/tmp/released-occm";
+pub const BINARY: &str = env!("CARGO_BIN_EXE_openstack-cloud-controller-manager");
 pub const OVN: &str = "lb-provider = ovn";
 pub const FAST_RESYNC: &str = "resync-period = 2s";
 pub const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
