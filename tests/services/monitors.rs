@@ -93,9 +93,7 @@ async fn no_monitor_is_added_while_the_nodes_groups_would_block_an_amphoras_prob
     let _controller = stage.controller(&[FAST_RESYNC]).await;
 
     stage.event("web", MISSING).await;
-    stage.cluster.await_address("web").await;
-    stage.not_ready("web").await;
-    let balancer = stage.balancer(&stage.annotation("web", "load-balancer-id").await.unwrap());
+    let balancer = stage.ready("web").await;
     assert_eq!((balancer.members(80).await.len(), balancer.monitor(80).await), (2, Value::Null));
 
     stage.add_rule(&group, json!({"remote_ip_prefix": "10.0.0.0/20"})).await;

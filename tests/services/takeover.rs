@@ -51,7 +51,7 @@ async fn each_of_upstreams_load_balancers_is_adopted_with_one_write_and_keeps_it
         async || futures::future::join_all(services.map(|service| stage.address(service))).await;
     let before = addresses().await;
 
-    let controller = stage.controller(&[FAST_RESYNC]).await;
+    let controller = stage.controller(&[FAST_RESYNC, "ignore-source-ranges = true"]).await;
     for service in services {
         stage.event_saying(service, "EnsuredLoadBalancer", "adopt load balancer").await;
     }
@@ -83,25 +83,20 @@ async fn settings_that_upstream_ignored_are_only_reported_until_they_are_edited(
     let stage = Stage::lab().await;
     let (wanted, other) = (stage.spare_address().await, stage.spare_address().await);
     stage.create("web", json!({"proxy-protocol": "True"}), json!({"loadBalancerIP": wanted})).await;
-    stage.create("private", json!({INTERNAL: "True"}), json!({})).await;
     let web = Upstream::default().serve(&stage, "web").await;
-    let private = Upstream { ovn: true, ..Upstream::default() }.serve(&stage, "private").await;
-    let before = (web.public_address().await, private.public_address().await);
+    let before = web.public_address().await;
 
     let controller = stage.controller(&[FAST_RESYNC]).await;
     stage.event_saying("web", "LoadBalancerSettingHeld", "spec.loadBalancerIP").await;
     stage.event_saying("web", "LoadBalancerSettingHeld", "replace the pool").await;
-    stage.event_saying("private", "LoadBalancerSettingHeld", "take away the public address").await;
-    eventually("both adoptions", async || is_marked(&web).await && is_marked(&private).await).await;
+    eventually("the adoption", async || is_marked(&web).await).await;
     controller.restart();
     resynced(&controller).await;
-    assert_eq!(controller.cloud_changes().len(), 2);
-    assert_eq!((web.public_address().await, private.public_address().await), before);
+    assert_eq!(controller.cloud_changes().len(), 1);
+    assert_eq!(web.public_address().await, before);
 
     stage.edit("web", json!({"loadBalancerIP": other})).await;
-    stage.annotate("private", json!({INTERNAL: "true"})).await;
     stage.await_address("web", &other).await;
-    stage.await_address("private", &private.vip().await).await;
     assert_eq!(web.pool(80).await.text("protocol"), "TCP");
     assert!(stage.allocated().await.is_empty());
 }

@@ -52,7 +52,7 @@ impl MonitorWatch {
             DefaultMonitor::InPlace { .. } => {
                 self.trial_left().is_some() || self.down_since.is_some()
             }
-            DefaultMonitor::Absent | DefaultMonitor::Failed => false,
+            DefaultMonitor::Absent | DefaultMonitor::Blocked | DefaultMonitor::Failed => false,
         }
     }
 }

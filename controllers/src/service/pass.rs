@@ -10,6 +10,7 @@ use super::{
     desired::Desired,
     finding::{Finding, Reason},
     memory::{Cause, Memory},
+    monitor_rollout::MonitorWatch,
     observe::Observer,
     plan::{self, Plan},
     status::{Readiness, Subject, is_ready},
@@ -58,6 +59,7 @@ impl Controller {
         memory: &mut Memory,
     ) -> Result<Outcome, Failure> {
         if let Some(findings) = paused(desired) {
+            memory.monitor = MonitorWatch::default();
             return Ok(Outcome::blocked_by(findings));
         }
         let Some(octavia) = self.cloud.load_balancer().await.map_err(Failure::reading)? else {

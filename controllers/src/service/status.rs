@@ -147,12 +147,16 @@ impl<'a> Subject<'a> {
     /// finalizer goes last, since it is what starts the removal.
     pub async fn restore_for_removal(&self, record: Option<Record>) -> Result<(), KubeError> {
         let meta = &self.service.meta;
-        let id = record.as_ref().filter(|record| record.owner).map(|record| &record.id);
-        let annotations = json!({
-            ID.key: id,
-            ADDRESS.key: meta.annotation(ADDRESS.key),
-            RECORD.key: record.as_ref().map(|record| json!(record).to_string()),
-        });
+        let id = record.as_ref().filter(|record| record.owner).map(|record| record.id.to_string());
+        let values = [
+            (ID.key, id),
+            (ADDRESS.key, meta.annotation(ADDRESS.key).map(str::to_owned)),
+            (RECORD.key, record.map(|record| json!(record).to_string())),
+        ];
+        let annotations: Map<_, _> = values
+            .into_iter()
+            .filter_map(|(key, text)| Some((key.to_owned(), text?.into())))
+            .collect();
         let patch = json!({"metadata": {"annotations": annotations}});
         self.writers.annotations.patch(&self.service, patch).await?;
         let patch = json!({"metadata": {"finalizers": [self.service.finalizer]}});

@@ -20,6 +20,8 @@ pub enum DefaultMonitor {
     /// The Service has no use for one, or can't have it.
     #[default]
     Absent,
+    /// The nodes' security groups would keep its probes out.
+    Blocked,
     /// The Service is running, and waits for its turn.
     Queued,
     Adding,
@@ -41,7 +43,13 @@ impl Planner<'_> {
     ) -> bool {
         let (state, obstacle) = self.default_monitor_state(can, backends, pools);
         if let Some(obstacle) = obstacle {
-            self.report(Reason::MonitorMissing.because(format!(
+            // Groups that keep probes out are the operator's choice, as turning it off would be.
+            let reason = if state == DefaultMonitor::Blocked {
+                Reason::MonitorOff
+            } else {
+                Reason::MonitorMissing
+            };
+            self.report(reason.because(format!(
                 "with externalTrafficPolicy: Local and no health monitor, traffic also goes to nodes that have no pod for it, but {obstacle}; set {} to \"true\" or \"false\" to decide",
                 MONITOR.key
             )));
@@ -82,15 +90,13 @@ impl Planner<'_> {
 
         let asks_kube_proxy = requests.iter().any(|(slot, _)| can.http_monitor(slot.transport));
         let health_port = request.health_port.filter(|_| asks_kube_proxy);
-        let obstacle = if let Some(other) = &observed.failed_monitor {
-            Some(format!("the monitor of Service {other} took all its members down"))
+        if let Some(obstacle) = health_port.and_then(|port| self.blocked_probe(backends, port)) {
+            (DefaultMonitor::Blocked, Some(obstacle))
+        } else if let Some(other) = &observed.failed_monitor {
+            let obstacle = format!("the monitor of Service {other} took all its members down");
+            (DefaultMonitor::Absent, Some(obstacle))
         } else if let Some(refusal) = &observed.refusals.monitor {
-            Some(format!("Octavia refuses a monitor: {refusal}"))
-        } else {
-            health_port.and_then(|port| self.blocked_probe(backends, port))
-        };
-        if obstacle.is_some() {
-            (DefaultMonitor::Absent, obstacle)
+            (DefaultMonitor::Absent, Some(format!("Octavia refuses a monitor: {refusal}")))
         } else if pools.is_empty() && observed.refusals.create {
             // The monitor may be what the cloud has refused, and must not cost the load balancer.
             (DefaultMonitor::Absent, None)

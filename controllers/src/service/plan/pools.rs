@@ -63,7 +63,8 @@ impl Planner<'_> {
         }
 
         let is_overdue = |status| comes_or_goes(status) && self.observed.pacing.parts_are_overdue;
-        if tree.statuses().any(|status| status == ProvisioningStatus::Error || is_overdue(status)) {
+        let mut statuses = tree.statuses().chain([listener.provisioning_status]);
+        if statuses.any(|status| status == ProvisioningStatus::Error || is_overdue(status)) {
             self.report(part_in_error(on, slot));
         }
         if !tree.pool.admin_state_up {

@@ -49,7 +49,7 @@ fn a_local_service_gets_a_monitor_unless_that_is_turned_off_or_would_do_harm() {
         (&[], Some(MonitorType::Http), &[]),
         (&[|world| world.config().create_monitor = Some(false)], None, &[Reason::MonitorOff]),
         (&[|world| world.set(&a::MONITOR, false)], None, &[Reason::MonitorOff]),
-        (&[block], None, &[Reason::MonitorMissing]),
+        (&[block], None, &[Reason::MonitorOff]),
         (&[block, World::use_ovn], Some(MonitorType::Tcp), &[]),
         (
             &[block, |world| world.config().manage_security_groups = Some(true)],
