@@ -17,6 +17,8 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 const CLOSE_WATCH: Duration = Duration::from_secs(5);
 /// How often a Service without pods is, whose members are rightly down.
 const IDLE_WATCH: Duration = Duration::from_secs(60);
+/// Kubernetes goes on calling a crashed node's pods ready for about a minute.
+const NODE_FAILURE: Duration = Duration::from_secs(120);
 
 /// What has been seen of one Service's default monitor.
 #[derive(Default)]
@@ -28,6 +30,8 @@ pub struct MonitorWatch {
     trial_ends: Option<Instant>,
     /// Since when every member has been down although there are pods.
     down_since: Option<Instant>,
+    /// Whether a member has been up after the trial, which shows that probes can get through.
+    has_worked: bool,
 }
 
 impl MonitorWatch {
@@ -44,6 +48,13 @@ impl MonitorWatch {
 
     fn trial_left(&self) -> Option<Duration> {
         self.trial_ends?.checked_duration_since(Instant::now())
+    }
+
+    /// How long every member may be down, although there are pods, before the monitor is blamed.
+    fn patience(&self, timing: MonitorTiming) -> Duration {
+        // A pod that has only just become ready has yet to pass its probes.
+        let rise = time_to_show(timing, timing.max_retries);
+        if self.has_worked { rise + NODE_FAILURE } else { rise }
     }
 
     fn needs_turn(&self) -> bool {
@@ -77,13 +88,13 @@ impl Controller {
         watch.state = state;
         let trial = time_to_show(timing, timing.max_retries_down.saturating_add(1));
         watch.trial_ends.get_or_insert_with(|| Instant::now() + trial);
+        watch.has_worked |= !all_members_are_down && watch.trial_left().is_none();
         if !all_members_are_down || self.has_ready_pods(desired).await? == Some(false) {
             watch.down_since = None;
             return Ok(false);
         }
-        // A pod that has only just become ready has yet to pass its probes.
         let down_for = watch.down_since.get_or_insert_with(Instant::now).elapsed();
-        pacing.members_stay_down = down_for >= time_to_show(timing, timing.max_retries);
+        pacing.members_stay_down = down_for >= watch.patience(timing);
         Ok(pacing.members_stay_down)
     }
 
@@ -136,5 +147,18 @@ fn unless_forbidden<T>(
     match reply.map_err(|error| KubeError::new(action(), error)) {
         Err(error) if error.code() == Some(403) => Ok(None),
         reply => reply.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_monitor_that_has_worked_outlasts_the_crash_of_the_only_node_with_a_pod() {
+        let timing = MonitorTiming { delay: 5, timeout: 3, max_retries: 1, max_retries_down: 3 };
+        let patience =
+            |has_worked| MonitorWatch { has_worked, ..Default::default() }.patience(timing);
+        assert_eq!([patience(false), patience(true)].map(|it| it.as_secs()), [18, 138]);
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Neutron, list_any};
 use crate::{
-    FloatingIpId, NetworkId, PortId, ProjectId, Result, SubnetId,
+    Error, ErrorKind, FloatingIpId, NetworkId, PortId, ProjectId, Result, SubnetId,
     transport::Request,
     wire::{if_valid, or_default},
 };
@@ -51,13 +51,10 @@ impl Neutron {
 
     /// All of the project's own.
     pub async fn floating_ips(&self) -> Result<Vec<FloatingIp>> {
-        if !self.has_floating_ips().await? {
-            return Ok(Vec::new());
-        }
         let project = self.cloud.project().await?;
         let request = self.api.get("floating_ip_list", &["floatingips"]);
-        let listed: Vec<FloatingIp> =
-            request.query("project_id", &project).list("floatingips").await?;
+        let listed = request.query("project_id", &project).list("floatingips").await;
+        let listed = self.none_if_unsupported(listed).await?;
         Ok(listed
             .into_iter()
             .filter(|ip| ip.project.as_ref().is_none_or(|it| *it == project))
@@ -77,11 +74,21 @@ impl Neutron {
         field: &str,
         values: &[impl Display],
     ) -> Result<Vec<FloatingIp>> {
-        if values.is_empty() || !self.has_floating_ips().await? {
-            return Ok(Vec::new());
-        }
         let request = || self.api.get("floating_ip_list", &["floatingips"]);
-        list_any(request, "floatingips", field, values).await
+        self.none_if_unsupported(list_any(request, "floatingips", field, values).await).await
+    }
+
+    /// A proxy's 404 looks the same, so the list of extensions decides.
+    async fn none_if_unsupported(
+        &self,
+        listed: Result<Vec<FloatingIp>>,
+    ) -> Result<Vec<FloatingIp>> {
+        let is_refused =
+            |error: &Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Malformed);
+        match listed {
+            Err(error) if is_refused(&error) && !self.has_floating_ips().await? => Ok(Vec::new()),
+            listed => listed,
+        }
     }
 
     pub async fn allocate_floating_ip(&self, new: &NewFloatingIp) -> Result<FloatingIp> {

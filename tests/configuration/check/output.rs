@@ -7,8 +7,10 @@ use crate::support::{World, assert_has};
 async fn a_healthy_setup_passes_every_check_and_nothing_is_written() {
     let world = World::new().await;
     let World { cloud, cluster, server } = &world;
-    cluster.join(server).await;
-    cluster.create_service("web/front", json!({})).await;
+    cluster.join_initialized(server).await;
+    let member_subnet =
+        json!({"loadbalancer.openstack.org/member-subnet-id": cloud.subnet("private-v4")});
+    cluster.create_service("web/front", json!({"metadata": {"annotations": member_subnet}})).await;
     let keys = format!(
         "network-id = {}\nmember-subnet-id = {}\nfloating-subnet-id = {}\nlb-provider = ovn\n\
          [LoadBalancerClass \"b\"]\nfloating-subnet = *-b\n\
@@ -44,6 +46,7 @@ async fn a_healthy_setup_passes_every_check_and_nothing_is_written() {
         ("Kubernetes", "v1."),
         (&format!("permissions of {}", setup.identity()), "all that it needs"),
         ("nodes", "1 of 1"),
+        ("Services", "none would be closed"),
     ] {
         checked.assert(name, "ok", text);
     }

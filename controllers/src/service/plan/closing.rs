@@ -3,9 +3,10 @@
 //! A closed listener is disabled and has a mark in its description. One that a person has disabled
 //! lacks the mark, and so is never enabled.
 
-use openstack_client::load_balancer::{Listener, Protocol};
+use openstack_client::load_balancer::{Listener, Protocol, ProvisioningStatus};
 
-use super::{Planner, Stage, shape::Shape};
+use super::{Planner, Stage, exposure::Exposure, shape::Shape};
+use crate::cluster::IpFamily;
 use crate::service::{
     annotations::{SOURCE_RANGES, TLS_SECRET},
     finding::{Finding, Reason},
@@ -106,17 +107,25 @@ impl Planner<'_> {
 
     /// A load balancer in ERROR may still carry traffic, and takes no change to its listeners. Its
     /// floating IP is detached instead, and comes back once they are right.
-    pub(super) fn close_by_detaching(&mut self, standing: &Standing, shape: &Shape) {
+    pub(super) fn close_by_detaching(
+        &mut self,
+        standing: &Standing,
+        shape: &Shape,
+        exposure: Exposure,
+    ) {
         let (desired, root) = (self.desired, &standing.tree.root);
         let is_too_open = |listener: &Listener| {
             listener.admin_state_up
                 && (self.cause_to_close(shape, listener).is_some()
                     || self.is_wider_than_asked(shape, listener))
         };
-        if standing.role == Role::Owner
-            && standing.others(desired) == 0
-            && desired.internal != Ok(true)
-            && standing.listeners(desired).any(is_too_open)
+        if standing.role != Role::Owner || standing.others(desired) > 0 {
+            return;
+        }
+        if !standing.listeners(desired).any(is_too_open) {
+            return self.reopen_by_attaching(standing, exposure);
+        }
+        if desired.internal != Ok(true)
             && let Some(address) = desired.claim.address
             && let Some(ip) = self.observed.floating_ip_at(address)
         {
@@ -129,6 +138,23 @@ impl Planner<'_> {
             if ip.port.is_some() && ip.port == root.vip_port_id {
                 self.push(Stage::Close, Step::DetachAddress { ip: ip.clone(), disown: false });
             }
+        }
+    }
+
+    fn reopen_by_attaching(&mut self, standing: &Standing, exposure: Exposure) {
+        let (desired, tree) = (self.desired, standing.tree);
+        // What Octavia shows of any other listener may not be what it does.
+        let is_in_effect = |it: &Listener| it.provisioning_status == ProvisioningStatus::Active;
+        if exposure == Exposure::Floating
+            && tree.is_consistent()
+            && tree.listeners.iter().all(is_in_effect)
+            && self.observed.floating_ip_on(&tree.root).is_none()
+            && let (Some(ip), Some(port)) = (self.detached_address(), &tree.root.vip_port_id)
+            && desired.address_in(IpFamily::V4).is_ok_and(|it| it.is_none_or(|it| it == ip.address))
+            && self.may_open()
+        {
+            let attach = Step::AttachAddress { ip: ip.clone(), port: port.clone(), disown: false };
+            self.push(Stage::Reopen, attach);
         }
     }
 }

@@ -34,13 +34,13 @@ pub enum DefaultMonitor {
 }
 
 impl Planner<'_> {
-    /// Says whether the ports that would have a default monitor get it.
+    /// Returns the ports that get a default monitor, or keep theirs.
     pub(super) fn decide_default_monitor(
         &mut self,
         can: Capabilities,
         backends: &Backends,
         pools: &[(Slot, &PoolTree)],
-    ) -> bool {
+    ) -> Vec<Slot> {
         let (state, obstacle) = self.default_monitor_state(can, backends, pools);
         if let Some(obstacle) = obstacle {
             // Groups that keep probes out are the operator's choice, as turning it off would be.
@@ -55,7 +55,13 @@ impl Planner<'_> {
             )));
         }
         self.default_monitor = Some(state);
-        matches!(state, DefaultMonitor::Adding | DefaultMonitor::InPlace { .. })
+        if !matches!(state, DefaultMonitor::Adding | DefaultMonitor::InPlace { .. }) {
+            return Vec::new();
+        }
+        // One that Octavia refuses must not hold up the steps after it.
+        let may_have =
+            |slot: &Slot| self.observed.refusals.monitor.is_none() || has_monitor(pools, *slot);
+        self.desired.default_monitors().map(|(slot, _)| slot).filter(may_have).collect()
     }
 
     fn default_monitor_state(
@@ -81,11 +87,11 @@ impl Planner<'_> {
             let obstacle = "its monitor took every member down and was removed, and no other Service gets one by default; a firewall on the nodes may block the probes";
             return (DefaultMonitor::Failed, Some(obstacle.to_owned()));
         }
+        let refused =
+            observed.refusals.monitor.as_ref().map(|it| format!("Octavia refuses a monitor: {it}"));
         if !monitored.is_empty() {
-            return (
-                DefaultMonitor::InPlace { timing: request.timing, all_members_are_down },
-                None,
-            );
+            let state = DefaultMonitor::InPlace { timing: request.timing, all_members_are_down };
+            return (state, refused.filter(|_| monitored.len() < requests.len()));
         }
 
         let asks_kube_proxy = requests.iter().any(|(slot, _)| can.http_monitor(slot.transport));
@@ -95,8 +101,8 @@ impl Planner<'_> {
         } else if let Some(other) = &observed.failed_monitor {
             let obstacle = format!("the monitor of Service {other} took all its members down");
             (DefaultMonitor::Absent, Some(obstacle))
-        } else if let Some(refusal) = &observed.refusals.monitor {
-            (DefaultMonitor::Absent, Some(format!("Octavia refuses a monitor: {refusal}")))
+        } else if refused.is_some() {
+            (DefaultMonitor::Absent, refused)
         } else if pools.is_empty() && observed.refusals.create {
             // The monitor may be what the cloud has refused, and must not cost the load balancer.
             (DefaultMonitor::Absent, None)
@@ -133,6 +139,10 @@ impl Planner<'_> {
             })
         })
     }
+}
+
+fn has_monitor(pools: &[(Slot, &PoolTree)], slot: Slot) -> bool {
+    pools.iter().any(|(on, pool)| *on == slot && pool.monitor.is_some())
 }
 
 fn all_members_are_down(pools: &[&PoolTree]) -> bool {

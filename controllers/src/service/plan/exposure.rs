@@ -64,9 +64,13 @@ impl Planner<'_> {
             (Role::Guest, false, None) => format!(
                 "load balancer {id} has no floating IP, and only its owner can attach one; make this Service internal, or the owner public"
             ),
-            (Role::Owner, true, Some(_)) if guests > internal_guests => format!(
-                "the Service is closed, because it is internal and public Services share load balancer {id}; make those internal too, or this Service public"
-            ),
+            (Role::Owner, true, Some(ip)) if guests > internal_guests => {
+                // At a takeover, guests that are internal too may have yet to say so.
+                self.reserve(ip.address);
+                format!(
+                    "the Service is closed, because it is internal and public Services share load balancer {id}; make those internal too, or this Service public"
+                )
+            }
             (Role::Owner, false, None) if internal_guests > 0 => format!(
                 "the Service stays internal, because internal Services share load balancer {id}; remove those first"
             ),
@@ -127,7 +131,7 @@ impl Planner<'_> {
         }
         // It stays until the Service is public, since it is the proof of the edit.
         let recorded = desired.claim.record.as_ref()?.internal.clone();
-        recorded.filter(|_| self.is_served_on_vip(root))
+        recorded.filter(|_| desired.internal.is_err() || self.is_served_on_vip(root))
     }
 
     fn withdraw(&mut self, ip: &FloatingIp) -> Exposure {
@@ -176,7 +180,7 @@ impl Planner<'_> {
             (Some(_), _) => self.report(Reason::AddressReserved.because(format!(
                 "floating IP {address} stays allocated, and comes back if the Service is made public; release it by hand if it isn't needed"
             ))),
-            (None, current) if exposure == Exposure::Vip && current == Some(address) => {}
+            (None, current) if exposure != Exposure::Floating && current == Some(address) => {}
             (None, _) => self.reserved = None,
         }
     }

@@ -97,7 +97,15 @@ impl Planner<'_> {
         }
         // Octavia has stored what the amphora may never have got. A change to the pool would clear
         // the ERROR and leave it at that, so the pool waits.
-        self.report(part_in_error(&standing.tree.root.id, slot));
+        let problem = part_in_error(&standing.tree.root.id, slot);
+        let is_open =
+            |ranges: &Vec<_>| shape.families.iter().all(|it| ranges.contains(&everyone(*it)));
+        if shape.source_ranges.as_ref().is_ok_and(is_open) {
+            self.report(problem);
+        } else {
+            // A floating IP must not come before the ranges.
+            self.refuse(problem);
+        }
         if self.may_resend(Part::Listener(listener.id.clone())) {
             match &shape.source_ranges {
                 Ok(ranges) if shape.can.has(ApiVersion::ALLOWED_CIDRS) => {

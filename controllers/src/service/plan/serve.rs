@@ -186,7 +186,7 @@ impl Planner<'_> {
             if can.is_ovn {
                 self.narrow_group(root);
             }
-            self.close_by_detaching(standing, &shape);
+            self.close_by_detaching(standing, &shape, exposure);
             self.amend_record(root);
         }
         let remedy = if is_alone {

@@ -112,22 +112,25 @@ impl<'a> Planner<'a> {
         let mut backends = self.backends(stacks, &present);
         let mut families: Vec<_> = stacks.iter().map(|stack| stack.family).collect();
         let mut source_ranges = self.source_ranges(stacks);
-        if let Ok(ranges) = &mut source_ranges {
-            self.require_enforcement(can, stacks, ranges, &mut backends, &present);
-            if self.is_ipv6_closed {
-                // Both VIPs share the listeners, so IPv6 is closed by having no members.
-                families.retain(|family| *family == IpFamily::V4);
-                ranges.retain(|range| range.addr().is_ipv4());
-                backends.leave_out(|node| node.address.is_ipv6());
-            }
+        match &source_ranges {
+            Ok(ranges) => self.require_enforcement(can, stacks, ranges, &mut backends, &present),
+            Err(Unreadable) => self.keep_enforcement(can, stacks, &mut backends, &present),
         }
-        let has_default_monitor = self.decide_default_monitor(can, &backends, pools);
+        if self.is_ipv6_closed {
+            // Both VIPs share the listeners, so IPv6 is closed by having no members.
+            families.retain(|family| *family == IpFamily::V4);
+            if let Ok(ranges) = &mut source_ranges {
+                ranges.retain(|range| range.addr().is_ipv4());
+            }
+            backends.leave_out(|node| node.address.is_ipv6());
+        }
+        let monitored_by_default = self.decide_default_monitor(can, &backends, pools);
         let desired = self.desired;
-        let port = |asked| PortShape {
+        let port = |asked: &'a PortRequest| PortShape {
             asked,
             protocols: self.protocols(can, asked),
             method: self.method(can, asked),
-            check: self.check(can, asked, has_default_monitor),
+            check: self.check(can, asked, monitored_by_default.contains(&asked.slot)),
         };
         Shape {
             can,

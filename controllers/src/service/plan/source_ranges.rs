@@ -97,13 +97,7 @@ impl Planner<'_> {
             return;
         }
         let is_ignored = self.desired.ignore_source_ranges;
-        if can.is_ovn && self.manages_group() && !is_ignored {
-            for node in backends.leave_out_unsecured() {
-                self.report(Reason::NodeSkipped.because(format!(
-                    "node {node} is no member, because without a port with port security it would let everyone past the source ranges"
-                )));
-            }
-        }
+        self.leave_out_unsecured(can, backends);
         restricted.sort_by_key(|stack| stack.family);
         let ports = self.member_ports(backends, present);
         let mut gaps: Vec<_> = restricted
@@ -143,10 +137,41 @@ impl Planner<'_> {
                     return self.close(cause("the Service is closed", &obstacle));
                 }
                 Gap::Unknown(obstacle) => {
+                    self.keep_ipv6_closed(stacks, present);
                     return self.refuse(cause("nothing new is opened", &obstacle));
                 }
             }
         }
+    }
+
+    /// For ranges that can't be read. Members that were left out for the last ones stay out.
+    pub(super) fn keep_enforcement(
+        &mut self,
+        can: Capabilities,
+        stacks: &[Stack],
+        backends: &mut Backends,
+        present: &[&Member],
+    ) {
+        if !can.has(ApiVersion::ALLOWED_CIDRS) && !self.desired.ignore_source_ranges {
+            self.leave_out_unsecured(can, backends);
+            self.keep_ipv6_closed(stacks, present);
+        }
+    }
+
+    fn leave_out_unsecured(&mut self, can: Capabilities, backends: &mut Backends) {
+        if can.is_ovn && self.manages_group() && !self.desired.ignore_source_ranges {
+            for node in backends.leave_out_unsecured() {
+                self.report(Reason::NodeSkipped.because(format!(
+                    "node {node} is no member, because without a port with port security it would let everyone past the source ranges"
+                )));
+            }
+        }
+    }
+
+    fn keep_ipv6_closed(&mut self, stacks: &[Stack], present: &[&Member]) {
+        self.is_ipv6_closed |= stacks.len() > 1
+            && !present.is_empty()
+            && present.iter().all(|member| member.address.is_ipv4());
     }
 
     /// The ports that get the traffic. None stands for a member whose port isn't known.

@@ -39,6 +39,7 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
     let record = claim.record.as_ref();
     let internal = internal(r, defaults, record);
     let default_certificate = ports::default_certificate(r, service, defaults, record);
+    let is_internal_on_record = claim.record.as_ref().is_some_and(|it| it.internal.is_some());
     let is_kept_on_record =
         !service.wants_load_balancer() && record.is_some_and(|record| record.keep_floating_ip);
     let annotated = annotated_placement(r, defaults);
@@ -68,7 +69,8 @@ pub fn read(service: &Arc<Service>, settings: &ServiceSettings, nodes: Vec<Arc<N
             .read(&a::IGNORE_SOURCE_RANGES, defaults.ignore_source_ranges)
             .unwrap_or(false),
         internal,
-        tries_to_be_internal: internal.is_err() && !plainly_means_false(r.text(&a::INTERNAL)),
+        tries_to_be_internal: internal.is_err()
+            && (is_internal_on_record || !plainly_means_false(r.text(&a::INTERNAL))),
         address: r.parse("spec.loadBalancerIP", &service.spec.load_balancer_ip),
         hostname: r.read(&a::HOSTNAME, None),
         ingress_hostname: r

@@ -78,6 +78,14 @@ impl Model {
         expect("routes", cloud.routes.iter().map(route).collect(), routes)
     }
 
+    /// Silent nodes stay members only while they outnumber those that answer.
+    fn members(&self) -> impl Iterator<Item = &Machine> {
+        let running = || self.nodes.iter().filter(|it| !it.stopped);
+        let silent = running().filter(|it| !it.ready).count();
+        let most_are_silent = 2 * silent > running().count();
+        running().filter(move |it| it.ready || most_are_silent)
+    }
+
     fn service_converged(
         &self,
         service: &Service,
@@ -107,7 +115,12 @@ impl Model {
             let ranges = ranges.filter_map(Value::as_str).filter(|range| !range.ends_with("/0"));
             let has_tls = cloud.certificates.contains(&listener["default_tls_container_ref"]);
             expect("TLS", has_tls, wanted.tls && *port == TLS_PORT)?;
-            expect("source ranges", &ranges.collect(), &wanted.ranges)?;
+            let asked = if wanted.internal && wanted.dual_stack {
+                BTreeSet::from(["2001:db8:1::/64", "fc00::/7"])
+            } else {
+                wanted.ranges.clone()
+            };
+            expect("source ranges", ranges.collect(), asked)?;
 
             let pool = cloud
                 .pools
@@ -118,7 +131,7 @@ impl Model {
             let members = pool.items("members").iter().filter_map(|it| cloud.members.get(it.id()));
             let members =
                 members.map(|it| format!("{}:{}", it.text("address"), it["protocol_port"]));
-            let addresses = self.nodes.iter().flat_map(|it| &it.server.addresses);
+            let addresses = self.members().flat_map(|it| &it.server.addresses);
             let nodes = addresses.filter(|ip| ip.is_ipv4() || wanted.dual_stack);
             let nodes = nodes.map(|ip| format!("{ip}:{node_port}"));
             expect("members", members.collect::<BTreeSet<_>>(), nodes.collect())?;

@@ -288,6 +288,27 @@ fn a_load_balancer_in_error_is_closed_by_detaching_and_gets_its_address_back() {
 }
 
 #[test]
+fn undoing_the_setting_reopens_a_load_balancer_that_is_still_in_error() {
+    let mut world = served();
+    world.tree().unwrap().root.provisioning_status = ProvisioningStatus::Error;
+    world.set(&a::SOURCE_RANGES, RANGE);
+    world.converge();
+    world.unset(&a::SOURCE_RANGES);
+    assert!(matches!(world.converge()[..], [Step::AttachAddress { .. }]));
+}
+
+#[test]
+fn no_floating_ip_comes_while_the_amphora_may_lack_the_ranges() {
+    let mut world = World::new();
+    world.set(&a::INTERNAL, true);
+    world.set(&a::SOURCE_RANGES, RANGE);
+    world.converge();
+    world.tree().unwrap().listeners[0].provisioning_status = ProvisioningStatus::Error;
+    world.set(&a::INTERNAL, false);
+    assert!(!world.plan().steps.iter().any(|it| matches!(it, Step::AllocateAddress { .. })));
+}
+
+#[test]
 fn a_missing_internal_lb_exposes_nothing_until_someone_says_so() {
     for is_from_first_release in [false, true] {
         let mut world = World::new();
@@ -395,6 +416,52 @@ fn where_nothing_can_narrow_the_ipv6_vip_only_ipv6_is_closed() {
     world.set(&a::SOURCE_RANGES, "0.0.0.0/0,::/0");
     world.converge();
     assert_eq!((world.tree().unwrap().pools[0].members.len(), world.service.ingress.len()), (4, 2));
+}
+
+#[test]
+fn an_annotation_that_turns_unreadable_keeps_the_ipv6_vip_narrow() {
+    for text in ["", "flase", "ture"] {
+        let mut world = internal_on_global_ipv6(World::new(), &[IpFamily::V6]);
+        world.set(&a::INTERNAL, text);
+        assert_eq!(world.converge(), [], "{text:?}");
+    }
+}
+
+#[test]
+fn closed_ipv6_stays_closed_while_the_groups_or_the_ranges_cannot_be_read() {
+    type Edit = fn(&mut World);
+    let losses: [Edit; 2] = [
+        |world| world.neutron.default_group.id = of("out-of-sight"),
+        |world| world.set(&a::SOURCE_RANGES, "192.0.2.0/33"),
+    ];
+    for lose in losses {
+        let mut world = on_ovn(true);
+        world.service.spec.ip_families = vec![IpFamily::V4, IpFamily::V6];
+        world.set(&a::SOURCE_RANGES, "192.0.2.0/24,2001:db8:a::/48");
+        world.neutron.admit("::/0", None);
+        world.converge();
+        lose(&mut world);
+        world.converge();
+        let members = &world.tree().unwrap().pools[0].members;
+        assert!(members.iter().map(|it| it.address.is_ipv4()).eq([true; 2]));
+    }
+}
+
+#[test]
+fn a_takeover_keeps_the_address_of_a_shared_load_balancer_whose_services_are_all_internal() {
+    let [mut world, _] = public_against_its_word();
+    let id = world.tree().unwrap().root.id.clone();
+    let mut with_internal_guest = world.clone();
+    with_internal_guest.add_guest(&id, true);
+    world.add_guest(&id, false);
+    world.converge();
+
+    let guests_marks = with_internal_guest.tree().unwrap().root.tags.clone();
+    let tags = &mut world.tree().unwrap().root.tags;
+    tags.extend(guests_marks.into_iter().filter(|it| !tags.contains(it)).collect::<Vec<_>>());
+    world.converge();
+    assert_eq!(world.desired().reserved(), Some(of("203.0.113.1")));
+    assert_eq!(world.neutron.floating_ips[0].port, None);
 }
 
 #[test]

@@ -72,6 +72,17 @@ fn a_local_service_gets_a_monitor_unless_that_is_turned_off_or_would_do_harm() {
 }
 
 #[test]
+fn a_monitor_that_is_refused_for_a_further_port_is_left_out() {
+    let mut world = local();
+    world.converge();
+    world.refusals.monitor = Some("quota".into());
+    world.add_port(81, crate::cluster::Transport::Tcp);
+    world.converge();
+    assert!(world.tree().unwrap().pools.iter().map(|it| it.monitor.is_some()).eq([true, false]));
+    assert_eq!(reasons(&world), [Reason::MonitorMissing]);
+}
+
+#[test]
 fn a_running_service_waits_for_its_turn_at_a_monitor_and_a_new_one_does_not() {
     let (mut new, mut running) = (local(), local());
     running.run_upstream(None, false);
