@@ -224,6 +224,35 @@ async fn requests_that_wait_for_the_cluster_are_capped() {
 }
 
 #[tokio::test]
+async fn closed_disabled_and_partly_applied_services_count_as_failed_for_the_alert() {
+    let world = World::simulated().await;
+    let setup = world.controller().load_balancers().allow(Permission::DELEGATE_AUTH);
+    let controller = ready(setup.config("[LoadBalancer]\nresync-period = 1s")).await;
+    let scraper = Caller::with_token(&controller, world.cluster.admin_token());
+    world.join().await;
+    let count = async |state: &str| {
+        scraper.metric(&format!(r#"cloudprovider_openstack_services{{state="{state}"}}"#)).await
+    };
+    for name in ["closed", "disabled", "partly-applied"] {
+        world.cluster.create_service(name, json!({})).await;
+    }
+    eventually_eq("ready Services", Some(3.0), async || count("ready").await).await;
+
+    for (name, key, value) in [
+        ("closed", "service.beta.kubernetes.io/openstack-internal-load-balancer", "ture"),
+        ("partly-applied", "loadbalancer.openstack.org/lb-provider", "ovn"),
+    ] {
+        world.cluster.patch_service(name, json!({"metadata": {"annotations": {key: value}}})).await;
+    }
+    let balancers = world.cloud.octavia().list("loadbalancers").await;
+    let disabled = balancers.iter().find(|it| it["name"].as_str().unwrap().ends_with("_disabled"));
+    let path = format!("loadbalancers/{}", disabled.unwrap()["id"].as_str().unwrap());
+    world.cloud.octavia().update(&path, json!({"admin_state_up": false})).await;
+
+    eventually_eq("failed Services", Some(3.0), async || count("failed").await).await;
+}
+
+#[tokio::test]
 async fn the_metrics_are_upstreams_and_the_documented_ones() {
     let world = World::simulated().await;
     let setup = world.controller().load_balancers().routes().allow(Permission::DELEGATE_AUTH);

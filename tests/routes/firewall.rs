@@ -44,7 +44,9 @@ async fn a_remote_group_admits_pods_unless_the_network_is_ovns() {
     let (cluster, cloud, simulator) = simulated().await;
     let server = Server::from(simulator.add_server("worker"));
     let group = group_of(&cloud, &server).await;
-    admit(&cloud, &group, json!({"remote_group_id": group})).await;
+    let rules =
+        cloud.neutron().list(&format!("security-group-rules?security_group_id={group}")).await;
+    assert!(rules.iter().any(|rule| rule["remote_group_id"] == group), "{rules:?}");
     cluster.join_initialized_with(&server, ipv4_range(1)).await;
     let controller = controller(&cluster, &cloud).flag(FAST_RESYNC).start().await;
     await_passes(&controller, 2).await;

@@ -77,6 +77,7 @@ async fn where_there_can_be_only_one_vip_the_first_family_is_served_and_an_event
     let writes = controller.cloud_writes().len();
     stage.edit("earlier", families("IPv4", "IPv6")).await;
     stage.event_saying("earlier", "LoadBalancerSingleStack", "only at creation").await;
+    stage.condition("earlier", "PartlyApplied").await;
     assert_eq!(controller.cloud_writes().len(), writes);
 
     let refusal = "Provider 'amphora' does not support a requested option: no additional VIPs";
@@ -84,7 +85,9 @@ async fn where_there_can_be_only_one_vip_the_first_family_is_served_and_an_event
         let has_two = request.body["loadbalancer"]["additional_vips"].is_array();
         has_two.then(|| Fault::json(501, json!({ "faultstring": refusal })))
     });
-    let balancer = stage.expose("web", json!({}), families("IPv6", "IPv4")).await;
+    let preferred =
+        harness::merged(families("IPv6", "IPv4"), json!({"ipFamilyPolicy": "PreferDualStack"}));
+    let balancer = stage.expose("web", json!({}), preferred).await;
     stage
         .event_saying("web", "LoadBalancerSingleStack", "IPv6 only: the provider has refused")
         .await;

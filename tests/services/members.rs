@@ -16,7 +16,8 @@ async fn members_follow_nodes_their_labels_and_their_addresses_and_are_never_emp
         cluster.patch_node(&servers[index].name, json!({"metadata": {"labels": labels}})).await
     };
 
-    cluster.set_ready(&servers[1].name, false).await;
+    let not_ready = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+    cluster.patch_node_status(&servers[1].name, not_ready).await;
     cluster.join_initialized(&servers[2]).await;
     serving(&servers).await;
     stage.event("web", "UpdatedLoadBalancer").await;
@@ -80,9 +81,10 @@ async fn members_use_the_nic_on_the_member_subnet_even_if_the_node_hides_it() {
 async fn a_port_without_a_node_port_gets_no_members_and_a_warning() {
     let stage = Stage::lab().await;
     let controller = stage.controller(&[OVN, "manage-security-groups = true"]).await;
-    let balancer = stage
-        .expose("web", json!({INTERNAL: "true"}), json!({"allocateLoadBalancerNodePorts": false}))
-        .await;
+    let spec = json!({"allocateLoadBalancerNodePorts": false});
+    stage.create("web", json!({INTERNAL: "true"}), spec).await;
+    stage.condition_saying("web", "PartlyApplied", "has no node port").await;
+    let balancer = stage.balancer(&stage.annotation("web", "load-balancer-id").await.unwrap());
     assert!(
         stage
             .event("web", "LoadBalancerNoNodePort")

@@ -24,13 +24,12 @@ async fn a_new_service_with_a_misspelt_guard_gets_no_load_balancer_and_is_told_t
         ("prefix", "loadbalancer.openstack.org/openstack-internal-load-balancer", "true", INTERNAL),
         ("tls", "loadbalancer.openstack.org/tls-secrets", "web", "tls-secret"),
         ("ranges", "service.beta.kubernetes.io/loadbalancer-source-range", "192.0.2.0/24", RANGES),
-        ("keep", "loadbalancer.openstack.org/keep-floating-ip", "true", "keep-floatingip"),
     ] {
         stage.create(service, json!({typo: value}), json!({})).await;
         stage.warning("Service", service, |message| corrects(message, typo, right)).await;
+        stage.not_ready(service).await;
     }
 
-    stage.not_ready("keep").await;
     assert_eq!(controller.cloud_writes(), []);
 }
 
@@ -68,6 +67,7 @@ async fn a_misspelt_keep_floatingip_keeps_the_address_at_deletion() {
     let address = stage.address("web").await.unwrap();
 
     stage.annotate("web", json!({"keep-floating-ip": "true"})).await;
+    stage.warning("Service", "web", |message| message.contains("/keep-floatingip")).await;
     stage.delete("web").await;
 
     assert!(!balancer.exists().await && stage.is_detached(&address).await);
@@ -107,7 +107,8 @@ async fn a_running_internal_service_stays_internal_when_the_only_section_is_miss
     stage.cluster.delete_node(&stage.servers[0].name).await;
 
     balancer.await_members(80, stage.members_on("web", &stage.servers[1..]).await).await;
-    stage.warning("Service", "web", |message| message.contains("[LoadBalancer]")).await;
+    stage.warning("Service", "web", |message| message.contains("stays internal")).await;
+    controller.await_log("did you mean [LoadBalancer]?").await;
     assert!(simulator.list(Kind::FloatingIp).is_empty());
     assert_eq!(stage.address("web").await, Some(balancer.vip().await));
 }

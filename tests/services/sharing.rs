@@ -23,7 +23,9 @@ async fn a_shared_load_balancer_goes_with_its_last_service() {
     assert_eq!(sharers().await, set([stage.name_of("owner"), stage.name_of("guest")]));
 
     stage.annotate("owner", json!({INTERNAL: "true"})).await;
-    stage.condition_saying("owner", "SharingRefused", "stays public").await;
+    stage.condition_saying("owner", "SharingRefused", "the Service is closed").await;
+    stage.closed("owner", &balancer, 80).await;
+    assert_eq!(balancer.listener(81).await["admin_state_up"], true);
     stage.delete("owner").await;
     assert_eq!(
         (balancer.listening().await, balancer.public_address().await),
@@ -69,7 +71,7 @@ async fn a_shared_load_balancer_turns_internal_once_all_its_services_do() {
     stage.expose("guest", guest_of(&balancer), ports(&[81])).await;
 
     stage.annotate("owner", json!({INTERNAL: "true"})).await;
-    stage.condition_saying("owner", "SharingRefused", "stays public").await;
+    stage.condition_saying("owner", "SharingRefused", "the Service is closed").await;
     stage.annotate("guest", json!({INTERNAL: "true"})).await;
 
     let vip = Some(balancer.vip().await);

@@ -192,8 +192,26 @@ async fn nothing_is_written(services: &[&str], settings: &str) {
 
 #[tokio::test]
 async fn an_upgrade_writes_nothing_for_services_that_are_served_as_asked() {
-    nothing_is_written(&["public", "internal", "owner", "guest", "kept", "tls", "dual-stack"], "")
-        .await;
+    nothing_is_written(&["public", "owner", "guest", "kept", "tls", "dual-stack"], "").await;
+}
+
+#[tokio::test]
+async fn an_upgrade_only_adds_a_field_to_an_internal_services_record() {
+    const RECORD: &str = "loadbalancer.openstack.org/controller-record";
+    let (stage, simulator) = restored(&["internal"]).await;
+    let parts = async || {
+        let service = stage.cluster.service("internal").await;
+        let mut annotations = service.metadata.annotations.unwrap();
+        let record: Value = serde_json::from_str(&annotations.remove(RECORD).unwrap()).unwrap();
+        (record, annotations, service.status)
+    };
+    let mut expected = parts().await;
+    expected.0["internal"] = json!("true");
+
+    let controller = upgrade(&stage, &simulator, "").await;
+
+    assert_eq!(controller.cloud_writes(), []);
+    assert_eq!(parts().await, expected);
 }
 
 #[tokio::test]
