@@ -43,7 +43,10 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(failed));
         }
     };
-    logging::init(&invocation.flags.logging);
+    // `check` runs the controllers' code, whose remarks would stand between its own lines.
+    let is_check = matches!(invocation.command, Command::Check { .. });
+    let usual = if is_check { tracing::Level::WARN } else { tracing::Level::INFO };
+    logging::init(&invocation.flags.logging, usual);
     execute(&invocation).unwrap_or_else(|error| {
         tracing::error!("{error:#}");
         ExitCode::FAILURE

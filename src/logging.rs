@@ -23,10 +23,11 @@ use crate::flags::{LoggingFlags, Output};
 
 /// Only these may log. Dependencies print headers and whole bodies, tokens included, and some do
 /// so as warnings. What they have to say reaches us as errors anyway.
-const OUR_CRATES: [&str; 3] =
-    [env!("CARGO_CRATE_NAME"), "occm_controllers", "occm_openstack_client"];
+const OUR_CRATES: [&str; 4] =
+    [env!("CARGO_CRATE_NAME"), "occm_connection", "occm_controllers", "occm_openstack_client"];
 
-pub fn init(flags: &LoggingFlags) {
+/// `usual` is the level unless `--v` asks for more.
+pub fn init(flags: &LoggingFlags, usual: Level) {
     let lines = tracing_subscriber::fmt::layer().log_internal_errors(false);
     let lines = match flags.logging_format {
         Output::Text => lines
@@ -40,7 +41,8 @@ pub fn init(flags: &LoggingFlags) {
             .with_writer(io::stderr)
             .boxed(),
     };
-    let subscriber = tracing_subscriber::registry().with(lines).with(filter(flags.verbosity));
+    let subscriber =
+        tracing_subscriber::registry().with(lines).with(filter(flags.verbosity, usual));
     if tracing::subscriber::set_global_default(subscriber).is_ok() {
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}; please report this bug")));
     }
@@ -51,10 +53,10 @@ pub fn wants_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-fn filter(verbosity: u32) -> Targets {
+fn filter(verbosity: u32, usual: Level) -> Targets {
     // Upstream's manifests and chart pass 1 and 2, so those must be as quiet as the default.
     let level = match verbosity {
-        0..=2 => Level::INFO,
+        0..=2 => usual,
         3..=4 => Level::DEBUG,
         _ => Level::TRACE,
     };
@@ -111,7 +113,7 @@ mod tests {
 
     #[test]
     fn no_verbosity_lets_a_dependency_log() {
-        let filter = filter(u32::MAX);
+        let filter = filter(u32::MAX, Level::INFO);
         for dependency in ["kube_client::client", "hyper", "reqwest", "openstack", "osauth"] {
             assert!(!filter.would_enable(dependency, &Level::ERROR), "{dependency}");
         }
@@ -123,8 +125,8 @@ mod tests {
         let (controllers, client) =
             (type_name::<controllers::Clients>(), type_name::<openstack_client::Cloud>());
         for module in [module_path!(), controllers, client] {
-            assert!(filter(0).would_enable(module, &Level::INFO), "{module}");
-            assert!(!filter(0).would_enable(module, &Level::DEBUG), "{module}");
+            assert!(filter(0, Level::INFO).would_enable(module, &Level::INFO), "{module}");
+            assert!(!filter(0, Level::INFO).would_enable(module, &Level::DEBUG), "{module}");
         }
     }
 

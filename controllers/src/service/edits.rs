@@ -61,7 +61,7 @@ impl Controller {
             self.edits.unnoted.lock().remove(&key);
             self.queue.add(key);
         };
-        self.edits.queue.run(WRITES_AT_ONCE, |key| note(key)).await
+        self.edits.queue.run(WRITES_AT_ONCE, note).await
     }
 }
 

@@ -149,12 +149,13 @@ impl Model {
         expect("open ports", opened.collect::<BTreeSet<_>>(), node_ports.collect())?;
         let carriers =
             cloud.ports.iter().filter(|it| it.items("security_groups").contains(&group["id"]));
-        let node_ports = self.nodes.iter().map(|it| it.server.port());
-        expect(
-            "ports in the group",
-            carriers.map(Value::id).collect::<BTreeSet<_>>(),
-            node_ports.collect(),
-        )
+        // A node that has left the pools keeps the group, if it ever had it.
+        let mut carriers: BTreeSet<_> = carriers.map(Value::id).collect();
+        let members: BTreeSet<_> = self.members().map(|it| it.server.port()).collect();
+        let mut others = self.nodes.iter().map(|it| it.server.port()).collect::<BTreeSet<_>>();
+        others.retain(|port| !members.contains(port));
+        carriers.retain(|port| !others.contains(port));
+        expect("ports in the group", carriers, members)
     }
 }
 
