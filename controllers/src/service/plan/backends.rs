@@ -8,7 +8,7 @@ use openstack_client::{
     network::{Port, Subnet},
 };
 
-use super::{Planner, families::Stack};
+use super::{Planner, families::Stack, shape::Capabilities};
 use crate::{
     cluster::{AddressType, IpFamily, Node},
     service::{
@@ -30,6 +30,8 @@ pub struct Backend<'a> {
     pub node: &'a Node,
     pub address: IpAddr,
     pub subnet: Option<SubnetId>,
+    /// Whether that is the subnet of an additional VIP.
+    is_beside_additional_vip: bool,
     /// Read only where the plan depends on it.
     pub port: Option<&'a Port>,
 }
@@ -37,6 +39,12 @@ pub struct Backend<'a> {
 impl<'a> Backend<'a> {
     pub fn name(&self) -> &'a str {
         self.node.name()
+    }
+
+    /// The subnet to name to Octavia. An amphora reaches an additional VIP's subnet as it is. If a
+    /// member names it, Octavia plugs it once more, and drops that VIP from the amphora in doing so.
+    pub fn subnet_to_plug(&self, can: Capabilities) -> Option<&SubnetId> {
+        self.subnet.as_ref().filter(|_| can.is_ovn || !self.is_beside_additional_vip)
     }
 
     fn is_secured(&self) -> bool {
@@ -145,7 +153,15 @@ impl<'a> Planner<'a> {
             let port = port_of(address).or_else(|| port_of(usual(node).filter(|_| is_external)?));
             let fixed = port.and_then(|it| it.fixed_ips.iter().find(|ip| ip.ip_address == address));
             let subnet = named.as_ref().or(fixed.map(|ip| &ip.subnet_id)).or(stack.vip_subnet);
-            seen.insert(address).then(|| Backend { node, address, subnet: subnet.cloned(), port })
+            let is_beside_additional_vip = stack.is_additional && subnet == stack.vip_subnet;
+            let subnet = subnet.cloned();
+            seen.insert(address).then_some(Backend {
+                node,
+                address,
+                subnet,
+                is_beside_additional_vip,
+                port,
+            })
         });
         nodes.collect()
     }

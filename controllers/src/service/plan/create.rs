@@ -66,7 +66,8 @@ impl Planner<'_> {
 
         let (provider, expected) = self.provider(site);
         let can = Capabilities::new(observed.version, expected.unwrap_or_default());
-        let stacks: Vec<_> = [subnet].into_iter().chain(additional).map(Stack::on).collect();
+        let stacks: Vec<_> =
+            [Stack::on(subnet)].into_iter().chain(additional.map(Stack::additional_on)).collect();
         let shape = self.shape(can, &stacks, &[]);
         // The listener for metrics comes later, but a mistake in it is found now.
         let _ = self.metrics_request(&shape, Role::Owner, desired.internal == Ok(true));

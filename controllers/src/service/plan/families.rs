@@ -23,6 +23,8 @@ use crate::{
 pub struct Stack<'a> {
     pub family: IpFamily,
     pub vip_subnet: Option<&'a SubnetId>,
+    /// Whether the VIP is one of the load balancer's `additional_vips`.
+    pub is_additional: bool,
     /// The VIP or, until there is one, the start of its subnet.
     address: Option<IpAddr>,
 }
@@ -30,7 +32,12 @@ pub struct Stack<'a> {
 impl<'a> Stack<'a> {
     pub fn on(subnet: &'a Subnet) -> Self {
         let address = subnet.cidr.addr();
-        Self { family: IpFamily::of(address), vip_subnet: Some(&subnet.id), address: Some(address) }
+        let (family, vip_subnet) = (IpFamily::of(address), Some(&subnet.id));
+        Self { family, vip_subnet, is_additional: false, address: Some(address) }
+    }
+
+    pub fn additional_on(subnet: &'a Subnet) -> Self {
+        Self { is_additional: true, ..Self::on(subnet) }
     }
 
     /// Whether the VIP admits only the cluster's surroundings, although no range says so.
@@ -49,12 +56,18 @@ impl<'a> Planner<'a> {
         let desired = self.desired;
         let stack = |family| {
             let (vip, vip_subnet) = vip_in(root, family)?;
-            Some(Stack { family, vip_subnet, address: Some(vip) })
+            let is_additional = root.vip_address != Some(vip);
+            Some(Stack { family, vip_subnet, is_additional, address: Some(vip) })
         };
         let stacks: Vec<_> = desired.families().filter_map(stack).collect();
         let Some(first) = stacks.first() else {
             let vip_subnet = root.vip_subnet_id.as_ref();
-            return vec![Stack { family: desired.family, vip_subnet, address: None }];
+            return vec![Stack {
+                family: desired.family,
+                vip_subnet,
+                is_additional: false,
+                address: None,
+            }];
         };
         if let Some(family) = desired.families().find(|family| vip_in(root, *family).is_none()) {
             let obstacle = format!(

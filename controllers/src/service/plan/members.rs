@@ -48,7 +48,7 @@ impl Planner<'_> {
         let member = |node: &Backend| NewMember {
             address: node.address,
             protocol_port: node_port,
-            subnet_id: node.subnet.clone(),
+            subnet_id: node.subnet_to_plug(shape.can).cloned(),
             fields: MemberFields {
                 name: Some(if self.settings.serial_calls {
                     names::serial_member(node.name(), node.address, node_port)

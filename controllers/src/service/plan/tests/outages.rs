@@ -278,3 +278,22 @@ fn what_ovn_ignores_is_reported() {
         assert_eq!(conditions, [condition]);
     }
 }
+
+#[test]
+fn no_member_makes_an_amphora_plug_its_additional_vips_subnet() {
+    for is_ovn in [false, true] {
+        let mut world = World::new();
+        if is_ovn {
+            world.use_ovn();
+        }
+        world.service.spec.ip_families = vec![IpFamily::V6, IpFamily::V4];
+        world.converge();
+        world.add_node(3);
+        world.converge();
+        let members = &world.tree().unwrap().pools[0].members;
+        assert_eq!(members.len(), 6);
+        assert!(
+            members.iter().all(|it| it.subnet_id.is_some() == (is_ovn || it.address.is_ipv4()))
+        );
+    }
+}
