@@ -5,7 +5,8 @@ ARG RUST_IMAGE=rust:1.95-bookworm
 FROM ${RUST_IMAGE} AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release --bin openstack-cloud-controller-manager \
+RUN cargo rustc --locked --release --bin openstack-cloud-controller-manager \
+        -- -Ctarget-feature=+crt-static \
     && manifests/image-root.sh target/release/openstack-cloud-controller-manager /image
 
 FROM scratch

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Lays out the image's whole file system: the binary, the libraries it links to, and the CA roots.
-# The Dockerfile runs this on Debian, and the packaging tests run the binary inside the result.
+# Lays out the image's whole file system: a static binary and the CA roots.
+# The Dockerfile runs this on Debian, and so does the lab, which has no image to build in.
 set -eu
 
 binary=${1:?usage: image-root.sh BINARY DIRECTORY}
@@ -8,11 +8,7 @@ root=${2:?usage: image-root.sh BINARY DIRECTORY}
 
 install -D -m 755 "$binary" "$root/bin/openstack-cloud-controller-manager"
 
-libraries=$(ldd "$binary" | grep -o '/[^ ]*')
-for library in $libraries; do
-    install -D -m 755 "$library" "$root$library"
-done
-
+# The C library and GCC's runtime are linked into the binary.
 for file in /etc/ssl/certs/ca-certificates.crt \
     /usr/share/doc/ca-certificates/copyright \
     /usr/share/doc/libc6/copyright \
@@ -20,7 +16,7 @@ for file in /etc/ssl/certs/ca-certificates.crt \
     install -D -m 644 "$file" "$root$file"
 done
 
-# Lets vulnerability scanners see which packages those files came from.
+# Lets vulnerability scanners see which packages went into the image.
 install -D -m 644 /etc/os-release "$root/etc/os-release"
 install -d "$root/var/lib/dpkg"
 dpkg-query --status ca-certificates libc6 libgcc-s1 > "$root/var/lib/dpkg/status"

@@ -1,4 +1,5 @@
 //! Plays the kubelet: runs the installed DaemonSet's container in the image's file system.
+//! `tests/deployment` has a real one, but needs root.
 
 use std::fs;
 use std::path::Path;
@@ -31,6 +32,7 @@ impl Pod {
         let root = tempfile::tempdir().unwrap();
         let mut script = Command::new(format!("{MANIFESTS}/image-root.sh"));
         assert!(script.arg(BINARY).arg(root.path()).status().unwrap().success());
+        add_libraries(root.path());
         mount(cluster, pod, root.path()).await;
 
         let (host, api_port) =
@@ -71,6 +73,17 @@ impl Pod {
             client.build()?.get(format!("https://127.0.0.1:{}{path}", self.port.number()));
         let request = token.into_iter().fold(request, reqwest::RequestBuilder::bearer_auth);
         request.send().await?.error_for_status()?.text().await
+    }
+}
+
+/// The image's binary is static, and the one that cargo builds for tests is not.
+fn add_libraries(root: &Path) {
+    let linked =
+        String::from_utf8(Command::new("ldd").arg(BINARY).output().unwrap().stdout).unwrap();
+    for library in linked.split_whitespace().filter(|word| word.starts_with('/')) {
+        let copy = root.join(&library[1..]);
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::copy(library, copy).unwrap();
     }
 }
 

@@ -1,0 +1,14 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+authentication:
+  x509: { clientCAFile: $state/etc/pki/ca.crt }
+cgroupDriver: cgroupfs
+volumePluginDir: /var/lib/kubelet/flex
+# A changed Secret reaches its volume in seconds, not in a minute.
+syncFrequency: 5s
+# The rest keeps the kubelet from judging or changing the machine that all nodes share.
+protectKernelDefaults: true
+oomScoreAdj: 0
+failSwapOn: false
+imageGCHighThresholdPercent: 100
+evictionHard: { memory.available: 10Mi }
