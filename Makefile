@@ -18,18 +18,31 @@ BASELINE ?=
 BENCH ?=
 RESULTS ?= $(CARGO_TARGET_DIR)/bench.jsonl
 
-.PHONY: help bench demo test test-unit soak lint
+# Cargo leaves these out unless they are named.
+PACKET_TESTS := --test deployment --test traffic
+
+.PHONY: help bench demo test test-rootless test-traffic test-unit soak lint
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: ## Watch the controller run a cluster on a real OpenStack, all on this machine
-	$(CARGO) build --locked
-	$(LAB) demo $(CARGO_TARGET_DIR)/debug/openstack-cloud-controller-manager
+	CARGO=$(CARGO) $(LAB) demo
 
-test: ## Run every test; starts the lab unless one is up
+test: test-traffic test-rootless ## Run every test; needs root, and starts the labs unless they are up
+
+test-rootless: ## Run all but the tests that send packets
 	$(CARGO) test --locked --workspace --no-run
 	$(LAB) run $(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) $(FILTER)
+
+# Each deployment test has the cluster to itself, and the first of them wants it new.
+test-traffic: TEST = $(CARGO) test --locked --offline --workspace
+test-traffic: ## Run the tests that send packets through a real cluster; needs root
+	$(LAB) install --cluster
+	$(CARGO) test --locked --workspace --no-run $(PACKET_TESTS)
+	$(LAB) run --cluster sh -c '\
+		$(TEST) --test deployment -- --test-threads=1 $(FILTER); status=$$?; \
+		$(TEST) --test traffic -- --test-threads=$(TEST_THREADS) $(FILTER) && exit $$status'
 
 test-unit: ## Run the tests that need no lab
 	$(CARGO) test --locked --workspace --lib -- $(FILTER)
@@ -55,5 +68,6 @@ lint: ## Check formatting, lints, types, alert rules, licences and dependency so
 	$(TOOLS)/promtool test rules tests/packaging/alerts.test.yaml
 	$(TOOLS)/cargo-deny --locked --workspace check licenses sources
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --workspace $(PACKET_TESTS) -- -D warnings
 	cp Cargo.lock fuzz/
 	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --target-dir $(CARGO_TARGET_DIR) --no-default-features -- -D warnings

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::ValueExt;
+use crate::{Output, ValueExt};
 
 const COMMAND: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../lab/lab");
 
@@ -28,7 +28,7 @@ impl Lab {
         LAB.as_ref().unwrap_or_else(|state| {
             panic!(
                 "no lab is up in {}. Run `make test`, which starts one, or keep one running with \
-                 `tests/lab/lab install && tests/lab/lab up`.",
+                 `tests/lab/lab up`. A cluster's APIs are reached through `lab run --cluster`.",
                 state.display()
             )
         })
@@ -71,19 +71,28 @@ impl Lab {
             .unwrap_or_else(|| panic!("the lab has no {name}; run `tests/lab/lab install`"))
     }
 
-    pub(crate) async fn run(&self, arguments: &[&str]) {
+    /// Runs `lab`, and returns what it printed.
+    pub async fn run(&self, arguments: &[&str]) -> String {
+        let output = self.try_run(arguments).await;
+        assert_eq!(output.code, 0, "`lab {}` failed: {output}", arguments.join(" "));
+        output.stdout
+    }
+
+    pub async fn try_run(&self, arguments: &[&str]) -> Output {
         let mut command = tokio::process::Command::new(COMMAND);
         command.args(arguments).env("LAB_STATE", &self.state);
-        let output = command.output().await.expect("running tests/lab/lab");
-        let errors = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success(), "`lab {}` failed: {errors}", arguments.join(" "));
+        command.output().await.expect("running tests/lab/lab").into()
+    }
+
+    pub(crate) fn lock_file(&self, name: &str) -> File {
+        let directory = self.state.join("locks");
+        fs::create_dir_all(&directory).expect("creating the lock directory");
+        File::create(directory.join(name)).expect("creating a lock file")
     }
 
     /// Locks `name` against every other test, until the file is dropped or the process dies.
     pub(crate) fn try_lock(&self, name: &str) -> Option<File> {
-        let directory = self.state.join("locks");
-        fs::create_dir_all(&directory).expect("creating the lock directory");
-        let file = File::create(directory.join(name)).expect("creating a lock file");
+        let file = self.lock_file(name);
         match file.try_lock() {
             Ok(()) => Some(file),
             Err(TryLockError::WouldBlock) => None,

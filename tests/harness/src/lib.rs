@@ -27,6 +27,7 @@
 //! | [`Cluster`] | An empty kube-apiserver of the lab, leased by file lock | Nobody |
 //! | [`Cloud`] | One account on the lab's OpenStack or on a simulated cloud, as raw JSON | Every test shares the lab's tenant: use [`unique`] names, or [`Cloud::new_project`] |
 //! | [`Controller`] | The binary, under upstream's RBAC role; killed on drop | Nobody |
+//! | [`packets::LiveCluster`] | The cluster of `lab up --cluster`, with the shipped image running | Tests that share its [`packets::Setup`] |
 //! | [`eventually`], [`consistently`] | Waiting for a condition | |
 //!
 //! For faults and scale, `Cloud::simulated(&simulator)` takes the place of `Cloud::lab()`, and
@@ -43,6 +44,7 @@ mod cluster;
 mod controller;
 mod json;
 mod lab;
+pub mod packets;
 mod wait;
 
 pub use cloud::{Account, Api, Cloud, Reply, Request, Server};

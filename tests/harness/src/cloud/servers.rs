@@ -69,7 +69,7 @@ impl Cloud {
         let id = self.nova().create("servers", merged(fields, patch)).await.id().to_owned();
         self.await_status(&id, "ACTIVE").await;
         let mut plugged = Instant::now();
-        let mut ports = eventually(&format!("the ports of {name} to be ACTIVE"), async || {
+        let ports = eventually(&format!("the ports of {name} to be ACTIVE"), async || {
             let ports = self.neutron().list(&format!("ports?device_id={id}")).await;
             if plugged.elapsed() > REPLUG_AFTER {
                 for port in ports.iter().filter(|port| port["status"] == "DOWN") {
@@ -80,6 +80,19 @@ impl Cloud {
             if ports.iter().all(|port| port["status"] == "ACTIVE") { Ok(ports) } else { Err(ports) }
         })
         .await;
+        self.server_with(id, name, ports)
+    }
+
+    /// A server that the lab has booted.
+    pub async fn server_named(&self, name: &str) -> Server {
+        let servers = self.nova().list("servers").await;
+        let found = servers.iter().find(|server| server["name"] == name);
+        let id = found.unwrap_or_else(|| panic!("there is no server {name}")).id().to_owned();
+        let ports = self.neutron().list(&format!("ports?device_id={id}")).await;
+        self.server_with(id, name, ports)
+    }
+
+    fn server_with(&self, id: String, name: &str, mut ports: Vec<Value>) -> Server {
         ports.sort_by_key(|port| port["network_id"] != self.network("private"));
         Server {
             id,

@@ -29,7 +29,7 @@ use crate::{ValueExt, unique};
 /// As many as `lab cluster` can start.
 const CLUSTERS: usize = 10;
 
-/// A real kube-apiserver with no kubelet and no kube-controller-manager, so nothing changes in it
+/// As leased, a real kube-apiserver with no kubelet and no kube-controller-manager, so nothing changes in it
 /// but what the test and its controllers do. Clones share the lease.
 #[derive(Clone)]
 pub struct Cluster {
@@ -38,7 +38,8 @@ pub struct Cluster {
 }
 
 struct Lease {
-    index: usize,
+    /// None for the lab's main API server.
+    index: Option<usize>,
     name: String,
     facts: Facts,
     _lock: File,
@@ -70,11 +71,27 @@ impl Cluster {
         }
         let facts = read_json(&path).expect("`lab cluster start` writes cluster.json");
         let client = connect(&facts).await;
-        let lease = Lease { index, name: unique("test"), facts, _lock: lock };
+        let lease = Lease { index: Some(index), name: unique("test"), facts, _lock: lock };
         let cluster = Self { client, lease: Arc::new(lease) };
         cluster.wipe().await;
         fs::write(&cluster.lease.facts.audit_log, "").expect("emptying the audit log");
         cluster
+    }
+
+    /// The lab's main API server, as it is, for as long as `lock` is held.
+    pub(crate) async fn main(lock: File) -> Self {
+        let lab = Lab::get();
+        let tokens = fs::read_to_string(lab.state().join("etc/tokens.csv")).expect("the tokens");
+        let facts = Facts {
+            url: lab.manifest()["urls"].text("kubernetes").to_owned(),
+            token: tokens.split(',').next().unwrap_or_default().to_owned(),
+            ca_file: lab.state().join("etc/pki/ca.crt"),
+            kubeconfig: lab.state().join("kubeconfig"),
+            audit_log: PathBuf::new(),
+        };
+        let client = connect(&facts).await;
+        let lease = Lease { index: None, name: "kubernetes".into(), facts, _lock: lock };
+        Self { client, lease: Arc::new(lease) }
     }
 
     /// Two clusters. Calling [`Self::lease`] twice could deadlock with other tests that do so.
@@ -126,12 +143,17 @@ impl Cluster {
 
     /// Kills the API server. Its objects stay in etcd.
     pub async fn stop_api_server(&self) {
-        Lab::get().run(&["cluster", "stop", &self.lease.index.to_string()]).await;
+        self.control_api_server("stop").await;
     }
 
     /// Starts it again on the same port, and waits until it is ready.
     pub async fn start_api_server(&self) {
-        Lab::get().run(&["cluster", "start", &self.lease.index.to_string()]).await;
+        self.control_api_server("start").await;
+    }
+
+    async fn control_api_server(&self, action: &str) {
+        let index = self.lease.index.expect("only a leased API server can be stopped");
+        Lab::get().run(&["cluster", action, &index.to_string()]).await;
     }
 
     /// The UID of the kube-system namespace. A later test gets the same one.
