@@ -242,7 +242,8 @@ keys! {
         NODE_SELECTOR: NodeSelector = "node-selector";
         /// Make every Service internal, whatever its annotations say. Only `false` undoes that.
         INTERNAL: bool = "internal-lb";
-        /// Serve everyone where a Service's source ranges can't be enforced.
+        /// Serve everyone where a Service's source ranges, or the limits on an internal Service's
+        /// global IPv6 address, can't be enforced.
         IGNORE_SOURCE_RANGES: bool = "ignore-source-ranges", default "false";
         /// Give each pool a health monitor. If unset, only `externalTrafficPolicy: Local` gets one.
         CREATE_MONITOR: bool = "create-monitor";
