@@ -250,8 +250,14 @@ pub fn check_end(world: &World) {
     let ports = &world.service.spec.ports;
     let slots: BTreeSet<_> = world.own_listeners(tree).map(Slot::of_listener).collect();
     assert_eq!(slots, ports.iter().map(Slot::of_port).collect());
+    // Only OVN's source ranges may keep a node out, and the Service must say so.
+    let is_unguarded = |name: &str| {
+        let said = format!("node {name} is no member, because without a port with port security");
+        world.is_ovn() && findings.iter().any(|it| it.message.starts_with(&said))
+    };
     let selected = world.nodes.iter().filter(|node| {
         !node.addresses.is_empty()
+            && !is_unguarded(node.name())
             && world
                 .get(&a::NODE_SELECTOR)
                 .is_none_or(|text| text.ends_with(node.labels.get("number").unwrap()))
