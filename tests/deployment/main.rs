@@ -6,6 +6,7 @@ mod bootstrap;
 mod firewalls;
 mod node_failures;
 mod pod;
+mod routes;
 mod teardown;
 
 use harness::packets::{CONTROLLER, LiveCluster};

@@ -192,7 +192,23 @@ async fn nothing_is_written(services: &[&str], settings: &str) {
 
 #[tokio::test]
 async fn an_upgrade_writes_nothing_for_services_that_are_served_as_asked() {
-    nothing_is_written(&["public", "owner", "guest", "kept", "tls", "dual-stack"], "").await;
+    nothing_is_written(&["public", "owner", "guest", "kept", "tls"], "").await;
+}
+
+#[tokio::test]
+async fn an_upgrade_only_says_that_a_dual_stack_amphora_has_lost_its_second_vip() {
+    let (stage, simulator) = restored(&["dual-stack"]).await;
+    let lasting = async || {
+        let service = stage.cluster.service("dual-stack").await;
+        (service.metadata.annotations, service.status.unwrap().load_balancer)
+    };
+    let before = lasting().await;
+
+    let controller = upgrade(&stage, &simulator, "").await;
+
+    stage.condition("dual-stack", "PartlyApplied").await;
+    assert_eq!(controller.cloud_writes(), []);
+    assert_eq!(lasting().await, before);
 }
 
 #[tokio::test]

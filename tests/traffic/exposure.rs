@@ -156,8 +156,11 @@ async fn ranges_that_an_unreachable_amphora_has_missed_are_sent_again() {
     .await;
     let service = live.cluster.service(&web.name).await;
     assert_eq!(service.condition("LoadBalancerReady").unwrap().status, "False");
+    // A member update that came first would clear the ERROR, and leave the old ranges in force.
+    web.annotate(json!({"node-selector": "kubernetes.io/hostname=n2"})).await;
     Lab::get().run(&["exec", &amphora, "nft", "delete table ip cut"]).await;
 
+    web.await_members(1).await;
     web.await_ready().await;
     Client::outside().is_served(target).await;
     Client::stranger().gets_nothing(target).await;

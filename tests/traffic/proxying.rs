@@ -22,7 +22,7 @@ async fn proxy_protocol_and_x_forwarded_for_carry_the_clients_address() {
 }
 
 #[tokio::test]
-async fn a_port_is_closed_until_its_secret_exists_and_then_follows_each_renewal() {
+async fn a_port_is_closed_while_its_secret_is_misspelt_or_missing_and_then_follows_each_renewal() {
     let live = LiveCluster::share(Setup::Defaults).await;
     let secret = unique("web");
     for grant in [
@@ -39,8 +39,11 @@ async fn a_port_is_closed_until_its_secret_exists_and_then_follows_each_renewal(
     let target = web.socket(HTTP);
     Client::outside().is_served(target).await;
 
-    web.annotate(json!({"tls-secret": secret})).await;
+    web.annotate(json!({"tls-secrets": secret})).await;
     Client::outside().comes_to_get_nothing(target).await;
+    web.annotate(json!({"tls-secrets": null, "tls-secret": secret})).await;
+    web.await_problem("CertificateUnavailable").await;
+    Client::outside().gets_nothing(target).await;
 
     let pairs = [KeyPair::rsa("web.example.com"), KeyPair::ecdsa("web.example.com")];
     for (current, other) in [(&pairs[0], &pairs[1]), (&pairs[1], &pairs[0])] {

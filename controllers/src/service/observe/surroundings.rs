@@ -81,6 +81,12 @@ impl Observer<'_> {
         let named = chosen.into_iter().chain(&self.settings.placement.subnet);
         self.add_subnets(observed, named.chain(&vip_subnets).cloned().collect()).await?;
 
+        if let Some(tree) = target.tree.as_ref().filter(|it| !it.root.additional_vips.is_empty()) {
+            let members = tree.pools.iter().flat_map(|pool| &pool.members);
+            let named = members.filter_map(|member| member.subnet_id.clone());
+            self.add_subnets(observed, named.collect()).await?;
+        }
+
         let mut subnets = vip_subnets.iter().filter_map(|id| observed.subnet(id));
         let global = subnets.find(|it| desired.is_private_by_default(it.cidr.addr()));
         if let Some(network) = global.map(|subnet| subnet.network_id.clone()) {

@@ -30,8 +30,8 @@ pub struct Backend<'a> {
     pub node: &'a Node,
     pub address: IpAddr,
     pub subnet: Option<SubnetId>,
-    /// Whether that is the subnet of an additional VIP.
-    is_beside_additional_vip: bool,
+    /// Whether naming that subnet would cost an amphora its additional VIP.
+    would_drop_vip: bool,
     /// Read only where the plan depends on it.
     pub port: Option<&'a Port>,
 }
@@ -41,10 +41,9 @@ impl<'a> Backend<'a> {
         self.node.name()
     }
 
-    /// The subnet to name to Octavia. An amphora reaches an additional VIP's subnet as it is. If a
-    /// member names it, Octavia plugs it once more, and drops that VIP from the amphora in doing so.
+    /// The subnet to name to Octavia. With none, an amphora reaches the member from a VIP's subnet.
     pub fn subnet_to_plug(&self, can: Capabilities) -> Option<&SubnetId> {
-        self.subnet.as_ref().filter(|_| can.is_ovn || !self.is_beside_additional_vip)
+        self.subnet.as_ref().filter(|_| can.is_ovn || !self.would_drop_vip)
     }
 
     fn is_secured(&self) -> bool {
@@ -153,15 +152,18 @@ impl<'a> Planner<'a> {
             let port = port_of(address).or_else(|| port_of(usual(node).filter(|_| is_external)?));
             let fixed = port.and_then(|it| it.fixed_ips.iter().find(|ip| ip.ip_address == address));
             let subnet = named.as_ref().or(fixed.map(|ip| &ip.subnet_id)).or(stack.vip_subnet);
-            let is_beside_additional_vip = stack.is_additional && subnet == stack.vip_subnet;
+            let network = subnet.and_then(|id| observed.subnet(id)).map(|it| &it.network_id);
+            let network = network.or(port.map(|it| &it.network_id));
+            // Nothing says that a router joins the subnet of member-subnet-id to the VIP's.
+            let is_reachable = subnet == stack.vip_subnet || !matches!(chosen, Ok(Some(_)));
+            let would_drop_vip = match (stack.shared_network, subnet, network) {
+                (Some(shared), Some(subnet), Some(network)) => {
+                    is_reachable && shared.loses_vip_to(subnet, network)
+                }
+                _ => false,
+            };
             let subnet = subnet.cloned();
-            seen.insert(address).then_some(Backend {
-                node,
-                address,
-                subnet,
-                is_beside_additional_vip,
-                port,
-            })
+            seen.insert(address).then_some(Backend { node, address, subnet, would_drop_vip, port })
         });
         nodes.collect()
     }

@@ -66,8 +66,7 @@ impl Planner<'_> {
 
         let (provider, expected) = self.provider(site);
         let can = Capabilities::new(observed.version, expected.unwrap_or_default());
-        let stacks: Vec<_> =
-            [Stack::on(subnet)].into_iter().chain(additional.map(Stack::additional_on)).collect();
+        let stacks = Stack::all_on(subnet, additional);
         let shape = self.shape(can, &stacks, &[]);
         // The listener for metrics comes later, but a mistake in it is found now.
         let _ = self.metrics_request(&shape, Role::Owner, desired.internal == Ok(true));

@@ -4,16 +4,19 @@
 use std::net::IpAddr;
 
 use openstack_client::{
-    SubnetId,
+    NetworkId, SubnetId,
     load_balancer::{ApiVersion, LoadBalancer},
     network::Subnet,
 };
 
-use super::{Planner, backends::addresses};
+use super::{Planner, backends::addresses, shape::Capabilities};
 use crate::{
     cluster::{IpFamily, IpFamilyPolicy},
     service::{
-        desired::Desired, finding::Reason, ingress::SecondVip, observed::Site,
+        desired::Desired,
+        finding::Reason,
+        ingress::SecondVip,
+        observed::{Site, Tree},
         ownership::made_its_load_balancer,
     },
 };
@@ -23,21 +26,44 @@ use crate::{
 pub struct Stack<'a> {
     pub family: IpFamily,
     pub vip_subnet: Option<&'a SubnetId>,
-    /// Whether the VIP is one of the load balancer's `additional_vips`.
-    pub is_additional: bool,
+    /// Set if the load balancer has an additional VIP, whether or not it is this one.
+    pub shared_network: Option<SharedNetwork<'a>>,
     /// The VIP or, until there is one, the start of its subnet.
     address: Option<IpAddr>,
+}
+
+/// The network that a load balancer's two VIPs are on.
+#[derive(Debug, Clone, Copy)]
+pub struct SharedNetwork<'a> {
+    pub id: &'a NetworkId,
+    pub main_subnet: &'a SubnetId,
+}
+
+impl<'a> SharedNetwork<'a> {
+    fn of(root: &'a LoadBalancer) -> Option<Self> {
+        root.additional_vips.first()?;
+        Some(Self { id: root.vip_network_id.as_ref()?, main_subnet: root.vip_subnet_id.as_ref()? })
+    }
+
+    /// Whether a member that names this subnet makes Octavia drop the amphora's additional VIP.
+    pub fn loses_vip_to(self, subnet: &SubnetId, network: &NetworkId) -> bool {
+        network == self.id && subnet != self.main_subnet
+    }
 }
 
 impl<'a> Stack<'a> {
     pub fn on(subnet: &'a Subnet) -> Self {
         let address = subnet.cidr.addr();
         let (family, vip_subnet) = (IpFamily::of(address), Some(&subnet.id));
-        Self { family, vip_subnet, is_additional: false, address: Some(address) }
+        Self { family, vip_subnet, shared_network: None, address: Some(address) }
     }
 
-    pub fn additional_on(subnet: &'a Subnet) -> Self {
-        Self { is_additional: true, ..Self::on(subnet) }
+    /// Those of a new load balancer.
+    pub fn all_on(main: &'a Subnet, additional: Option<&'a Subnet>) -> Vec<Self> {
+        let shared_network =
+            additional.map(|_| SharedNetwork { id: &main.network_id, main_subnet: &main.id });
+        let subnets = [main].into_iter().chain(additional);
+        subnets.map(|subnet| Self { shared_network, ..Self::on(subnet) }).collect()
     }
 
     /// Whether the VIP admits only the cluster's surroundings, although no range says so.
@@ -53,11 +79,10 @@ pub fn vip_in(root: &LoadBalancer, family: IpFamily) -> Option<(IpAddr, Option<&
 impl<'a> Planner<'a> {
     /// On an existing load balancer, in the Service's order. Never empty.
     pub(super) fn stacks<'r>(&mut self, root: &'r LoadBalancer) -> Vec<Stack<'r>> {
-        let desired = self.desired;
+        let (desired, shared_network) = (self.desired, SharedNetwork::of(root));
         let stack = |family| {
             let (vip, vip_subnet) = vip_in(root, family)?;
-            let is_additional = root.vip_address != Some(vip);
-            Some(Stack { family, vip_subnet, is_additional, address: Some(vip) })
+            Some(Stack { family, vip_subnet, shared_network, address: Some(vip) })
         };
         let stacks: Vec<_> = desired.families().filter_map(stack).collect();
         let Some(first) = stacks.first() else {
@@ -65,7 +90,7 @@ impl<'a> Planner<'a> {
             return vec![Stack {
                 family: desired.family,
                 vip_subnet,
-                is_additional: false,
+                shared_network,
                 address: None,
             }];
         };
@@ -76,6 +101,23 @@ impl<'a> Planner<'a> {
             self.report_single_stack(first.family, &obstacle);
         }
         stacks
+    }
+
+    /// Says so if a member has made Octavia drop the additional VIP that the Service is served on.
+    pub(super) fn report_dropped_vip(&mut self, tree: &Tree, can: Capabilities) {
+        let (Some(shared), Some(vip), false) =
+            (SharedNetwork::of(&tree.root), self.second_vip(&tree.root).address(), can.is_ovn)
+        else {
+            return;
+        };
+        let members = tree.pools.iter().flat_map(|pool| &pool.members);
+        let mut subnets = members.filter_map(|it| self.observed.subnet(it.subnet_id.as_ref()?));
+        if let Some(subnet) = subnets.find(|it| shared.loses_vip_to(&it.id, &it.network_id)) {
+            self.report(Reason::DualStackUnavailable.because(format!(
+                "{vip} doesn't answer, because Octavia takes it off the amphora when a member names subnet {} of the VIPs' network; recreate the Service, without member-subnet-id",
+                subnet.id
+            )));
+        }
     }
 
     /// The subnets of a new load balancer's main VIP and of its additional one.

@@ -74,6 +74,7 @@ impl Planner<'_> {
         self.review_reservation(root, exposure);
         self.delete_spares(spares);
         self.report_unsupported(can);
+        self.report_dropped_vip(tree, can);
         self.report_immutable(standing, can);
         self.report_private_ipv6(&stacks, &shape, standing.listeners(desired));
         if !is_settled {

@@ -297,3 +297,17 @@ fn no_member_makes_an_amphora_plug_its_additional_vips_subnet() {
         );
     }
 }
+
+#[test]
+fn a_member_that_has_cost_an_amphora_its_additional_vip_is_reported() {
+    let mut world = World::new();
+    world.service.spec.ip_families = vec![IpFamily::V4, IpFamily::V6];
+    world.converge();
+    let tree = &mut world.octavia.trees[0];
+    let member = tree.pools[0].members.iter_mut().find(|it| it.address.is_ipv6()).unwrap();
+    member.subnet_id = Some(tree.root.additional_vips[0].subnet_id.clone());
+
+    let reasons: Vec<_> = world.plan().findings.iter().map(|it| it.reason).collect();
+
+    assert_eq!(reasons, [Reason::DualStackUnavailable]);
+}
