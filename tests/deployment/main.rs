@@ -7,6 +7,7 @@ mod firewalls;
 mod node_failures;
 mod pod;
 mod routes;
+mod subnets;
 mod teardown;
 
 use harness::packets::{CONTROLLER, LiveCluster};

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use harness::packets::{Answer, Client, Exposed, HTTP, LiveCluster, NODES, Provider, Setup, UDP};
 use harness::{ValueExt, eventually, json, merged};
 
-use crate::{allocate, dual_stack, neighbour};
+use crate::{allocate, dual_stack};
 
 on_both_providers!(
     every_pod_answers_in_both_families_until_the_service_is_deleted,
@@ -39,33 +39,6 @@ async fn a_local_service_with_one_pod_loses_no_request(provider: Provider) {
     let keeps_the_address = answers.iter().all(|it| it.peer == client.address_for(target));
     assert_eq!(keeps_the_address, provider == Provider::Ovn);
     web.delete().await;
-}
-
-#[tokio::test]
-async fn an_amphora_keeps_both_vips_when_the_nodes_are_on_another_subnet_of_their_network() {
-    let live = LiveCluster::share(Setup::Defaults).await;
-    let (cloud, neutron) = (&live.cloud, live.cloud.neutron());
-    // The service type keeps other tests' ports from being given an address here.
-    let fields = json!({
-        "network_id": cloud.network("private"), "ip_version": 6, "cidr": "2001:db8:1:1::/64",
-        "enable_dhcp": false, "service_types": ["network:router_interface"],
-    });
-    let subnet = neutron.create("subnets", fields).await.id().to_owned();
-    let interface = async |action: &str| {
-        let path = format!("routers/{}/{action}_router_interface", cloud.router());
-        neutron.put(&path, json!({"subnet_id": subnet})).await;
-    };
-    interface("add").await;
-
-    let spec = merged(dual_stack(), json!({"loadBalancerIP": "2001:db8:1:1::50"}));
-    let web = live.expose(Provider::Amphora, json!({}), spec).await;
-
-    Client::outside().is_served(web.socket(HTTP)).await;
-    let answers = neighbour(&live).await.is_served(web.ipv6_socket(HTTP)).await;
-    assert_eq!(Answer::nodes(&answers), NODES);
-    web.delete().await;
-    interface("remove").await;
-    neutron.delete(&format!("subnets/{subnet}")).await;
 }
 
 #[tokio::test]
