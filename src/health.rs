@@ -1,9 +1,10 @@
 //! What the probes are told. Each check fails with its reason.
 
 use controllers::Telemetry;
+use kube_support::{election::Role, endpoint::Probes};
 use tokio::sync::watch;
 
-use crate::{election::Role, session::Session};
+use crate::session::Session;
 
 pub struct Health {
     pub telemetry: Telemetry,
@@ -11,10 +12,10 @@ pub struct Health {
     pub role: watch::Receiver<Role>,
 }
 
-impl Health {
+impl Probes for Health {
     /// Only what a restart would cure. An outage of the cloud or the API server is not that.
-    pub fn live(&self) -> Result<(), String> {
-        match self.telemetry.stuck_controller() {
+    fn live(&self) -> Result<(), String> {
+        match self.telemetry.queues.stuck_controller() {
             Some(name) => Err(format!("the {name} controller is stuck")),
             None => Ok(()),
         }
@@ -22,7 +23,7 @@ impl Health {
 
     /// Whether this replica has shown that it could lead, so that a rollout stops at one that
     /// can't. A later outage doesn't undo that.
-    pub fn ready(&self) -> Result<(), String> {
+    fn ready(&self) -> Result<(), String> {
         if self.sessions.borrow().is_none() {
             Err("not logged in to OpenStack yet".to_owned())
         } else if *self.role.borrow() == Role::Unknown {
@@ -37,15 +38,18 @@ impl Health {
 mod tests {
     use std::{ffi::OsString, time::Duration};
 
+    use kube_support::{client::Cluster, endpoint::Endpoint};
+
     use super::*;
-    use crate::{endpoint::Endpoint, flags, kubernetes::Cluster};
+    use crate::flags;
 
     /// Serves on a free loopback port, and returns it. Open paths never reach the cluster.
     fn serve(telemetry: &Telemetry) -> u16 {
         let arguments =
             ["--cloud-config=c", "--bind-address=127.0.0.1", "--master=http://127.0.0.1"];
         let mut flags = flags::parse(arguments.map(OsString::from)).unwrap().flags;
-        let cluster = Cluster::new(&flags.kubernetes, Default::default()).unwrap();
+        let cluster =
+            Cluster::new(&flags.kubernetes, crate::about::USER_AGENT, Default::default()).unwrap();
         let bound = (22000..23000).find_map(|port| {
             flags.endpoint.secure_port = port;
             let health = Health {
@@ -70,7 +74,7 @@ mod tests {
             format!("{} {}", reply.status().as_u16(), reply.text().await.unwrap())
         };
 
-        let pass = telemetry.busy("route");
+        let pass = telemetry.queues.busy("route");
         assert_eq!(probe("livez").await, "200 ok");
 
         tokio::time::pause();

@@ -1,37 +1,31 @@
 //! The `openstack-cloud-controller-manager` program: everything around the controllers.
 //!
-//! [`flags`] and [`config`] say what to do. `manager` runs the controllers under `election`, with
-//! clients from [`kubernetes`] and [`session`], and serves `endpoint`. `check` and `plan` only read,
-//! and `cleanup` finds what Services have left behind.
+//! ```text
+//!  flags ──┐              ┌─▶ commands::run      the controllers, while this replica leads
+//!          ├─▶ session ───┼─▶ commands::check    a preflight
+//!  config ─┘  (settings,  ├─▶ commands::plan     what `run` would change
+//!              a login)   └─▶ commands::cleanup  what Services have left behind
+//! ```
 
-mod check;
-mod cleanup;
+mod about;
+mod commands;
 pub mod config;
-pub mod duration;
-mod election;
-mod endpoint;
 pub mod flags;
 mod health;
-pub mod kubernetes;
 mod logging;
-mod manager;
-mod plan;
 mod process_metrics;
-pub mod session;
+mod reload;
+mod session;
 mod settings;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
 
-use flags::{Command, Invocation};
-
-const NAME: &str = env!("CARGO_PKG_NAME");
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
-
-/// The exit status of `check` and `plan` when a Service would be closed or made internal.
-const CLOSES_SERVICES: u8 = 3;
+use self::{
+    commands::{check, cleanup, plan, run},
+    flags::{Command, Invocation},
+};
 
 /// Runs the program with this process's arguments.
 pub fn main() -> ExitCode {
@@ -63,14 +57,14 @@ fn execute(Invocation { command, flags, ignored }: &Invocation) -> anyhow::Resul
         .context("can't start the runtime")?;
     let outcome = match command {
         Command::Run => {
-            tracing::info!(version = VERSION, "starting");
+            tracing::info!(version = about::VERSION, "starting");
             if !ignored.is_empty() {
                 tracing::info!("these flags have no effect: --{}", ignored.join(", --"));
             }
-            runtime.block_on(manager::run(flags)).map(|()| ExitCode::SUCCESS)
+            runtime.block_on(run::run(flags)).map(|()| ExitCode::SUCCESS)
         }
         Command::Check(output) => runtime.block_on(check::run(flags, *output)),
-        Command::Plan(output) => runtime.block_on(plan::run(flags, *output)),
+        Command::Plan(own, output) => runtime.block_on(plan::run(flags, own, *output)),
         Command::Cleanup(own, output) => runtime.block_on(cleanup::run(flags, own, *output)),
     };
     // A DNS lookup can't be cancelled, and must not hold up the exit.

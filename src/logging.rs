@@ -2,9 +2,10 @@
 
 use std::{
     fmt,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
 };
 
+use anstream::{AutoStream, ColorChoice};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Map, Value};
 use tracing::{Event, Level, Subscriber};
@@ -23,8 +24,7 @@ use crate::flags::{LoggingFlags, Output};
 
 /// Only these may log. Dependencies print headers and whole bodies, tokens included, and some do
 /// so as warnings. What they have to say reaches us as errors anyway.
-const OUR_CRATES: [&str; 4] =
-    [env!("CARGO_CRATE_NAME"), "occm_connection", "occm_controllers", "occm_openstack_client"];
+const OUR_CRATES: [&str; 2] = [env!("CARGO_CRATE_NAME"), "occm_"];
 
 /// `usual` is the level unless `--v` asks for more.
 pub fn init(flags: &LoggingFlags, usual: Level) {
@@ -32,7 +32,7 @@ pub fn init(flags: &LoggingFlags, usual: Level) {
     let lines = match flags.logging_format {
         Output::Text => lines
             .with_target(false)
-            .with_ansi(wants_colour(&io::stderr()))
+            .with_ansi(AutoStream::choice(&io::stderr()) != ColorChoice::Never)
             .with_writer(|| Indented(io::stderr()))
             .boxed(),
         Output::Json => lines
@@ -46,11 +46,6 @@ pub fn init(flags: &LoggingFlags, usual: Level) {
     if tracing::subscriber::set_global_default(subscriber).is_ok() {
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}; please report this bug")));
     }
-}
-
-/// Colour is for people at terminals who have not set `NO_COLOR`.
-pub fn wants_colour(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 fn filter(verbosity: u32, usual: Level) -> Targets {

@@ -1,11 +1,12 @@
 //! Values for the node and route planners' tests.
 
 use k8s_openapi::api::core::v1::Taint;
+use kube_support::Object;
 use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::cluster::{Node, Object};
+use crate::cluster::Node;
 
 pub fn parse<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_str(&value.to_string()).unwrap()

@@ -10,46 +10,33 @@
 //! [`run`] runs them and [`preview()`] says what they would do. No controller imports another.
 
 pub mod cluster;
-mod digest;
+mod context;
 #[cfg(test)]
 mod fixtures;
 pub mod node;
 mod preview;
 mod regions;
+mod report;
 mod route;
-pub mod runtime;
 pub mod service;
 pub mod settings;
-mod spelling;
+pub mod spelling;
 mod telemetry;
 
 use std::convert::Infallible;
 
+use kube_support::Informer;
 use tokio::task::JoinSet;
 
 pub use self::{
-    preview::{Change, Kind, Preview, PreviewError, preview},
+    context::Clients,
+    preview::preview,
     regions::Regions,
+    report::{Change, Kind, Preview, PreviewError},
     route::{MissingRule, missing_rules},
-    telemetry::{Busy, Telemetry},
+    telemetry::Telemetry,
 };
-use self::{
-    runtime::{Context, Informer},
-    settings::Settings,
-};
-
-/// Who the controllers are to the API server. All may be the same client.
-#[derive(Clone)]
-pub struct Clients {
-    /// Watches, and reads that bypass the cache.
-    pub watch: kube::Client,
-    pub node: kube::Client,
-    /// Writes a Service's status and finalizer.
-    pub service: kube::Client,
-    pub route: kube::Client,
-    /// Writes a Service's annotations.
-    pub annotations: kube::Client,
-}
+use self::{context::Context, settings::Settings};
 
 /// Runs the controllers that have settings, until the future is dropped.
 pub async fn run(
@@ -58,7 +45,7 @@ pub async fn run(
     settings: Settings,
     telemetry: Telemetry,
 ) -> Infallible {
-    let (cloud, atlas) = (regions.home.clone(), regions.atlas());
+    let (cloud, region_names) = (regions.home.clone(), regions.names());
     let context =
         Context { cloud, nodes: Informer::default(), telemetry, reader: clients.watch.clone() };
     let mut tasks = JoinSet::new();
@@ -76,12 +63,17 @@ pub async fn run(
         tasks.spawn(node::lifecycle::run(context.clone(), regions, clients.node.clone(), settings));
     }
     if let Some(settings) = settings.route {
-        tasks.spawn(route::run(context.clone(), atlas.clone(), clients.route.clone(), settings));
+        tasks.spawn(route::run(
+            context.clone(),
+            region_names.clone(),
+            clients.route.clone(),
+            settings,
+        ));
     }
     if let Some(settings) = settings.service {
         let Context { cloud, reader, telemetry, .. } = context.clone();
         tasks.spawn(service::leaks::audit(cloud, reader, settings.clone(), telemetry));
-        let nodes = context.nodes.only(move |node| atlas.counts_as_home(node));
+        let nodes = context.nodes.only(move |node| region_names.counts_as_home(node));
         tasks.spawn(service::run(Context { nodes, ..context }, clients, settings));
     }
     // A task ends only by a bug. Going on without it would be a silent failure.

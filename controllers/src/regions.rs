@@ -14,14 +14,14 @@ pub struct Regions {
 
 /// The regions' names.
 #[derive(Debug, Clone)]
-pub(crate) struct Atlas {
+pub(crate) struct RegionNames {
     pub home: Option<String>,
     pub further: Vec<String>,
 }
 
 /// Where a node's server is looked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum Location {
     Home,
     /// An index of [`Regions::further`].
     Further(usize),
@@ -35,32 +35,32 @@ impl Regions {
         std::iter::once(&self.home).chain(&self.further)
     }
 
-    pub(crate) fn atlas(&self) -> Atlas {
+    pub(crate) fn names(&self) -> RegionNames {
         let name = |cloud: &Cloud| cloud.region().map(str::to_owned);
         let further = self.further.iter().map(|cloud| name(cloud).unwrap_or_default());
-        Atlas { home: name(&self.home), further: further.collect() }
+        RegionNames { home: name(&self.home), further: further.collect() }
     }
 }
 
-impl Atlas {
+impl RegionNames {
     pub fn has_several(&self) -> bool {
         !self.further.is_empty()
     }
 
     /// A node that no region serves is `Home`'s to report.
-    pub fn place(&self, node: &Node) -> Place {
+    pub fn locate(&self, node: &Node) -> Location {
         if !self.has_several() {
-            return Place::Home;
+            return Location::Home;
         }
         if node.provider_id.is_none() {
-            // A wrong label must not link a new node to a namesake while its UUID's server exists.
+            // A wrong label must not link a new node to a server of its name while its UUID's server exists.
             let uuid_first = node.system_uuid.is_some() && node.has_taint(UNINITIALIZED_TAINT);
-            return self.labelled(node).filter(|_| !uuid_first).unwrap_or(Place::Unknown);
+            return self.labelled(node).filter(|_| !uuid_first).unwrap_or(Location::Unknown);
         }
         // Anyone may have set the label, and the wrong region's "not found" would delete this node.
         let proven = node.proven_region().and_then(|proven| self.find(|name| name == proven));
         let may_be_anywhere = node.server_id().is_some() && node.provider_region().is_none();
-        proven.unwrap_or(if may_be_anywhere { Place::Unknown } else { Place::Home })
+        proven.unwrap_or(if may_be_anywhere { Location::Unknown } else { Location::Home })
     }
 
     /// Whether the home region's load balancers may use the node.
@@ -72,38 +72,41 @@ impl Atlas {
             Some(proven) => Some(proven) == self.home,
             // A new node gets its addresses before its region. An older one may carry traffic.
             None if node.has_taint(UNINITIALIZED_TAINT) => false,
-            None => self.labelled(node).is_none_or(|place| place == Place::Home),
+            None => self.labelled(node).is_none_or(|location| location == Location::Home),
         }
     }
 
-    pub fn labelled(&self, node: &Node) -> Option<Place> {
+    pub fn labelled(&self, node: &Node) -> Option<Location> {
         let label = node.labels.get(REGION_LABEL)?;
         self.find(|name| label_value(name) == label)
     }
 
-    fn find(&self, matches: impl Fn(&str) -> bool) -> Option<Place> {
+    fn find(&self, matches: impl Fn(&str) -> bool) -> Option<Location> {
         if self.home.as_deref().is_some_and(&matches) {
-            return Some(Place::Home);
+            return Some(Location::Home);
         }
-        self.further.iter().position(|name| matches(name)).map(Place::Further)
+        self.further.iter().position(|name| matches(name)).map(Location::Further)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Place::*, *};
+    use super::{Location::*, *};
     use crate::{
         cluster::REGION_ANNOTATION,
         fixtures::{node, taint},
     };
 
-    fn atlas(further: &[&str]) -> Atlas {
-        Atlas { home: Some("one".into()), further: further.iter().map(|&it| it.into()).collect() }
+    fn region_names(further: &[&str]) -> RegionNames {
+        RegionNames {
+            home: Some("one".into()),
+            further: further.iter().map(|&it| it.into()).collect(),
+        }
     }
 
     #[test]
     fn only_proof_places_a_node_that_could_be_deleted() {
-        for (id, recorded, label, place, is_home) in [
+        for (id, recorded, label, location, is_home) in [
             (Some("openstack://two/a"), Some("one"), Some("one"), Further(0), false),
             (Some("openstack://nine/a"), None, None, Home, false),
             (Some("openstack:///a"), Some("two"), Some("one"), Further(0), false),
@@ -119,15 +122,17 @@ mod tests {
             let mut node = Node { provider_id: id.map(Into::into), ..node("n") };
             node.meta.annotations.extend(recorded.map(|it| (REGION_ANNOTATION.into(), it.into())));
             label.into_iter().for_each(|label| node.labels.set(REGION_LABEL, label));
-            let judge = |atlas: Atlas| (atlas.place(&node), atlas.counts_as_home(&node));
-            assert_eq!(judge(atlas(&["two"])), (place, is_home), "{node:?}");
-            assert_eq!(judge(atlas(&[])), (Home, true), "{node:?}");
+            let judge = |region_names: RegionNames| {
+                (region_names.locate(&node), region_names.counts_as_home(&node))
+            };
+            assert_eq!(judge(region_names(&["two"])), (location, is_home), "{node:?}");
+            assert_eq!(judge(region_names(&[])), (Home, true), "{node:?}");
         }
     }
 
     #[test]
     fn a_new_node_is_no_member_before_its_region_is_known() {
         let new = Node { taints: vec![taint(UNINITIALIZED_TAINT)], ..node("n") };
-        assert!(!atlas(&["two"]).counts_as_home(&new));
+        assert!(!region_names(&["two"]).counts_as_home(&new));
     }
 }

@@ -1,17 +1,12 @@
-//! The controllers' metrics, and what tells liveness that one of them is stuck.
+//! The controllers' metrics.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use kube_support::QueueMetrics;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
-use tokio::time::Instant;
-
-/// Every request has a deadline and a pass ends at its first failure, so even in an outage no
-/// pass comes near this.
-const STUCK_AFTER: Duration = Duration::from_secs(30 * 60);
 
 type Label = [(&'static str, &'static str); 1];
 type Histograms = Family<Label, Histogram, fn() -> Histogram>;
@@ -23,18 +18,10 @@ pub struct Telemetry {
     reconcile_seconds: Histograms,
     services: Family<Label, Gauge>,
     nodes: Family<Label, Gauge>,
-    queue_depth: Family<Label, Gauge>,
     seconds_to_ready: Histograms,
     drift_repairs: Family<Label, Counter>,
     leaks: Family<[(&'static str, &'static str); 2], Gauge>,
-    passes: Arc<Mutex<Passes>>,
-}
-
-/// The passes under way, oldest first.
-#[derive(Default)]
-struct Passes {
-    started: u64,
-    running: BTreeMap<u64, (Instant, &'static str)>,
+    pub queues: QueueMetrics,
 }
 
 impl Default for Telemetry {
@@ -51,11 +38,10 @@ impl Default for Telemetry {
             reconcile_seconds: Family::new_with_constructor(seconds),
             services: Family::default(),
             nodes: Family::default(),
-            queue_depth: Family::default(),
             seconds_to_ready: Family::new_with_constructor(seconds),
             drift_repairs: Family::default(),
             leaks: Family::default(),
-            passes: Arc::default(),
+            queues: QueueMetrics::default(),
         }
     }
 }
@@ -81,7 +67,7 @@ impl Telemetry {
             this.services.clone(),
         );
         registry.register("nodes", "Nodes, by state", this.nodes.clone());
-        registry.register("queue_depth", "Objects waiting for a pass", this.queue_depth.clone());
+        registry.register("queue_depth", "Objects waiting for a pass", this.queues.depth.clone());
         registry.register(
             "time_to_ready_seconds",
             "Time from seeing a new Service or Node until it had its address or was initialized",
@@ -96,29 +82,12 @@ impl Telemetry {
         this
     }
 
-    /// The name of a controller whose pass has run for far too long.
-    pub fn stuck_controller(&self) -> Option<&'static str> {
-        let passes = self.passes.lock();
-        let (began, controller) = passes.running.values().next()?;
-        (began.elapsed() > STUCK_AFTER).then_some(*controller)
-    }
-
     /// Forgets what stopped controllers last counted, which would otherwise keep alerts firing.
     pub fn clear_states(&self) {
         self.services.clear();
         self.nodes.clear();
-        self.queue_depth.clear();
+        self.queues.depth.clear();
         self.leaks.clear();
-    }
-
-    /// Marks a pass as running until the result is dropped.
-    #[must_use]
-    pub fn busy(&self, controller: &'static str) -> Busy {
-        let mut passes = self.passes.lock();
-        passes.started += 1;
-        let id = passes.started;
-        passes.running.insert(id, (Instant::now(), controller));
-        Busy { id, passes: self.passes.clone() }
     }
 
     pub(crate) fn reconciled(&self, operation: &'static str, took: Duration, failed: bool) {
@@ -140,10 +109,6 @@ impl Telemetry {
         self.leaks.get_or_create(&[("kind", kind), ("verdict", verdict)]).clone()
     }
 
-    pub(crate) fn queue_depth(&self, queue: &'static str) -> Gauge {
-        self.queue_depth.get_or_create(&[("queue", queue)]).clone()
-    }
-
     /// `kind` is `service` or `node`.
     pub(crate) fn became_ready(&self, kind: &'static str, after: Duration) {
         self.seconds_to_ready.get_or_create(&[("kind", kind)]).observe(after.as_secs_f64());
@@ -152,34 +117,5 @@ impl Telemetry {
     /// `kind` is `service` or `route`.
     pub(crate) fn repaired_drift(&self, kind: &'static str) {
         self.drift_repairs.get_or_create(&[("kind", kind)]).inc();
-    }
-}
-
-/// A pass that is running.
-pub struct Busy {
-    id: u64,
-    passes: Arc<Mutex<Passes>>,
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        self.passes.lock().running.remove(&self.id);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn only_a_pass_that_never_ends_is_stuck() {
-        let telemetry = Telemetry::default();
-        let busy = telemetry.busy("route");
-        tokio::time::sleep(STUCK_AFTER / 2).await;
-        assert_eq!(telemetry.stuck_controller(), None);
-        tokio::time::sleep(STUCK_AFTER).await;
-        assert_eq!(telemetry.stuck_controller(), Some("route"));
-        drop(busy);
-        assert_eq!(telemetry.stuck_controller(), None);
     }
 }

@@ -6,11 +6,11 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::{
-    Metrics, ProjectId, Result,
+    Options, ProjectId, Result,
     config::{Config, Service},
     identity::{Grant, Identity},
-    load_balancer::ApiVersion,
-    transport::{Api, SetupError, Transport},
+    transport::{SetupError, Transport},
+    version::ApiVersion,
 };
 
 /// A connection to OpenStack. Clones share the token, the connections and the limits.
@@ -31,17 +31,6 @@ pub(crate) struct Facts {
     pub octavia_version: OnceCell<ApiVersion>,
     pub octavia_providers: OnceCell<Vec<String>>,
 }
-
-#[derive(Debug, Clone)]
-pub struct Options {
-    pub user_agent: String,
-    pub metrics: Metrics,
-    pub write_gate: WriteGate,
-}
-
-/// Asked just before every attempt of every write, so that a deposed leader changes nothing.
-#[derive(Clone)]
-pub struct WriteGate(Arc<dyn Fn() -> bool + Send + Sync>);
 
 impl Cloud {
     /// Sends nothing: the first request logs in.
@@ -96,10 +85,6 @@ impl Cloud {
         });
     }
 
-    pub(crate) fn api(&self, service: Service) -> Api {
-        Api::new(self.clone(), service)
-    }
-
     pub(crate) fn facts(&self) -> &Facts {
         &self.0.facts
     }
@@ -116,29 +101,5 @@ impl Cloud {
 impl fmt::Debug for Cloud {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cloud").field("region", &self.0.region).finish_non_exhaustive()
-    }
-}
-
-impl WriteGate {
-    pub fn new(is_open: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self(Arc::new(is_open))
-    }
-
-    pub fn open() -> Self {
-        Self::new(|| true)
-    }
-
-    pub fn closed() -> Self {
-        Self::new(|| false)
-    }
-
-    pub fn is_open(&self) -> bool {
-        (self.0)()
-    }
-}
-
-impl fmt::Debug for WriteGate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WriteGate").finish_non_exhaustive()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{fmt, iter, net::IpAddr};
 
+use osauth::ApiVersion;
 use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, Visitor},
@@ -10,12 +11,12 @@ use serde::{
 use crate::{
     Cloud, Error, ErrorKind, ProjectId, Result, ServerId,
     config::Service,
-    transport::Api,
+    request::Api,
     wire::{if_valid, or_default},
 };
 
 /// The first microversion at which a server carries its flavor's name.
-const EMBEDDED_FLAVOR: &str = "2.47";
+const EMBEDDED_FLAVOR: ApiVersion = ApiVersion(2, 47);
 
 #[derive(Debug, Clone)]
 pub struct Nova(Api);

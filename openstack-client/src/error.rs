@@ -7,7 +7,7 @@ use crate::config::Service;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failed request. Its text says what failed, the cloud's message, the request ID and what to do.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Error(Arc<Details>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub enum Layer {
     Http,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Details {
     pub kind: ErrorKind,
     pub service: Service,

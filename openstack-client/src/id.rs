@@ -16,6 +16,9 @@ fn is_id(text: &str) -> bool {
     (1..=255).contains(&text.len()) && text.bytes().all(allowed)
 }
 
+/// Starts the IDs that stand for things which don't exist yet.
+pub const PLACEHOLDER_PREFIX: &str = "new-";
+
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
@@ -26,6 +29,11 @@ macro_rules! ids {
         impl $name {
             pub fn as_str(&self) -> &str {
                 &self.0
+            }
+
+            /// An ID for something that doesn't exist yet, in a model of the cloud.
+            pub fn placeholder(kind: &'static str, number: usize) -> Self {
+                Self(format!("{PLACEHOLDER_PREFIX}{kind}-{number}").into())
             }
         }
 

@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretSlice};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
-use crate::{BarbicanId, Cloud, ErrorKind, Result, config::Service, transport::Api};
+use crate::{BarbicanId, Cloud, ErrorKind, Result, config::Service, request::Api};
 
 /// Barbican's default is ten.
 const PAGE_SIZE: usize = 100;

@@ -1,9 +1,15 @@
 //! The OpenStack client of the OpenStack cloud-controller-manager.
 //!
-//! A [`Cloud`] hands out one typed API per service. They share one login (`identity`) and send
-//! everything through one function (`transport`). A failure is never reported as an absence: only
-//! a service's own "not found" becomes `None`.
+//! ```text
+//!  compute · network · load_balancer · key_manager   typed calls, handed out by a `Cloud`
+//!    └▶ request     a path, a query and pages
+//!         ├▶ identity    one login, behind an `openstack` session: endpoint, token, microversion
+//!         └▶ transport   breaker, limiter, write gate, deadline, retries, metrics
+//! ```
+//!
+//! A failure is never reported as an absence: only a service's own "not found" becomes `None`.
 
+mod batcher;
 mod cloud;
 pub mod compute;
 pub mod config;
@@ -14,12 +20,17 @@ pub mod key_manager;
 pub mod load_balancer;
 mod metrics;
 pub mod network;
+mod options;
 pub mod preflight;
+mod request;
 mod transport;
+mod version;
 mod wire;
 
-pub use cloud::{Cloud, Options, WriteGate};
+pub use batcher::Batcher;
+pub use cloud::Cloud;
 pub use error::{Error, ErrorKind, Layer, Result};
 pub use id::*;
 pub use metrics::Metrics;
+pub use options::Options;
 pub use transport::SetupError;

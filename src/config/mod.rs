@@ -1,53 +1,30 @@
-//! Reads cloud.conf, with clouds.yaml and the `OS_*` variables behind it.
-//!
-//! ```text
-//! cloud.conf ── gcfg ──┐
-//! clouds.yaml ─────────┼─> one Table of text per section ── keys ──> CloudConfig
-//! OS_* variables ──────┘
-//! ```
-//!
-//! Every stage reports what is wrong and carries on, so one run shows all problems. No message
-//! quotes a line or a value, other than a path or the name of a cloud or region: a slip of the
-//! hand can put a password anywhere.
+//! The controller manager's sections of cloud.conf, as the controllers' settings.
 
-mod client;
-mod clouds_yaml;
-mod document;
-mod files;
-mod gcfg;
 mod keys;
-mod login;
 mod near_miss;
-mod report;
+mod restraints;
 mod safeguards;
 mod sections;
-mod spelling;
-mod table;
 #[cfg(test)]
-pub(crate) mod tests;
-mod tls;
-mod value;
+mod tests;
 
 use std::{
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use controllers::{service::settings::LoadBalancerSettings, settings::Networking};
+use cloud_config::{
+    client,
+    document::Document,
+    files::{Files, Host, ThisHost},
+    report::{Origin, Problems, Report, Warning},
+};
+use controllers::settings::Networking;
 use openstack_client::RouterId;
 
-use self::{
-    document::Document,
-    files::Files,
-    keys::Section,
-    near_miss::NearMisses,
-    report::{Origin, Report},
-};
-pub use self::{
-    files::{Host, ThisHost},
-    report::{Diagnostic, Problems, Warning},
-    safeguards::Restraints,
-};
+use self::{keys::Section, near_miss::NearMisses};
+
+pub use self::{restraints::Restraints, sections::LoadBalancers};
 
 #[derive(Debug, Clone)]
 pub struct Loaded {
@@ -68,15 +45,6 @@ pub struct CloudConfig {
     pub out_of_service_after: Option<Duration>,
     pub load_balancers: LoadBalancers,
     pub restraints: Restraints,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum LoadBalancers {
-    /// `enabled = false`: something else serves the cluster's Services.
-    Disabled,
-    /// cloud.conf says nothing of load balancers, or its header for them is a near miss.
-    Unconfigured(LoadBalancerSettings),
-    Enabled(LoadBalancerSettings),
 }
 
 /// Reads the cloud.conf at `path`, and the files that it names.

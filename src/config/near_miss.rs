@@ -5,17 +5,22 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use controllers::service::settings::{Blocked, Misspelling};
-
-use super::{
-    document::{Document, Header, is_among},
+use cloud_config::{
+    document::{Document, is_among},
     gcfg::{self, Item},
-    keys::{self, Declaration, FOREIGN_SECTIONS, Section},
     report::Report,
-    safeguards::Safeguard,
+    schema::{Declaration, Section as _},
     spelling::nearest_within_two_edits,
     value::FromText,
 };
+use controllers::service::settings::{Blocked, Misspelling};
+
+use super::{
+    keys::{self, Section},
+    safeguards::Safeguard,
+};
+
+type Header = cloud_config::document::Header<Section>;
 
 const LOAD_BALANCER: Header = (Section::LoadBalancer, None);
 
@@ -30,13 +35,13 @@ pub(super) struct NearMisses {
 }
 
 impl NearMisses {
-    pub fn find(text: &str, document: &Document, report: &Report) -> Self {
+    pub fn find(text: &str, document: &Document<Section>, report: &Report) -> Self {
         let enabled = document.text(&LOAD_BALANCER, &keys::ENABLED.0);
         let mut search = Search {
             document,
             report,
             serves_load_balancers: enabled.map(bool::from_text) != Some(Ok(false)),
-            place: Place::Unknown,
+            section: MeantSection::Unknown,
             found: Self::default(),
         };
         let mut comments = gcfg::commented_out(text).peekable();
@@ -67,7 +72,7 @@ impl NearMisses {
 }
 
 /// What the keys that follow a header were meant to be part of.
-enum Place {
+enum MeantSection {
     Within(Header),
     LostLoadBalancer,
     /// A class whose keys are ignored. A Service that names it is refused.
@@ -79,10 +84,10 @@ enum Place {
 }
 
 struct Search<'a> {
-    document: &'a Document<'a>,
+    document: &'a Document<'a, Section>,
     report: &'a Report,
     serves_load_balancers: bool,
-    place: Place,
+    section: MeantSection,
     found: NearMisses,
 }
 
@@ -92,8 +97,8 @@ impl Search<'_> {
         let meant = nearest_within_two_edits(name, names);
         let is_class = subsection.is_some() || meant == Some(Section::LoadBalancerClass.name());
         let header = Section::named(name).map(|section| (section, subsection.clone()));
-        self.place = if let Some(header) = header.filter(|it| self.document.has_header(it)) {
-            Place::Within(header)
+        self.section = if let Some(header) = header.filter(|it| self.document.has_header(it)) {
+            MeantSection::Within(header)
         } else if meant == Some(Section::LoadBalancer.name())
             && !self.document.has_header(&LOAD_BALANCER)
         {
@@ -102,7 +107,7 @@ impl Search<'_> {
                 None => format!("[{name}] is unknown and ignored; did you mean [LoadBalancer]?"),
             };
             self.lose_load_balancer_header(line, cause);
-            Place::LostLoadBalancer
+            MeantSection::LostLoadBalancer
         } else if meant.is_some() && is_class {
             if self.serves_load_balancers
                 && !self.document.has_header(&(Section::LoadBalancerClass, subsection))
@@ -110,11 +115,11 @@ impl Search<'_> {
                 let cause = "this section is ignored; did you mean [LoadBalancerClass \"name\"]?";
                 self.report.near_miss(&self.document.line(line), cause);
             }
-            Place::IgnoredClass
-        } else if is_among(&FOREIGN_SECTIONS, name) {
-            Place::Foreign
+            MeantSection::IgnoredClass
+        } else if is_among(Section::FOREIGN, name) {
+            MeantSection::Foreign
         } else {
-            Place::Unknown
+            MeantSection::Unknown
         };
     }
 
@@ -127,9 +132,11 @@ impl Search<'_> {
             Some((Section::LoadBalancer, None)) => {
                 let cause = "[LoadBalancer] is commented out, but the keys under it are not";
                 self.lose_load_balancer_header(line, cause);
-                self.place = Place::LostLoadBalancer;
+                self.section = MeantSection::LostLoadBalancer;
             }
-            Some((Section::LoadBalancerClass, Some(_))) => self.place = Place::CommentedClass,
+            Some((Section::LoadBalancerClass, Some(_))) => {
+                self.section = MeantSection::CommentedClass
+            }
             _ => {}
         }
     }
@@ -149,13 +156,15 @@ impl Search<'_> {
             return;
         }
         let fits_a_class = Section::LoadBalancerClass.key(key.name).is_some();
-        let home = match &self.place {
-            Place::IgnoredClass if fits_a_class => return,
-            Place::CommentedClass if fits_a_class => {
+        let home = match &self.section {
+            MeantSection::IgnoredClass if fits_a_class => return,
+            MeantSection::CommentedClass if fits_a_class => {
                 let cause = format_args!("{name} is under a class whose header is commented out");
                 return self.record(key.name, *blocks, line, cause);
             }
-            Place::Within(class @ (Section::LoadBalancerClass, _)) if fits_a_class => class.clone(),
+            MeantSection::Within(class @ (Section::LoadBalancerClass, _)) if fits_a_class => {
+                class.clone()
+            }
             _ => (*section, None),
         };
         if self.document.text(&home, key).is_some() {
@@ -163,10 +172,10 @@ impl Search<'_> {
         }
         self.found.values.insert(key.name, value.unwrap_or_default());
         let (meant, section) = (key.name, home.0.name());
-        let cause = match &self.place {
+        let cause = match &self.section {
             // The header's own near miss covers its keys.
-            Place::LostLoadBalancer if home == LOAD_BALANCER => return,
-            Place::Within(header) if *header == home => {
+            MeantSection::LostLoadBalancer if home == LOAD_BALANCER => return,
+            MeantSection::Within(header) if *header == home => {
                 format!("{name} is unknown and ignored; did you mean {meant}?")
             }
             _ if name.eq_ignore_ascii_case(meant) => {
@@ -179,11 +188,15 @@ impl Search<'_> {
 
     /// `enabled` is so common a word that in most places it speaks of its own section.
     fn may_mean_load_balancers(&self) -> bool {
-        match self.place {
-            Place::Within((Section::LoadBalancer | Section::Global, _))
-            | Place::LostLoadBalancer => true,
-            Place::Within(_) | Place::Foreign => !self.document.has_header(&LOAD_BALANCER),
-            Place::IgnoredClass | Place::CommentedClass | Place::Unknown => false,
+        match self.section {
+            MeantSection::Within((Section::LoadBalancer | Section::Global, _))
+            | MeantSection::LostLoadBalancer => true,
+            MeantSection::Within(_) | MeantSection::Foreign => {
+                !self.document.has_header(&LOAD_BALANCER)
+            }
+            MeantSection::IgnoredClass | MeantSection::CommentedClass | MeantSection::Unknown => {
+                false
+            }
         }
     }
 

@@ -1,14 +1,13 @@
 //! The keys whose absence exposes, unencrypts or deletes something.
 
-use controllers::service::settings::Blocked::{self, AllServices, PublicServices};
-
-use super::{
-    document::Document,
-    keys::{self, Declaration, Key, Section},
-    near_miss::NearMisses,
+use cloud_config::{
+    schema::{Declaration, Key},
     spelling::nearest_within_two_edits,
     value::FromText,
 };
+use controllers::service::settings::Blocked::{self, AllServices, PublicServices};
+
+use super::keys::{self, Section};
 
 pub(super) struct Safeguard {
     pub key: Declaration,
@@ -61,61 +60,5 @@ impl Safeguard {
             Some(permissive) => value.map_or(Ok(true), bool::from_text) != Ok(permissive),
             None => value.is_some_and(|value| !value.is_empty()),
         }
-    }
-}
-
-/// What a file says of the keys that keep the controller away from Services and Nodes. Nothing in
-/// the cluster records those, so only the previous file can show that one has gone missing.
-#[derive(Debug, Clone)]
-pub struct Restraints([Restraint; 3]);
-
-#[derive(Debug, Clone)]
-struct Restraint {
-    section: Section,
-    key: &'static str,
-    lifted_by: &'static str,
-    state: State,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum State {
-    InForce,
-    Lifted,
-    Missing,
-}
-
-impl Restraints {
-    pub(super) fn read(document: &Document, near_misses: &NearMisses) -> Self {
-        let restraint = |section, key: Declaration, lifted_by| {
-            let safeguard = Safeguard::resembling(key.name);
-            let state = match document.text(&(section, None), &key) {
-                Some(text) if safeguard.is_some_and(|it| it.restricts(Some(text))) => {
-                    State::InForce
-                }
-                Some(_) => State::Lifted,
-                None if near_misses.value(&key).is_some() => State::InForce,
-                None => State::Missing,
-            };
-            Restraint { section, key: key.name, lifted_by, state }
-        };
-        Self([
-            restraint(Section::LoadBalancer, keys::ENABLED.0, "true"),
-            restraint(Section::LoadBalancer, keys::LOAD_BALANCER_CLASS.0, "\"\""),
-            restraint(Section::Node, keys::DELETE_MISSING.0, "true"),
-        ])
-    }
-
-    /// One message for each restraint of `earlier` that is neither kept nor explicitly lifted.
-    pub fn gone_missing_since(&self, earlier: &Self) -> impl Iterator<Item = String> {
-        let pairs = earlier.0.iter().zip(&self.0);
-        let gone =
-            pairs.filter(|(old, new)| (old.state, new.state) == (State::InForce, State::Missing));
-        gone.map(|(Restraint { section, key, lifted_by, .. }, _)| {
-            let section = section.name();
-            format!(
-                "[{section}] {key} has gone missing; put it back, or write {key} = {lifted_by} \
-                 if that is meant"
-            )
-        })
     }
 }

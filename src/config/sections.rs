@@ -1,35 +1,43 @@
 //! Turns sections into the controllers' settings.
 
+use cloud_config::{document::Document, keys::REGIONS, table::Table};
 use controllers::{
-    service::settings::{ContainerStore, LoadBalancerSettings, Placement, ProviderChoice},
+    service::settings::{ContainerStore, LoadBalancerSettings, Placement},
     settings::Networking,
 };
 use ipnet::IpNet;
+use load_balancer::spec::ProviderChoice;
 use openstack_client::config::Config;
 
 use super::{
-    LoadBalancers,
-    document::Document,
     keys::{self, Section},
     near_miss::NearMisses,
-    table::Table,
 };
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum LoadBalancers {
+    /// `enabled = false`: something else serves the cluster's Services.
+    Disabled,
+    /// cloud.conf says nothing of load balancers, or its header for them is a near miss.
+    Unconfigured(LoadBalancerSettings),
+    Enabled(LoadBalancerSettings),
+}
 
 /// `client` has the home region, which may come from clouds.yaml or a variable.
 pub(super) fn further_regions(global: &Table, client: Option<&Config>) -> Vec<String> {
     let home = client.and_then(|client| client.region.as_ref());
     let mut further = Vec::new();
-    for name in global.list(&keys::REGIONS) {
+    for name in global.list(&REGIONS) {
         if Some(&name) != home && !further.contains(&name) {
             further.push(name);
         }
     }
     // A provider ID has no room for a slash.
     if further.iter().any(|name| name.contains([',', '/'])) {
-        global.error(&keys::REGIONS, "expected one name, without , or /; repeat the key for more");
+        global.error(&REGIONS, "expected one name, without , or /; repeat the key for more");
     }
     if !further.is_empty() && client.is_some() && home.is_none() {
-        global.error(&keys::REGIONS, "set region too, to say where load balancers and routes are");
+        global.error(&REGIONS, "set region too, to say where load balancers and routes are");
     }
     further
 }
@@ -59,7 +67,10 @@ fn sort_order(table: &Table) -> Vec<IpNet> {
     ranges.map(|range| range.trunc()).collect()
 }
 
-pub(super) fn load_balancers(document: &Document, near_misses: &NearMisses) -> LoadBalancers {
+pub(super) fn load_balancers(
+    document: &Document<Section>,
+    near_misses: &NearMisses,
+) -> LoadBalancers {
     let table = document.table(Section::LoadBalancer);
     if table.get(&keys::ENABLED) == Some(false) || near_misses.value(&keys::ENABLED.0).is_some() {
         return LoadBalancers::Disabled;
@@ -77,12 +88,12 @@ pub(super) fn load_balancers(document: &Document, near_misses: &NearMisses) -> L
     let settings = LoadBalancerSettings {
         load_balancer_class: table.get(&keys::LOAD_BALANCER_CLASS).or(meant_class),
         provider: provider(&table),
-        method: table.get(&keys::METHOD),
+        method: table.parsed(&keys::METHOD),
         placement: placement(&table),
         classes: classes.map(|(name, class)| (name.to_owned(), placement(class))).collect(),
         flavor: table.get(&keys::FLAVOR_ID),
         availability_zone: table.get(&keys::AVAILABILITY_ZONE),
-        node_selector: table.value(&keys::NODE_SELECTOR),
+        node_selector: table.value(&keys::NODE_SELECTOR).0,
         default_tls_container_ref: certificate(&table),
         container_store: container_store(&table),
         serial_calls: table.value(&keys::SERIAL_CALLS),
@@ -144,7 +155,7 @@ fn placement(table: &Table) -> Placement {
         member_subnet: table.get(&keys::MEMBER_SUBNET_ID),
         floating_network: table.get(&keys::FLOATING_NETWORK_ID),
         floating_subnet: table.get(&keys::FLOATING_SUBNET_ID),
-        floating_subnet_pattern: table.get(&keys::FLOATING_SUBNET),
-        floating_subnet_tags: table.get(&keys::FLOATING_SUBNET_TAGS),
+        floating_subnet_pattern: table.parsed(&keys::FLOATING_SUBNET),
+        floating_subnet_tags: table.parsed(&keys::FLOATING_SUBNET_TAGS),
     }
 }

@@ -1,7 +1,7 @@
 //! The flags that only `cleanup` takes.
 
 use clap::Args;
-use controllers::{cluster::Uid, service::leaks::Scope};
+use load_balancer::leaks::Scope;
 
 #[derive(Debug, Clone, PartialEq, Eq, Args)]
 pub struct CleanupFlags {
@@ -13,9 +13,9 @@ pub struct CleanupFlags {
     pub release_floating_ips: bool,
     /// The UID that a destroyed cluster's kube-system namespace had; needs --cluster-name
     #[arg(long, value_name = "UID", value_parser = cluster_id, requires = "cluster_name")]
-    pub destroyed_cluster_id: Option<Uid>,
+    pub destroyed_cluster_id: Option<String>,
 }
 
-fn cluster_id(text: &str) -> Result<Uid, &'static str> {
+fn cluster_id(text: &str) -> Result<String, &'static str> {
     Scope::parse_id(text).ok_or("expected the UID in a load balancer's tag kube_cluster_id_<UID>")
 }

@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 
+use kube_support::flags::TlsVersion;
+
 use super::*;
 
 fn try_parse(line: &str) -> Result<Invocation, clap::Error> {
@@ -95,7 +97,7 @@ fn flags_without_effect_are_accepted_and_remembered() {
 #[test]
 fn a_subcommand_may_stand_anywhere_and_takes_the_controllers_flags() {
     let invocation = try_parse("--cluster-name check --leader-elect plan --output json").unwrap();
-    assert_eq!(invocation.command, Command::Plan(Output::Json));
+    assert_eq!(invocation.command, Command::Plan(PlanFlags::default(), Output::Json));
     assert_eq!(invocation.flags.cloud.cluster_name, "check");
     assert_eq!(try_parse("check").unwrap().command, Command::Check(Output::Text));
     assert!(refusal("--output=json").contains("--output"));

@@ -6,7 +6,7 @@ use crate::stage::*;
 
 #[tokio::test]
 async fn a_free_floating_ip_in_load_balancer_ip_is_used_and_survives_the_service() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN]).await;
     let address = stage.spare_address().await;
 
@@ -21,7 +21,7 @@ async fn a_free_floating_ip_in_load_balancer_ip_is_used_and_survives_the_service
 
 #[tokio::test]
 async fn an_address_in_use_is_not_taken_and_a_kept_one_outlives_its_next_user() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN]).await;
     let first = stage.expose("first", json!({"keep-floatingip": "true"}), json!({})).await;
     let address = first.public_address().await.unwrap();
@@ -46,7 +46,7 @@ async fn an_address_in_use_is_not_taken_and_a_kept_one_outlives_its_next_user() 
 
 #[tokio::test]
 async fn an_address_that_upstream_kept_stays_even_if_it_names_the_service() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN]).await;
     let description = format!(
         "Floating IP for Kubernetes external service default/web from cluster {}",
@@ -61,7 +61,7 @@ async fn an_address_that_upstream_kept_stays_even_if_it_names_the_service() {
 
 #[tokio::test]
 async fn editing_load_balancer_ip_moves_the_address_and_releases_only_ours() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN]).await;
     let (second, third) = (stage.spare_address().await, stage.spare_address().await);
     let balancer = stage.expose("web", json!({}), json!({})).await;
@@ -101,7 +101,7 @@ async fn an_unknown_address_is_requested_where_the_cloud_allows_and_released_in_
 
 #[tokio::test]
 async fn a_service_switches_between_internal_and_public_and_a_typo_exposes_nothing() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[OVN]).await;
     stage.create("web", json!({INTERNAL: "ture"}), json!({})).await;
     stage
@@ -133,7 +133,7 @@ async fn a_service_switches_between_internal_and_public_and_a_typo_exposes_nothi
 
 #[tokio::test]
 async fn internal_lb_in_cloud_conf_overrules_the_service() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN, "internal-lb = true"]).await;
     let balancer = stage.expose("web", json!({INTERNAL: "false"}), json!({})).await;
     assert_eq!(stage.address("web").await, Some(balancer.vip().await));

@@ -8,7 +8,7 @@ const CLASS: &str = "load-balancer-class = example.com/octavia";
 
 #[tokio::test]
 async fn only_the_configured_class_is_served_and_it_is_cleaned_up_after_a_change_of_type() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     stage.create("default-class", json!({}), json!({})).await;
     stage.create("other-class", json!({}), json!({"loadBalancerClass": "example.com/other"})).await;
     let standard =

@@ -11,7 +11,7 @@ const UNENFORCEABLE: &str = "SourceRangesUnenforceable";
 
 #[tokio::test]
 async fn ranges_added_to_a_running_ovn_service_close_it_until_they_are_removed() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN]).await;
     let balancer = stage.expose("web", json!({}), ports(&[80, 443])).await;
     let address = stage.address("web").await;

@@ -6,7 +6,7 @@ use crate::stage::*;
 
 #[tokio::test]
 async fn parts_that_are_changed_or_removed_by_hand_are_repaired_with_an_event() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[FAST_RESYNC, "create-monitor = true"]).await;
     let balancer =
         stage.expose("web", json!({}), json!({"loadBalancerSourceRanges": ["192.0.2.0/24"]})).await;
@@ -51,7 +51,7 @@ async fn parts_that_are_changed_or_removed_by_hand_are_repaired_with_an_event() 
 
 #[tokio::test]
 async fn a_load_balancer_deleted_by_hand_is_made_again_with_the_same_address() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN, FAST_RESYNC]).await;
     for (service, internal) in [("public", "false"), ("internal", "true")] {
         let first = stage.expose(service, json!({INTERNAL: internal}), json!({})).await;
@@ -69,7 +69,7 @@ async fn a_load_balancer_deleted_by_hand_is_made_again_with_the_same_address() {
 
 #[tokio::test]
 async fn an_address_moved_to_another_port_by_hand_is_neither_taken_back_nor_released() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN, FAST_RESYNC]).await;
     let balancer = stage.expose("web", json!({}), json!({})).await;
     let neutron = stage.cloud.neutron();
@@ -84,7 +84,7 @@ async fn an_address_moved_to_another_port_by_hand_is_neither_taken_back_nor_rele
 
 #[tokio::test]
 async fn a_paused_service_is_not_repaired_changed_or_deleted() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[OVN, FAST_RESYNC]).await;
     let balancer = stage.expose("web", json!({}), json!({})).await;
     stage.annotate("web", json!({"paused": "true"})).await;

@@ -9,7 +9,7 @@ use crate::stage::*;
 
 #[tokio::test]
 async fn every_mistake_is_named_at_once_and_not_retried_in_a_tight_loop() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[]).await;
     let mistakes = json!({"connection-limit": "many", "lb-method": "FASTEST", "proxy-protocl": "true", "listener-tags": "kube_service_x"});
     stage.create("web", mistakes, json!({})).await;
@@ -43,7 +43,7 @@ async fn every_mistake_is_named_at_once_and_not_retried_in_a_tight_loop() {
 
 #[tokio::test]
 async fn an_unreadable_setting_is_left_as_it_is_while_members_and_deletion_go_on() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[]).await;
     let ranges = "service.beta.kubernetes.io/load-balancer-source-ranges";
     let balancer = stage
@@ -63,7 +63,7 @@ async fn an_unreadable_setting_is_left_as_it_is_while_members_and_deletion_go_on
 
 #[tokio::test]
 async fn the_clouds_own_refusal_is_shown_with_its_request_id() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[]).await;
     stage
         .create("web", json!({"flavor-id": "00000000-0000-4000-8000-000000000000"}), json!({}))

@@ -26,7 +26,7 @@ async fn groups_of(stage: &Stage, server: &Server) -> BTreeSet<String> {
 
 #[tokio::test]
 async fn the_group_opens_the_node_ports_to_the_vips_subnet_and_goes_when_the_option_does() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let section =
         format!("[LoadBalancer]\n{MANAGED}\nnetwork-id = {}", stage.cloud.network("private"));
     let controller = stage.bare_builder().config(section).start().await;
@@ -63,7 +63,7 @@ async fn the_group_opens_the_node_ports_to_the_vips_subnet_and_goes_when_the_opt
 
 #[tokio::test]
 async fn on_ovn_the_group_enforces_the_source_ranges_and_is_repaired() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN, MANAGED, FAST_RESYNC]).await;
     let balancer =
         stage.expose("web", json!({}), json!({"loadBalancerSourceRanges": ["192.0.2.0/24"]})).await;

@@ -6,7 +6,7 @@ use crate::stage::*;
 
 #[tokio::test]
 async fn a_service_gets_a_load_balancer_follows_its_ports_and_leaves_nothing_behind() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.builder(&[]).allow(Permission::READ_NAMESPACES).start().await;
     let balancer = stage.expose("web", json!({}), json!({})).await;
 
@@ -62,7 +62,7 @@ async fn a_service_gets_a_load_balancer_follows_its_ports_and_leaves_nothing_beh
 
 #[tokio::test]
 async fn a_service_that_changes_type_and_back_gets_a_new_load_balancer() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN]).await;
     let first = stage.expose("web", json!({}), json!({})).await;
 
@@ -83,7 +83,7 @@ async fn a_service_that_changes_type_and_back_gets_a_new_load_balancer() {
 
 #[tokio::test]
 async fn a_converged_service_costs_no_write_and_no_event_on_either_provider() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let settings = [FAST_RESYNC, "create-monitor = true", "manage-security-groups = true"];
     let spec = json!({"sessionAffinity": "ClientIP", "externalTrafficPolicy": "Local", "loadBalancerSourceRanges": ["192.0.2.0/24"]});
     for (service, provider) in [("on-amphora", "lb-provider = amphora"), ("on-ovn", OVN)] {
@@ -106,7 +106,7 @@ async fn a_converged_service_costs_no_write_and_no_event_on_either_provider() {
 
 #[tokio::test]
 async fn serial_mode_and_deletion_without_cascade_go_one_part_at_a_time() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let settings = [
         "provider-requires-serial-api-calls = true",
         "cascade-delete = false",
@@ -158,7 +158,7 @@ async fn serial_mode_and_deletion_without_cascade_go_one_part_at_a_time() {
 
 #[tokio::test]
 async fn without_a_load_balancer_section_only_services_with_the_finalizer_are_served() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     stage.create("old", json!({}), json!({})).await;
     let old =
         crate::upstream::Upstream { ovn: true, ..Default::default() }.serve(&stage, "old").await;
@@ -175,7 +175,7 @@ async fn without_a_load_balancer_section_only_services_with_the_finalizer_are_se
 
 #[tokio::test]
 async fn services_of_another_class_are_left_alone_and_so_are_all_when_disabled() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     stage.create("classy", json!({}), json!({"loadBalancerClass": "example.com/other"})).await;
     stage.create("plain", json!({"paused": "true"}), json!({})).await;
 

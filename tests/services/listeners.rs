@@ -6,7 +6,7 @@ use crate::stage::*;
 
 #[tokio::test]
 async fn settings_apply_at_creation_and_follow_edits_and_a_persons_additions_stay() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[]).await;
     let annotations = json!({
         "x-forwarded-for": "true", "connection-limit": "500", "lb-method": "LEAST_CONNECTIONS",
@@ -77,7 +77,7 @@ async fn settings_apply_at_creation_and_follow_edits_and_a_persons_additions_sta
 
 #[tokio::test]
 async fn proxy_forwarded_for_and_tls_replace_what_they_must_and_only_on_tcp_ports() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[]).await;
     let spec = json!({"ports": [{"name": "tcp", "port": 443}, {"name": "udp", "port": 443, "protocol": "UDP"}]});
     let balancer = stage.expose("web", json!({"proxy-protocol": "v2"}), spec).await;
@@ -144,7 +144,7 @@ async fn store_certificate(stage: &Stage) -> String {
 
 #[tokio::test]
 async fn a_local_traffic_policy_is_checked_over_http_and_warns_without_a_monitor() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&["enable-ingress-hostname = true"]).await;
     let balancer = stage
         .expose("web", json!({"proxy-protocol": "true"}), json!({"externalTrafficPolicy": "Local"}))
@@ -181,7 +181,7 @@ async fn a_local_traffic_policy_is_checked_over_http_and_warns_without_a_monitor
 
 #[tokio::test]
 async fn ovn_balances_by_source_ip_and_port_and_refuses_ranges_that_nothing_enforces() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller =
         stage.controller(&[OVN, "availability-zone = az1", "create-monitor = true"]).await;
     let ports = json!([{"name": "a", "port": 80}, {"name": "b", "port": 9000, "protocol": "SCTP"}]);
@@ -217,7 +217,7 @@ async fn ovn_balances_by_source_ip_and_port_and_refuses_ranges_that_nothing_enfo
 
 #[tokio::test]
 async fn a_flavor_and_a_zone_apply_at_creation_and_a_later_change_says_that_it_cannot() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let (admin, name) = (stage.cloud.admin().octavia(), harness::unique("small"));
     let profile = admin
         .create(

@@ -1,5 +1,5 @@
-//! Services of type LoadBalancer, through the real binary and a real API server. The cloud is the
-//! lab's OpenStack, except where a test needs a fault or something that the lab lacks.
+//! Services of type LoadBalancer, through the real binary and a real API server. Each test
+//! chooses its cloud with `Stage::new`, `Stage::lab` or `Stage::simulated`.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod addresses;
@@ -11,6 +11,7 @@ mod faults;
 mod feedback;
 mod groups;
 mod ipv6;
+mod isolation;
 mod lifecycle;
 mod listeners;
 mod members;
@@ -22,7 +23,9 @@ mod observations;
 mod old_api_server;
 mod outages;
 mod ownership;
+mod pacing;
 mod placement;
+mod plans;
 mod ports;
 mod readiness;
 mod reservations;

@@ -6,7 +6,7 @@ use crate::stage::*;
 
 #[tokio::test]
 async fn members_follow_nodes_their_labels_and_their_addresses_and_are_never_emptied() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let (cluster, servers) = (&stage.cluster, stage.cloud.shared_servers(3).await);
     let _controller = stage.controller(&[OVN]).await;
     let balancer = stage.expose("web", json!({INTERNAL: "true"}), json!({})).await;
@@ -79,7 +79,7 @@ async fn members_use_the_nic_on_the_member_subnet_even_if_the_node_hides_it() {
 
 #[tokio::test]
 async fn a_port_without_a_node_port_gets_no_members_and_a_warning() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[OVN, "manage-security-groups = true"]).await;
     let spec = json!({"allocateLoadBalancerNodePorts": false});
     stage.create("web", json!({INTERNAL: "true"}), spec).await;

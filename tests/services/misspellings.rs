@@ -35,7 +35,7 @@ async fn a_new_service_with_a_misspelt_guard_gets_no_load_balancer_and_is_told_t
 
 #[tokio::test]
 async fn a_misspelt_internal_annotation_closes_a_running_public_service_until_it_is_removed() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[]).await;
     let balancer = stage.expose("web", json!({}), json!({})).await;
 

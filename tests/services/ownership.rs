@@ -119,12 +119,11 @@ async fn another_clusters_load_balancer_is_shared_as_a_guest() {
 
 #[tokio::test]
 async fn another_projects_load_balancer_is_ignored_even_by_an_administrator() {
-    let tenant = Stage::lab().await;
+    let tenant = Stage::new().await;
     tenant.create("web", json!({INTERNAL: "true"}), json!({})).await;
     let theirs = Upstream { ovn: true, ..Upstream::default() }.build(&tenant, "web").await;
     let before = theirs.get().await;
-    let stage =
-        Stage { cloud: tenant.cloud.admin(), cluster: tenant.cluster.clone(), servers: Vec::new() };
+    let stage = Stage::of(tenant.cluster.clone(), tenant.cloud.admin(), Vec::new());
     let _controller = stage.controller(&[OVN]).await;
 
     assert_ne!(stage.ready("web").await.id, theirs.id);
@@ -138,7 +137,7 @@ async fn another_projects_load_balancer_is_ignored_even_by_an_administrator() {
 
 #[tokio::test]
 async fn a_new_cluster_name_is_written_into_names_and_tags() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let former = format!("--cluster-name=former-{}", stage.cluster.name());
     let controller = stage.builder(&["create-monitor = true"]).flag(former).start().await;
     let balancer = stage.expose("web", json!({}), json!({})).await;

@@ -10,7 +10,7 @@ const ON_PUBLIC_B: &str = "198.51.100.";
 
 #[tokio::test]
 async fn an_empty_section_finds_the_nodes_subnet_and_the_external_network() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.bare_builder().config("[LoadBalancer]").start().await;
     let balancer = stage.expose("web", json!({"floating-subnet": "~.*-b"}), json!({})).await;
     let made = balancer.get().await;
@@ -23,7 +23,7 @@ async fn an_empty_section_finds_the_nodes_subnet_and_the_external_network() {
 
 #[tokio::test]
 async fn a_class_beats_the_floating_annotations_and_an_unknown_one_is_an_error() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let class = format!(
         "[LoadBalancerClass \"dmz\"]\nfloating-subnet-id = {}",
         stage.cloud.subnet("public-b")
@@ -46,7 +46,7 @@ async fn a_class_beats_the_floating_annotations_and_an_unknown_one_is_an_error()
 
 #[tokio::test]
 async fn floating_settings_that_match_nothing_block_creation() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[]).await;
     stage
         .create(
@@ -65,7 +65,7 @@ async fn floating_settings_that_match_nothing_block_creation() {
 
 #[tokio::test]
 async fn an_ipv6_service_on_a_dual_stack_network_gets_an_ipv6_vip_and_only_ipv6_ranges() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[]).await;
     let spec = json!({"ipFamilies": ["IPv6"], "loadBalancerSourceRanges": ["192.0.2.0/24"]});
     stage.create("web", json!({"network-id": stage.cloud.network("private")}), spec).await;
@@ -89,7 +89,7 @@ async fn an_ipv6_service_on_a_dual_stack_network_gets_an_ipv6_vip_and_only_ipv6_
 
 #[tokio::test]
 async fn a_port_or_an_address_can_be_chosen_for_the_vip() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN]).await;
     let fixed = json!([{"subnet_id": stage.cloud.subnet("private-v4")}]);
     let new_port = async || {

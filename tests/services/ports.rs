@@ -6,7 +6,7 @@ use crate::stage::*;
 
 #[tokio::test]
 async fn each_port_has_its_own_listener_pool_and_monitor_settings() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[]).await;
     let annotations = json!({
         "connection-limit": "100", "connection-limit.p443": "200", "proxy-protocol.443": "v2",
@@ -55,7 +55,7 @@ async fn each_port_has_its_own_listener_pool_and_monitor_settings() {
 
 #[tokio::test]
 async fn metrics_are_never_served_to_everyone_on_a_public_address() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[]).await;
     let balancer =
         stage.expose("web", json!({INTERNAL: "true", "metrics-enable": "true"}), json!({})).await;
@@ -82,7 +82,7 @@ async fn metrics_are_never_served_to_everyone_on_a_public_address() {
 
 #[tokio::test]
 async fn a_service_chooses_its_provider_and_the_addresses_of_its_nodes() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let (external, plain) = (&stage.servers[0], &stage.servers[1]);
     let addresses = json!([
         {"type": "InternalIP", "address": external.ipv4()}, {"type": "ExternalIP", "address": "192.0.2.7"},

@@ -10,7 +10,7 @@ use crate::{stage::*, upstream::Upstream};
 
 #[tokio::test]
 async fn an_internal_service_that_upstream_served_publicly_turns_internal_and_can_turn_back() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     stage.create("web", json!({INTERNAL: "True"}), json!({})).await;
     let balancer = Upstream { ovn: true, ..Upstream::default() }.serve(&stage, "web").await;
     let address = stage.address("web").await.unwrap();

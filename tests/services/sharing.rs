@@ -11,7 +11,7 @@ fn guest_of(balancer: &Balancer) -> Value {
 
 #[tokio::test]
 async fn a_shared_load_balancer_goes_with_its_last_service() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN]).await;
     let balancer = stage.expose("owner", json!({}), json!({})).await;
     stage.expose("guest", guest_of(&balancer), ports(&[81])).await;
@@ -40,7 +40,7 @@ async fn a_shared_load_balancer_goes_with_its_last_service() {
 
 #[tokio::test]
 async fn internal_services_share_and_exposure_is_never_mixed() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN, "max-shared-lb = 3"]).await;
     let balancer = stage.expose("owner", json!({INTERNAL: "true"}), json!({})).await;
     let internal_guest = harness::merged(guest_of(&balancer), json!({INTERNAL: "true"}));
@@ -65,7 +65,7 @@ async fn internal_services_share_and_exposure_is_never_mixed() {
 
 #[tokio::test]
 async fn a_shared_load_balancer_turns_internal_once_all_its_services_do() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[OVN, FAST_RESYNC]).await;
     let balancer = stage.expose("owner", json!({}), json!({})).await;
     stage.expose("guest", guest_of(&balancer), ports(&[81])).await;
@@ -84,7 +84,7 @@ async fn a_shared_load_balancer_turns_internal_once_all_its_services_do() {
 
 #[tokio::test]
 async fn the_limit_and_the_ports_hold_when_services_join_at_once() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let _controller = stage.controller(&[]).await;
     let balancer = stage.expose("owner", json!({"x-forwarded-for": "true"}), json!({})).await;
 
@@ -114,7 +114,7 @@ async fn the_limit_and_the_ports_hold_when_services_join_at_once() {
 #[tokio::test]
 async fn a_guest_that_changes_its_ports_and_is_deleted_at_once_takes_all_its_listeners_and_no_others()
  {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[OVN]).await;
     let balancer = stage.expose("owner", json!({}), json!({})).await;
     stage.expose("guest", guest_of(&balancer), ports(&[81, 82])).await;
@@ -130,7 +130,7 @@ async fn a_guest_that_changes_its_ports_and_is_deleted_at_once_takes_all_its_lis
 
 #[tokio::test]
 async fn a_persons_load_balancer_is_shared_and_stays_and_is_never_made_again() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let controller = stage.controller(&[FAST_RESYNC]).await;
     let listeners = json!([{"protocol": "TCP", "protocol_port": 22}]);
     let fields = json!({"name": "by-hand", "provider": "ovn", "vip_subnet_id": stage.cloud.subnet("private-v4"), "listeners": listeners, "tags": ["mine"]});

@@ -17,6 +17,7 @@ pub struct Stage {
     pub cluster: Cluster,
     pub cloud: Cloud,
     pub servers: Vec<Server>,
+    _simulator: Option<SimulatedCloud>,
 }
 
 /// The full key of an annotation that is given without its prefix.
@@ -50,6 +51,16 @@ pub fn set<T: ToString>(items: impl IntoIterator<Item = T>) -> BTreeSet<String> 
 }
 
 impl Stage {
+    /// On the simulated cloud, or with `TEST_CLOUD=lab` on the lab, as in `make soak`.
+    pub async fn new() -> Self {
+        if std::env::var("TEST_CLOUD").is_ok_and(|cloud| cloud == "lab") {
+            return Self::lab().await;
+        }
+        let (stage, simulator) = Self::simulated().await;
+        Self { _simulator: Some(simulator), ..stage }
+    }
+
+    /// For what only the real services can show.
     pub async fn lab() -> Self {
         Self::on(Cluster::lease().await, Cloud::lab().await).await
     }
@@ -69,7 +80,12 @@ impl Stage {
         for server in &servers {
             cluster.join_initialized(server).await;
         }
-        Self { cluster, cloud, servers }
+        Self::of(cluster, cloud, servers)
+    }
+
+    /// The servers' Nodes are the caller's to make.
+    pub fn of(cluster: Cluster, cloud: Cloud, servers: Vec<Server>) -> Self {
+        Self { cluster, cloud, servers, _simulator: None }
     }
 
     /// The service controller alone, so that a test's edits to Nodes stay.

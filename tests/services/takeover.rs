@@ -10,7 +10,7 @@ async fn is_marked(balancer: &Balancer) -> bool {
 
 #[tokio::test]
 async fn each_of_upstreams_load_balancers_is_adopted_with_one_write_and_keeps_its_address() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let monitored = json!({"enable-health-monitor": "true"});
     let mixed =
         json!({"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 53, "protocol": "UDP"}]});
@@ -80,7 +80,7 @@ async fn each_of_upstreams_load_balancers_is_adopted_with_one_write_and_keeps_it
 
 #[tokio::test]
 async fn settings_that_upstream_ignored_are_only_reported_until_they_are_edited() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     let (wanted, other) = (stage.spare_address().await, stage.spare_address().await);
     stage.create("web", json!({"proxy-protocol": "True"}), json!({"loadBalancerIP": wanted})).await;
     let web = Upstream::default().serve(&stage, "web").await;
@@ -103,7 +103,7 @@ async fn settings_that_upstream_ignored_are_only_reported_until_they_are_edited(
 
 #[tokio::test]
 async fn a_legacy_load_balancer_is_found_and_deleted() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     stage.create("web", json!({INTERNAL: "true"}), json!({})).await;
     let uid = stage.cluster.service("web").await.metadata.uid.unwrap();
     let name = format!("a{}", uid.replace('-', ""))[..32].to_owned();
@@ -120,7 +120,7 @@ async fn a_legacy_load_balancer_is_found_and_deleted() {
 
 #[tokio::test]
 async fn a_service_deleted_during_the_swap_is_cleaned_up() {
-    let stage = Stage::lab().await;
+    let stage = Stage::new().await;
     stage.create("web", json!({}), json!({})).await;
     let balancer = Upstream { ovn: true, ..Upstream::default() }.serve(&stage, "web").await;
     stage.edit("web", json!({"type": "ClusterIP"})).await;

@@ -1,15 +1,16 @@
 //! A Service of any type or class, for asking whether something is still in use.
 
+use kube_support::{Meta, Object, Wire};
 use serde::Deserialize;
 
-use super::{Finalizer, Meta, Object, ServiceType, Wire};
+use super::service::{Finalizer, ServiceType};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct AnyService {
     /// With the annotations under `loadbalancer.openstack.org/`.
     pub meta: Meta,
     /// Whether some controller gives it a load balancer, or has yet to take one away.
-    pub is_balanced: bool,
+    pub has_load_balancer: bool,
     /// `spec.loadBalancerIP`.
     pub asked_address: String,
     /// Where clients reach it: its ingress and its external IPs.
@@ -56,7 +57,7 @@ impl Object for AnyService {
         let ingress = status.load_balancer.ingress.into_iter();
         Some(Self {
             meta: Meta::take(&mut metadata, |key| key.starts_with("loadbalancer.openstack.org/")),
-            is_balanced: has_finalizer || spec.kind == ServiceType::LoadBalancer,
+            has_load_balancer: has_finalizer || spec.kind == ServiceType::LoadBalancer,
             asked_address: spec.load_balancer_ip,
             addresses: ingress.filter_map(|entry| entry.ip).chain(spec.external_ips).collect(),
         })

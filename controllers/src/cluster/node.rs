@@ -4,9 +4,11 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use k8s_openapi::{api::core::v1::Taint, apimachinery::pkg::apis::meta::v1::Time};
+use kube_support::{Meta, Object, Wire, if_valid};
+use openstack_client::network::IpFamily;
 use serde::{Deserialize, Serialize};
 
-use super::{ConditionStatus, IpFamily, Labels, Meta, Object, Wire, wire::if_valid};
+use super::labels::Labels;
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 pub const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
@@ -69,6 +71,15 @@ pub enum AddressType {
     ExternalDns,
     #[serde(other)]
     Other,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ConditionStatus {
+    True,
+    False,
+    #[default]
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]

@@ -5,6 +5,8 @@ use super::{Node, ProviderId};
 pub const REGION_LABEL: &str = "topology.kubernetes.io/region";
 /// The region in which the server of the node's provider ID was seen.
 pub const REGION_ANNOTATION: &str = "node.openstack.org/region";
+/// The project in which the node's server was last seen.
+pub const PROJECT_ANNOTATION: &str = "node.openstack.org/project-id";
 
 impl Node {
     /// Whether `region` is its proven region or, if it has none, the one that its label names.

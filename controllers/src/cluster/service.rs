@@ -1,16 +1,18 @@
 //! A Service that wants a load balancer, or still has one.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
 use k8s_openapi::{
     api::core::v1::{LoadBalancerIngress, LoadBalancerStatus},
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
     jiff::Timestamp,
 };
+use kube_support::{Meta, Object, Wire, if_valid};
+use load_balancer::naming::short_digest;
+use openstack_client::network::{IpFamily, IpProtocol};
 use serde::{Deserialize, Serialize};
 
-use super::{IpFamily, Meta, Object, Wire, wire::if_valid};
-use crate::{digest::short_digest, spelling::is_near_miss};
+use crate::spelling::is_near_miss;
 
 const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 const CLASS_FINALIZER_PREFIX: &str = "loadbalancer.openstack.org/cleanup-";
@@ -59,6 +61,15 @@ impl Service {
         self.spec.kind == ServiceType::LoadBalancer
             && !self.meta.deleting
             && self.finalizer == Finalizer::of_class(self.spec.load_balancer_class.as_deref())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready.as_ref().is_some_and(|condition| condition.status == "True")
+    }
+
+    /// The reason in its `LoadBalancerReady` condition.
+    pub fn ready_reason(&self) -> Option<&str> {
+        Some(&self.ready.as_ref()?.reason)
     }
 
     /// Whether the controller of this `spec.loadBalancerClass` has anything to do for it.
@@ -123,28 +134,9 @@ pub enum TrafficPolicy {
 #[serde(default, rename_all = "camelCase")]
 pub struct ServicePort {
     pub name: String,
-    pub protocol: Transport,
+    pub protocol: IpProtocol,
     pub port: u16,
     pub node_port: Option<u16>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Transport {
-    #[default]
-    Tcp,
-    Udp,
-    Sctp,
-}
-
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Tcp => "TCP",
-            Self::Udp => "UDP",
-            Self::Sctp => "SCTP",
-        })
-    }
 }
 
 #[derive(Clone, Default, Deserialize)]

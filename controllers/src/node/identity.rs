@@ -1,21 +1,20 @@
 //! What a Node says about which server it is, and the choice among servers that could be it.
 
-use openstack_client::{ServerId, compute::Server};
+use openstack_client::{Error, ServerId, compute::Server};
 
-use super::Unmatched;
 use crate::cluster::{Node, NotAServer, ProviderId, UNINITIALIZED_TAINT};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Identity {
     /// From the provider ID.
     Server(ServerId),
-    Clues(Clues),
+    NameAndUuid(NameAndUuid),
     /// The provider ID's or the firmware's, for a server that may be in another region.
     Guess(ServerId),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Clues {
+pub(super) struct NameAndUuid {
     pub name: String,
     /// Nova gives a virtual machine its server's ID as its SMBIOS UUID.
     pub system_uuid: Option<ServerId>,
@@ -26,7 +25,7 @@ pub(super) struct Clues {
 
 /// A node whose provider ID is not for this controller to look up.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Unserved {
+pub enum NotOurs {
     #[error("the node belongs to another provider")]
     Foreign,
     #[error("the provider ID is in region {0:?}, which is not in [Global] region or regions")]
@@ -38,10 +37,32 @@ pub enum Unserved {
     Malformed(String),
 }
 
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Unmatched {
+    /// Nova's own answer to a request for this one server.
+    #[error("Nova has no server {0} in this project; check the provider ID and the credential")]
+    Missing(ServerId),
+    #[error(
+        "no server in this project has the name {0:?} or the node's system UUID; \
+         name the node after its server, or give the kubelet --provider-id"
+    )]
+    NoSuchName(String),
+    #[error(
+        "{count} servers match the name {name:?}, and none has the node's system UUID; \
+         rename all but one, or give the kubelet --provider-id"
+    )]
+    Ambiguous { name: String, count: usize },
+    /// The answer to a guess, which proves nothing.
+    #[error("the server seems to be in another region")]
+    NotHere,
+    #[error(transparent)]
+    Cloud(#[from] Error),
+}
+
 impl Identity {
-    pub fn of(node: &Node, our_region: Option<&str>) -> Result<Self, Unserved> {
+    pub fn of(node: &Node, our_region: Option<&str>) -> Result<Self, NotOurs> {
         let Some(text) = &node.provider_id else {
-            return Ok(Self::Clues(Clues {
+            return Ok(Self::NameAndUuid(NameAndUuid {
                 name: node.name().to_owned(),
                 system_uuid: node.firmware_server(),
                 awaits_initialization: node.has_taint(UNINITIALIZED_TAINT),
@@ -49,11 +70,11 @@ impl Identity {
         };
         match text.parse() {
             Ok(ProviderId { region: Some(region), .. }) if Some(&*region) != our_region => {
-                Err(Unserved::OtherRegion(region))
+                Err(NotOurs::OtherRegion(region))
             }
             Ok(ProviderId { server, .. }) => Ok(Self::Server(server)),
-            Err(NotAServer::Foreign) => Err(Unserved::Foreign),
-            Err(NotAServer::Malformed) => Err(Unserved::Malformed(text.clone())),
+            Err(NotAServer::Foreign) => Err(NotOurs::Foreign),
+            Err(NotAServer::Malformed) => Err(NotOurs::Malformed(text.clone())),
         }
     }
 
@@ -61,7 +82,7 @@ impl Identity {
     pub fn server(&self) -> Option<&ServerId> {
         match self {
             Self::Server(id) | Self::Guess(id) => Some(id),
-            Self::Clues(clues) => clues.system_uuid.as_ref(),
+            Self::NameAndUuid(hints) => hints.system_uuid.as_ref(),
         }
     }
 
@@ -69,8 +90,8 @@ impl Identity {
     pub fn still_fits(&self, node: &Node, server: &ServerId) -> bool {
         match (self, node.server_id()) {
             (Self::Server(id), linked) => linked.as_ref() == Some(id),
-            (Self::Clues(_) | Self::Guess(_), Some(linked)) => linked == *server,
-            (Self::Clues(_) | Self::Guess(_), None) => node.provider_id.is_none(),
+            (Self::NameAndUuid(_) | Self::Guess(_), Some(linked)) => linked == *server,
+            (Self::NameAndUuid(_) | Self::Guess(_), None) => node.provider_id.is_none(),
         }
     }
 }
@@ -80,20 +101,20 @@ pub(super) fn short(name: &str) -> &str {
     name.split('.').next().unwrap_or(name)
 }
 
-impl Clues {
+impl NameAndUuid {
     /// The one server that has exactly the node's name.
-    pub fn namesake<'a>(&self, servers: &[&'a Server]) -> Result<&'a Server, Unmatched> {
+    pub fn same_name<'a>(&self, servers: &[&'a Server]) -> Result<&'a Server, Unmatched> {
         self.only(servers.iter().copied().filter(|server| server.name == self.name))
     }
 
-    /// The namesake, or else the one server whose name differs only by case or by a domain that
-    /// one of the two lacks. Such a guess never takes a server that `is_anothers`.
+    /// The server of the same name, or else the one server whose name differs only by case or by a domain that
+    /// one of the two lacks. Such a guess never takes a server that `is_another_nodes`.
     pub fn choose<'a>(
         &self,
         servers: &[&'a Server],
-        is_anothers: impl Fn(&Server) -> bool,
+        is_another_nodes: impl Fn(&Server) -> bool,
     ) -> Result<&'a Server, Unmatched> {
-        match self.namesake(servers) {
+        match self.same_name(servers) {
             Err(Unmatched::NoSuchName(_)) if self.awaits_initialization => {
                 let close = |server: &&Server| {
                     let (ours, theirs) = (self.name.as_str(), server.name.as_str());
@@ -101,7 +122,7 @@ impl Clues {
                         .iter()
                         .any(|(a, b)| a.eq_ignore_ascii_case(b))
                 };
-                self.only(servers.iter().copied().filter(close).filter(|s| !is_anothers(s)))
+                self.only(servers.iter().copied().filter(close).filter(|s| !is_another_nodes(s)))
             }
             outcome => outcome,
         }
@@ -128,8 +149,8 @@ mod tests {
     fn choose(node: &str, names: &[&str], awaits_initialization: bool) -> Option<String> {
         let servers: Vec<Server> =
             names.iter().map(|name| parse(json!({"id": "a", "name": name}))).collect();
-        let clues = Clues { name: node.into(), system_uuid: None, awaits_initialization };
-        let chosen = clues.choose(&Vec::from_iter(&servers), |server| server.name == "taken");
+        let hints = NameAndUuid { name: node.into(), system_uuid: None, awaits_initialization };
+        let chosen = hints.choose(&Vec::from_iter(&servers), |server| server.name == "taken");
         chosen.ok().map(|server| server.name.clone())
     }
 
@@ -161,7 +182,7 @@ mod tests {
         let node = Node { provider_id: Some("openstack://two/a".into()), ..node("n") };
         assert_eq!(Identity::of(&node, Some("two")), Ok(Identity::Server("a".parse().unwrap())));
         for region in [Some("one"), None] {
-            assert_eq!(Identity::of(&node, region), Err(Unserved::OtherRegion("two".into())));
+            assert_eq!(Identity::of(&node, region), Err(NotOurs::OtherRegion("two".into())));
         }
     }
 }

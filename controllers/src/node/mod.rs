@@ -2,44 +2,44 @@
 //!
 //! ```text
 //!  new Node ─────┐
-//!  every 5 min ──┴─▶ sync ───────┬─▶ directory ─▶ Nova      provider ID, labels, addresses
+//!  every 5 min ──┴─▶ sync ───────┬─▶ server_finder ─▶ Nova  provider ID, labels, addresses
 //!  not Ready ──────▶ lifecycle ──┘   (one read, or a list)  taints, deletion
 //! ```
 //!
 //! Both work on batches: all the nodes that want attention share one round of requests.
-//! Each region's nodes have a lane of their own in both.
+//! Each region's nodes have a partition of their own in both.
 
-mod census;
-mod directory;
 mod identity;
-mod lane;
 pub(crate) mod lifecycle;
+mod partition;
+mod server_finder;
+mod states;
 pub(crate) mod sync;
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use futures::future::join_all;
+use kube_support::{KubeError, Writer};
 use openstack_client::compute::Server;
 
-pub(crate) use self::census::count_states;
-use self::{directory::Directory, identity::Identity, lane::Lane};
-pub use self::{directory::Unmatched, identity::Unserved};
+use self::{identity::Identity, partition::Partition, server_finder::ServerFinder};
 use crate::{
-    Kind, Preview, Regions,
-    cluster::{Node, SHUTDOWN_TAINT},
-    runtime::{KubeError, Writer},
+    cluster::Node,
+    regions::Regions,
+    report::{Kind, Preview},
     settings::Settings,
 };
 
-/// The project in which the node's server was last seen.
-const PROJECT_ANNOTATION: &str = "node.openstack.org/project-id";
+pub use self::identity::{NotOurs, Unmatched};
+pub(crate) use self::states::count_states;
+
 const WRITE_ATTEMPTS: usize = 5;
 
 /// Why a node has no server.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum NoServer {
     #[error(transparent)]
-    Unserved(#[from] Unserved),
+    NotOurs(#[from] NotOurs),
     #[error(transparent)]
     Unmatched(#[from] Unmatched),
 }
@@ -50,10 +50,10 @@ pub async fn match_servers(
     nodes: &[Arc<Node>],
 ) -> Vec<Result<Server, NoServer>> {
     let mut matches = HashMap::new();
-    for lane in Lane::all(regions) {
+    for partition in Partition::all(regions) {
         let mut batch = Vec::new();
         for node in nodes {
-            match lane.identify(node) {
+            match partition.identify(node) {
                 Some(Ok(identity)) => batch.push((node.clone(), identity)),
                 Some(Err(reason)) => {
                     drop(matches.insert(node.meta.key.clone(), Err(reason.into())))
@@ -61,8 +61,8 @@ pub async fn match_servers(
                 None => {}
             }
         }
-        for share in lane.find(batch, nodes).await {
-            for ((node, _), server) in share.nodes.iter().zip(share.servers) {
+        for found_in in partition.find(batch, nodes).await {
+            for ((node, _), server) in found_in.nodes.iter().zip(found_in.servers) {
                 matches.insert(node.meta.key.clone(), server.map_err(NoServer::from));
             }
         }
@@ -70,7 +70,7 @@ pub async fn match_servers(
     nodes.iter().filter_map(|node| matches.remove(&node.meta.key)).collect()
 }
 
-async fn side_by_side(loops: Vec<impl Future<Output = Infallible>>) -> Infallible {
+async fn run_all(loops: Vec<impl Future<Output = Infallible>>) -> Infallible {
     join_all(loops).await;
     std::future::pending().await
 }
@@ -104,15 +104,8 @@ pub(crate) async fn preview(
     if settings.node.is_none() && settings.lifecycle.is_none() {
         return Vec::new();
     }
-    let blank = |node: &Arc<Node>| Preview {
-        kind: Kind::Node,
-        name: node.name().to_owned(),
-        closings: Vec::new(),
-        changes: Vec::new(),
-        notes: Vec::new(),
-        error: None,
-    };
-    let mut previews: Vec<_> = nodes.iter().map(blank).collect();
+    let mut previews: Vec<_> =
+        nodes.iter().map(|node| Preview::new(Kind::Node, node.name())).collect();
     if let Some(settings) = &settings.node {
         sync::preview(regions, settings, nodes, &mut previews).await;
     }

@@ -30,18 +30,18 @@ pub(super) const MAX_FAILED_PORTS: usize = 4;
 
 /// Why a route, or its address pair, is not in place.
 #[derive(Debug, Clone)]
-pub(super) struct Failure {
+pub(super) struct RouteError {
     pub message: Arc<str>,
     pub is_transient: bool,
 }
 
-pub(super) type Failures = HashMap<Route, Failure>;
+pub(super) type RouteErrors = HashMap<Route, RouteError>;
 
 pub(super) struct Applier {
     neutron: Neutron,
     /// How long a refusal is believed before the write is tried again.
     patience: Duration,
-    refused: HashMap<Route, (Failure, Instant)>,
+    refused: HashMap<Route, (RouteError, Instant)>,
     /// As of the end of the last pass.
     route_count: usize,
 }
@@ -52,13 +52,13 @@ impl Applier {
     }
 
     /// Removals come first, because they make room under the router's limit.
-    pub async fn apply(&mut self, mut router: Router, plan: &Plan<'_>) -> Failures {
+    pub async fn apply(&mut self, mut router: Router, plan: &Plan<'_>) -> RouteErrors {
         let (replaced, removals): (Vec<_>, Vec<_>) =
             plan.removals.iter().partition(|it| it.is_replaced);
         let unremoved = self.remove(&mut router, &removals).await;
         let has_new_room = router.routes.len() < self.route_count;
         self.refused.retain(|_, (_, at)| !has_new_room && at.elapsed() < self.patience);
-        let mut failures: Failures =
+        let mut failures: RouteErrors =
             self.refused.iter().map(|(route, (failure, _))| (*route, failure.clone())).collect();
 
         // A route that moves finds its new port ready, and leaves the old one before its pair does.
@@ -83,7 +83,7 @@ impl Applier {
         failures
     }
 
-    async fn remove_pairs(&self, removals: &[&Removal<'_>]) -> Failures {
+    async fn remove_pairs(&self, removals: &[&Removal<'_>]) -> RouteErrors {
         let pairs = removals.iter().filter_map(|removal| Some((removal.route, removal.pair?)));
         let failures = self.change_pairs(pairs.collect(), false).await;
         for (route, failure) in &failures {
@@ -92,7 +92,7 @@ impl Applier {
         failures
     }
 
-    async fn remove(&self, router: &mut Router, removals: &[&Removal<'_>]) -> Failures {
+    async fn remove(&self, router: &mut Router, removals: &[&Removal<'_>]) -> RouteErrors {
         let mut failures = self.remove_pairs(removals).await;
         // A pair that can never be removed mustn't keep its route on the router.
         failures.retain(|_, failure| failure.is_transient);
@@ -107,7 +107,7 @@ impl Applier {
                 }
                 Err(error) => {
                     warn!(%error, routes = routes.len(), "cannot remove stale routes");
-                    let failure = Failure::new("Neutron didn't remove the route", &error);
+                    let failure = RouteError::new("Neutron didn't remove the route", &error);
                     failures.extend(failure.of(&routes));
                 }
             }
@@ -117,8 +117,8 @@ impl Applier {
 
     /// Neutron refuses a batch as a whole, so a refused one is halved until the culprit, or the
     /// router's limit, is found. Each of `old` goes in the write that adds a route to its range.
-    async fn add(&self, router: &mut Router, routes: &[Route], old: &[Route]) -> Failures {
-        let mut failures = Failures::new();
+    async fn add(&self, router: &mut Router, routes: &[Route], old: &[Route]) -> RouteErrors {
+        let mut failures = RouteErrors::new();
         let mut batches: Vec<_> = routes.chunks(BATCH).rev().collect();
         let mut refusals = 0;
         while let Some(batch) = batches.pop() {
@@ -140,10 +140,10 @@ impl Applier {
                 Err(error) => error,
             };
             refusals += 1;
-            let failure = Failure::new("Neutron didn't add the route", &error);
+            let failure = RouteError::new("Neutron didn't add the route", &error);
             let for_the_rest = match (error.kind(), batch) {
                 (ErrorKind::Invalid, _) if refusals >= MAX_REFUSED_WRITES => {
-                    Failure { is_transient: true, ..failure }
+                    RouteError { is_transient: true, ..failure }
                 }
                 (ErrorKind::Invalid | ErrorKind::QuotaExceeded, [_, _, ..]) => {
                     let (first, second) = batch.split_at(batch.len() / 2);
@@ -154,7 +154,7 @@ impl Applier {
                     failures.extend(failure.of(batch));
                     continue;
                 }
-                (ErrorKind::QuotaExceeded, _) => Failure::new(&full(router), &error),
+                (ErrorKind::QuotaExceeded, _) => RouteError::new(&full(router), &error),
                 _ => failure,
             };
             failures.extend(for_the_rest.of(batch));
@@ -165,7 +165,7 @@ impl Applier {
     }
 
     /// One write per port, however many of its pairs change.
-    async fn change_pairs(&self, pairs: Vec<(Route, &Port)>, allow: bool) -> Failures {
+    async fn change_pairs(&self, pairs: Vec<(Route, &Port)>, allow: bool) -> RouteErrors {
         let mut by_port = BTreeMap::new();
         for (route, port) in pairs {
             by_port.entry(&port.id).or_insert_with(|| (port, Vec::new())).1.push(route);
@@ -186,25 +186,26 @@ impl Applier {
         routes: Vec<Route>,
         allow: bool,
         failed: &AtomicUsize,
-    ) -> Failures {
+    ) -> RouteErrors {
         if failed.load(Relaxed) >= MAX_FAILED_PORTS {
             let message = "the port's address pairs have to wait, as Neutron fails for other ports";
-            return Failure { message: message.into(), is_transient: true }.of(&routes);
+            return RouteError { message: message.into(), is_transient: true }.of(&routes);
         }
         let ranges: Vec<_> = routes.iter().map(|route| route.destination).collect();
         let (add, remove) = if allow { (&ranges[..], &[][..]) } else { (&[][..], &ranges[..]) };
         match self.neutron.change_address_pairs(port, add, remove).await {
-            Ok(()) => Failures::new(),
+            Ok(()) => RouteErrors::new(),
             Err(error) => {
                 failed.fetch_add(error.is_transient().into(), Relaxed);
-                Failure::new("Neutron didn't change the port's address pairs", &error).of(&routes)
+                RouteError::new("Neutron didn't change the port's address pairs", &error)
+                    .of(&routes)
             }
         }
     }
 }
 
 /// The routes to add that `selects` takes, and for which nothing has failed.
-fn routes(plan: &Plan<'_>, failures: &Failures, selects: impl Fn(&Route) -> bool) -> Vec<Route> {
+fn routes(plan: &Plan<'_>, failures: &RouteErrors, selects: impl Fn(&Route) -> bool) -> Vec<Route> {
     let all = plan.nodes.iter().flat_map(|node| &node.routes);
     all.filter(|route| selects(route) && !failures.contains_key(route)).copied().collect()
 }
@@ -212,7 +213,7 @@ fn routes(plan: &Plan<'_>, failures: &Failures, selects: impl Fn(&Route) -> bool
 /// As [`routes`], for the address pairs to add.
 fn pairs<'a>(
     plan: &Plan<'a>,
-    failures: &Failures,
+    failures: &RouteErrors,
     selects: impl Fn(&Route) -> bool,
 ) -> Vec<(Route, &'a Port)> {
     let all = plan.nodes.iter().flat_map(|node| &node.pairs);
@@ -226,12 +227,12 @@ fn full(router: &Router) -> String {
     )
 }
 
-impl Failure {
+impl RouteError {
     fn new(what: &str, error: &Error) -> Self {
         Self { message: format!("{what}: {error}").into(), is_transient: error.is_transient() }
     }
 
-    fn of(&self, routes: &[Route]) -> Failures {
+    fn of(&self, routes: &[Route]) -> RouteErrors {
         routes.iter().map(|route| (*route, self.clone())).collect()
     }
 }

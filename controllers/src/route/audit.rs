@@ -13,29 +13,29 @@ const ROUTES_PER_RESYNC: usize = 100;
 #[derive(Default)]
 pub(super) struct Audit {
     /// The routes that were in place, with their address pairs, when last looked at.
-    pub in_order: BTreeSet<Route>,
+    pub verified: BTreeSet<Route>,
     last_audited: Option<Route>,
 }
 
 impl Audit {
     /// Those of `wanted` that are new, missing or failing.
-    pub fn in_doubt<'a>(
+    pub fn unverified<'a>(
         &self,
         wanted: impl Iterator<Item = &'a Route>,
         existing: &[Route],
     ) -> Vec<Route> {
         let existing: HashSet<_> = existing.iter().collect();
         wanted
-            .filter(|route| !existing.contains(route) || !self.in_order.contains(route))
+            .filter(|route| !existing.contains(route) || !self.verified.contains(route))
             .copied()
             .collect()
     }
 
     /// The next few routes in turn, to catch an address pair that was removed by hand.
     pub fn next_turn(&mut self) -> Vec<Route> {
-        let rest = self.in_order.range((self.last_audited.map_or(Unbounded, Excluded), Unbounded));
-        let count = ROUTES_PER_RESYNC.min(self.in_order.len());
-        let turn: Vec<_> = rest.chain(&self.in_order).take(count).copied().collect();
+        let rest = self.verified.range((self.last_audited.map_or(Unbounded, Excluded), Unbounded));
+        let count = ROUTES_PER_RESYNC.min(self.verified.len());
+        let turn: Vec<_> = rest.chain(&self.verified).take(count).copied().collect();
         self.last_audited = turn.last().copied();
         turn
     }
@@ -51,11 +51,11 @@ mod tests {
             destination: "10.0.0.0/8".parse().unwrap(),
             next_hop: [10, 0, 0, n].into(),
         };
-        let mut audit = Audit { in_order: (0..250).map(route).collect(), last_audited: None };
+        let mut audit = Audit { verified: (0..250).map(route).collect(), last_audited: None };
         for _ in 0..3 {
             let turns = [audit.next_turn(), audit.next_turn(), audit.next_turn()];
             assert!(turns.iter().all(|turn| turn.len() == ROUTES_PER_RESYNC));
-            assert_eq!(BTreeSet::from_iter(turns.concat()), audit.in_order);
+            assert_eq!(BTreeSet::from_iter(turns.concat()), audit.verified);
         }
     }
 }

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use kube_support::Writer;
 use serde_json::json;
 use tracing::warn;
 
-use crate::{
-    cluster::{ConditionStatus, Node},
-    runtime::Writer,
-};
+use crate::cluster::{ConditionStatus, Node};
 
 fn status(routed: bool) -> ConditionStatus {
     if routed { ConditionStatus::False } else { ConditionStatus::True }

@@ -11,12 +11,11 @@ use std::{
 use ipnet::IpNet;
 use openstack_client::{
     NetworkId, Result, SecurityGroupId,
-    network::{IngressRule, IpProtocol, Neutron, RemoteGroup, Route, SecurityGroup},
+    network::{IngressRule, IpFamily, IpProtocol, Neutron, RemoteGroup, Route, SecurityGroup},
 };
 use tokio::time::Instant;
 
-use super::{observe::Hops, read::Wish};
-use crate::cluster::IpFamily;
+use super::{observe::NextHopPorts, wanted::WantedRoutes};
 
 /// How often the rules are read while no node's port changes.
 const INTERVAL: Duration = Duration::from_secs(300);
@@ -64,12 +63,14 @@ pub(super) struct Firewall {
 }
 
 impl Firewall {
-    pub fn observe(&mut self, wishes: &[Wish], hops: &Hops) {
+    pub fn observe(&mut self, wanted_routes: &[WantedRoutes], hops: &NextHopPorts) {
         let mut earlier = std::mem::take(&mut self.filters);
-        for (wish, route) in wishes.iter().flat_map(|it| it.routes.iter().map(move |r| (it, r))) {
+        for (node_routes, route) in
+            wanted_routes.iter().flat_map(|it| it.routes.iter().map(move |r| (it, r)))
+        {
             let known = earlier.remove(route);
             let filter = match hops.get(&route.next_hop) {
-                Some(port) => wish.owns(port).then(|| Filter {
+                Some(port) => node_routes.owns(port).then(|| Filter {
                     network: port.network_id.clone(),
                     groups: port.security_groups.iter().cloned().collect(),
                     is_secured: port.is_secured(),

@@ -11,41 +11,41 @@ mod observe;
 mod ownership;
 mod plan;
 mod preview;
-mod read;
 mod tagger;
 #[cfg(test)]
 mod tests;
+mod wanted;
 
 use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
 use futures::{StreamExt, stream};
-use openstack_client::{
-    RouterId,
-    network::{Neutron, Route, Router},
-};
+use kube_support::{Backoff, Event, Recorder, Reminders, WorkQueue, Writer};
+use openstack_client::network::{Neutron, Route, Router};
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep_until},
 };
 use tracing::warn;
 
-pub(crate) use self::preview::preview;
 use self::{
-    apply::{Applier, Failures},
+    apply::{Applier, RouteErrors},
     audit::Audit,
     firewall::Firewall,
+    observe::{PassError, read_router},
     ownership::{Evidence, RouteTags},
     plan::Plan,
-    read::Wish,
     tagger::Tagger,
+    wanted::WantedRoutes,
 };
-pub use self::{firewall::MissingRule, preview::missing_rules};
 use crate::{
     cluster::{Node, REGION_ANNOTATION, REGION_LABEL, UNINITIALIZED_TAINT},
-    regions::Atlas,
-    runtime::{Backoff, Context, Event, KubeError, Recorder, Reminders, WorkQueue, Writer},
+    context::Context,
+    regions::RegionNames,
     settings::RouteSettings,
 };
+
+pub(crate) use self::preview::preview;
+pub use self::{firewall::MissingRule, preview::missing_rules};
 
 /// Passes start at least this far apart, so that a burst of nodes makes few of them.
 const PASS_SPACING: Duration = Duration::from_secs(1);
@@ -56,7 +56,7 @@ const CONDITIONS_AT_ONCE: usize = 10;
 struct Controller {
     context: Context,
     settings: RouteSettings,
-    atlas: Atlas,
+    region_names: RegionNames,
     neutron: Neutron,
     writer: Writer<Node>,
     recorder: Recorder,
@@ -72,26 +72,15 @@ struct Controller {
     failed_passes: u32,
 }
 
-/// What keeps a pass from planning anything.
-#[derive(Debug, thiserror::Error)]
-enum Fault {
-    #[error("Neutron has no router {0} in this project; check [Route] router-id")]
-    NoRouter(RouterId),
-    #[error(transparent)]
-    Cloud(#[from] openstack_client::Error),
-    #[error(transparent)]
-    Kubernetes(#[from] KubeError),
-}
-
 pub(crate) async fn run(
     context: Context,
-    atlas: Atlas,
+    region_names: RegionNames,
     client: kube::Client,
     settings: RouteSettings,
 ) -> Infallible {
     // Before the first list, every route would look stale.
     context.nodes.synced().await;
-    let queue = WorkQueue::new("route", &context.telemetry);
+    let queue = WorkQueue::new("route", &context.telemetry.queues);
     queue.add(());
     let trigger = queue.clone();
     context.nodes.subscribe(move |change| {
@@ -115,7 +104,7 @@ pub(crate) async fn run(
         audit: Audit::default(),
         last_audit: Instant::now(),
         failed_passes: 0,
-        atlas,
+        region_names,
         context,
         settings,
         neutron,
@@ -145,16 +134,12 @@ fn inputs(node: &Node) -> Option<impl PartialEq> {
     ))
 }
 
-async fn read_router(neutron: &Neutron, id: &RouterId) -> Result<Router, Fault> {
-    neutron.router(id).await?.ok_or_else(|| Fault::NoRouter(id.clone()))
-}
-
 impl Controller {
     /// Returns the time until the next one.
     async fn pass(&mut self) -> Duration {
         self.reminders.prune();
         self.rule_reminders.prune();
-        let retry_soon = self.reconcile().await.unwrap_or_else(|fault| self.report(&fault));
+        let retry_soon = self.reconcile().await.unwrap_or_else(|error| self.report(&error));
         self.failed_passes = if retry_soon { self.failed_passes.saturating_add(1) } else { 0 };
         match self.failed_passes {
             0 => self.settings.resync_period,
@@ -163,47 +148,52 @@ impl Controller {
     }
 
     /// Returns whether something is left that another pass may get done.
-    async fn reconcile(&mut self) -> Result<bool, Fault> {
+    async fn reconcile(&mut self) -> Result<bool, PassError> {
         let router = read_router(&self.neutron, &self.settings.router).await?;
         self.read_tags().await?;
         self.evidence.has_unreadable_nodes = !self.context.nodes.unreadable().is_empty();
         let nodes = self.context.nodes.all();
-        self.evidence.servers = nodes.iter().filter_map(|node| read::server_of(node)).collect();
-        let wishes = read::wishes(&nodes, &router.routes, &self.atlas);
+        self.evidence.servers = nodes.iter().filter_map(|node| wanted::server_of(node)).collect();
+        let wanted_routes = wanted::wanted_routes(&nodes, &router.routes, &self.region_names);
         let (existing, cluster) = (&router.routes, &self.settings.cluster_cidrs);
 
-        let mut examined = plan::unwanted(&wishes, existing, cluster);
-        examined.extend(self.audit.in_doubt(wishes.iter().flat_map(|w| &w.routes), existing));
+        let mut examined = plan::unwanted(&wanted_routes, existing, cluster);
+        examined
+            .extend(self.audit.unverified(wanted_routes.iter().flat_map(|w| &w.routes), existing));
         if self.last_audit.elapsed() >= self.settings.resync_period {
             self.last_audit = Instant::now();
             examined.extend(self.audit.next_turn());
         }
-        let mut hops = observe::hops(&self.neutron, &router.id, &examined, &wishes).await?;
-        if self.tagger.tag(&plan::plan(&wishes, existing, &hops, cluster, &self.evidence)).await {
+        let mut hops = observe::hops(&self.neutron, &router.id, &examined, &wanted_routes).await?;
+        if self
+            .tagger
+            .tag(&plan::plan(&wanted_routes, existing, &hops, cluster, &self.evidence))
+            .await
+        {
             // A tag changes its port's revision, on which the write of an address pair depends.
-            hops = observe::hops(&self.neutron, &router.id, &examined, &wishes).await?;
+            hops = observe::hops(&self.neutron, &router.id, &examined, &wanted_routes).await?;
         }
 
-        let plan = plan::plan(&wishes, existing, &hops, cluster, &self.evidence);
-        self.evidence.remember(&wishes, existing, &hops);
+        let plan = plan::plan(&wanted_routes, existing, &hops, cluster, &self.evidence);
+        self.evidence.remember(&wanted_routes, existing, &hops);
         let failures = self.applier.apply(router.clone(), &plan).await;
         let published = self.publish(&plan, &failures).await;
 
-        let is_tidy = self.tidy(&router, &wishes).await;
+        let tags_are_clean = self.remove_stale_tags(&router, &wanted_routes).await;
         let removed = || plan.removals.iter().map(|removal| &removal.route);
         self.tagger
-            .suspect(removed().chain(failures.keys()).filter_map(|it| hops.get(&it.next_hop)));
+            .check_later(removed().chain(failures.keys()).filter_map(|it| hops.get(&it.next_hop)));
         let has_left_tags = removed().any(|route| !failures.contains_key(route));
 
-        self.firewall.observe(&wishes, &hops);
+        self.firewall.observe(&wanted_routes, &hops);
         if self.firewall.is_due() {
-            self.report_missing_rules(&wishes).await;
+            self.report_missing_rules(&wanted_routes).await;
         }
         let may_pass = failures.values().any(|failure| failure.is_transient);
-        Ok(!published || !is_tidy || has_left_tags || may_pass)
+        Ok(!published || !tags_are_clean || has_left_tags || may_pass)
     }
 
-    async fn read_tags(&mut self) -> Result<(), Fault> {
+    async fn read_tags(&mut self) -> Result<(), PassError> {
         if self.evidence.tags.is_none() {
             self.evidence.tags = RouteTags::read(&self.context.reader, &self.neutron).await?;
         }
@@ -218,22 +208,24 @@ impl Controller {
     }
 
     /// Returns false if it failed in a way that may pass.
-    async fn tidy(&mut self, router: &Router, wishes: &[Wish]) -> bool {
+    async fn remove_stale_tags(&mut self, router: &Router, wanted_routes: &[WantedRoutes]) -> bool {
         let Some(tags) = &self.evidence.tags else { return true };
-        let Err(error) = self.tagger.tidy(tags, router, wishes).await else { return true };
+        let Err(error) = self.tagger.remove_stale_tags(tags, router, wanted_routes).await else {
+            return true;
+        };
         warn!(%error, "cannot remove the tags and address pairs of former routes");
         !error.is_transient()
     }
 
     /// The condition stays as it is: pods on one node still reach each other and the outside.
-    async fn report_missing_rules(&mut self, wishes: &[Wish]) {
+    async fn report_missing_rules(&mut self, wanted_routes: &[WantedRoutes]) {
         let cluster = &self.settings.cluster_cidrs;
         let missing = match self.firewall.missing_rules(&self.neutron, cluster).await {
             Ok(missing) => missing,
             Err(error) => return warn!(%error, "cannot read the nodes' security groups"),
         };
-        for wish in wishes {
-            let rules = wish.routes.iter().filter_map(|route| missing.get(route));
+        for node_routes in wanted_routes {
+            let rules = node_routes.routes.iter().filter_map(|route| missing.get(route));
             let rules = Vec::from_iter(rules.map(|rule| format!("`{rule}`")));
             if !rules.is_empty() {
                 let message = format!(
@@ -242,18 +234,18 @@ impl Controller {
                     rules.join(" and ")
                 );
                 let event = Event::warning("PodTrafficBlocked", message);
-                self.rule_reminders.record(&self.recorder, &*wish.node, event);
+                self.rule_reminders.record(&self.recorder, &*node_routes.node, event);
             }
         }
     }
 
     /// Tells each node how it fared. Returns whether every condition could be set.
-    async fn publish(&mut self, plan: &Plan<'_>, failures: &Failures) -> bool {
-        let mut in_order = BTreeSet::new();
+    async fn publish(&mut self, plan: &Plan<'_>, failures: &RouteErrors) -> bool {
+        let mut verified = BTreeSet::new();
         let mut conditions = Vec::new();
         for plan in &plan.nodes {
-            let node = &plan.wish.node;
-            let mut troubles: Vec<_> = plan
+            let node = &plan.node_routes.node;
+            let mut problems: Vec<_> = plan
                 .problems
                 .iter()
                 .map(|(range, problem)| (*range, problem.to_string()))
@@ -261,34 +253,34 @@ impl Controller {
             for route in plan.written() {
                 match failures.get(&route) {
                     Some(failure) => {
-                        troubles.push((route.destination, failure.message.to_string()))
+                        problems.push((route.destination, failure.message.to_string()))
                     }
                     None => self.note_repair(node, route),
                 }
             }
             let is_fine =
-                |route: &&Route| troubles.iter().all(|(range, _)| *range != route.destination);
-            in_order.extend(plan.wish.routes.iter().filter(is_fine));
-            if plan.is_excused() {
+                |route: &&Route| problems.iter().all(|(range, _)| *range != route.destination);
+            verified.extend(plan.node_routes.routes.iter().filter(is_fine));
+            if plan.may_lack_routes() {
                 continue;
             }
-            if let Some((range, why)) = troubles.first() {
+            if let Some((range, why)) = problems.first() {
                 let message = format!("Could not create the route to {range}: {why}");
                 let event = Event::warning("FailedToCreateRoute", message);
                 self.reminders.record(&self.recorder, &**node, event);
             }
-            if !condition::says(node, troubles.is_empty()) {
-                conditions.push((node.clone(), troubles.is_empty()));
+            if !condition::says(node, problems.is_empty()) {
+                conditions.push((node.clone(), problems.is_empty()));
             }
         }
-        self.audit.in_order = in_order;
+        self.audit.verified = verified;
         let patches = stream::iter(conditions)
             .map(|(node, routed)| condition::set(&self.writer, node, routed));
         !patches.buffer_unordered(CONDITIONS_AT_ONCE).collect::<Vec<_>>().await.contains(&false)
     }
 
     fn note_repair(&self, node: &Node, route: Route) {
-        if self.audit.in_order.contains(&route) {
+        if self.audit.verified.contains(&route) {
             self.context.telemetry.repaired_drift("route");
             let message =
                 format!("Restored route {route} or its address pair, which had been removed");
@@ -296,22 +288,22 @@ impl Controller {
         }
     }
 
-    /// No condition changes, since nothing is known. Returns whether the fault is transient.
-    fn report(&mut self, fault: &Fault) -> bool {
-        warn!(error = %fault, "cannot reconcile routes");
-        let is_transient = match fault {
-            Fault::NoRouter(_) => false,
-            Fault::Cloud(error) => error.is_transient(),
-            Fault::Kubernetes(_) => true,
+    /// No condition changes, since nothing is known. Returns whether the error is transient.
+    fn report(&mut self, error: &PassError) -> bool {
+        warn!(error = %error, "cannot reconcile routes");
+        let is_transient = match error {
+            PassError::NoRouter(_) => false,
+            PassError::Cloud(error) => error.is_transient(),
+            PassError::Kubernetes(_) => true,
         };
         let waits = |node: &Node| {
             !node.pod_cidrs.is_empty()
-                && !read::may_lack_route(node, &self.atlas)
+                && !wanted::may_lack_route(node, &self.region_names)
                 && !condition::says(node, true)
         };
         for node in self.context.nodes.all().iter().filter(|node| !is_transient && waits(node)) {
             let event =
-                Event::warning("FailedToCreateRoute", format!("Could not create routes: {fault}"));
+                Event::warning("FailedToCreateRoute", format!("Could not create routes: {error}"));
             self.reminders.record(&self.recorder, &**node, event);
         }
         is_transient

@@ -7,13 +7,17 @@ use std::collections::{BTreeSet, HashSet};
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Service;
 use kube::{Api, api::ListParams};
+use kube_support::KubeError;
+use load_balancer::naming::short_digest;
 use openstack_client::{
     ServerId,
     network::{Neutron, Port, Route},
 };
 
-use super::{Fault, observe::Hops, read::Wish};
-use crate::{digest::short_digest, runtime::KubeError};
+use super::{
+    observe::{NextHopPorts, PassError},
+    wanted::WantedRoutes,
+};
 
 /// Writes and parses this cluster's tags, `kube_route_<cluster>_<address>_<prefix length>`.
 #[derive(Debug, Clone)]
@@ -28,7 +32,7 @@ impl RouteTags {
 
     /// The cluster is told by the UID of its `kubernetes` Service: names repeat, and upstream's
     /// role can't read the kube-system namespace. None if that is hidden too, or Neutron has no tags.
-    pub async fn read(client: &kube::Client, neutron: &Neutron) -> Result<Option<Self>, Fault> {
+    pub async fn read(client: &kube::Client, neutron: &Neutron) -> Result<Option<Self>, PassError> {
         if !neutron.has_port_tags().await? {
             return Ok(None);
         }
@@ -81,12 +85,18 @@ impl Evidence {
 
     /// Notes the routes that lead to their nodes, and forgets those that have left the router. An
     /// address can go to a stranger's server before its Node is deleted, and the tag is then gone.
-    pub fn remember(&mut self, wishes: &[Wish], existing: &[Route], hops: &Hops) {
+    pub fn remember(
+        &mut self,
+        wanted_routes: &[WantedRoutes],
+        existing: &[Route],
+        hops: &NextHopPorts,
+    ) {
         let existing: HashSet<_> = existing.iter().collect();
         self.seen.retain(|route| existing.contains(route));
-        for wish in wishes {
-            let is_its = |route: &&Route| hops.get(&route.next_hop).is_some_and(|it| wish.owns(it));
-            self.seen.extend(wish.routes.iter().filter(is_its));
+        for node_routes in wanted_routes {
+            let is_its =
+                |route: &&Route| hops.get(&route.next_hop).is_some_and(|it| node_routes.owns(it));
+            self.seen.extend(node_routes.routes.iter().filter(is_its));
         }
     }
 

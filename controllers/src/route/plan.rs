@@ -6,9 +6,9 @@ use ipnet::IpNet;
 use openstack_client::network::{Port, Route};
 
 use super::{
-    observe::Hops,
+    observe::NextHopPorts,
     ownership::Evidence,
-    read::{Problem, Wish},
+    wanted::{Problem, WantedRoutes},
 };
 
 /// A port's tag is the record of its route and its address pair, so it is written before both and
@@ -31,7 +31,7 @@ pub(super) struct Removal<'a> {
 
 #[derive(Debug)]
 pub(super) struct NodePlan<'a> {
-    pub wish: &'a Wish,
+    pub node_routes: &'a WantedRoutes,
     pub tags: Vec<NewTag<'a>>,
     /// The routes to add.
     pub routes: Vec<Route>,
@@ -49,14 +49,20 @@ pub(super) struct NewTag<'a> {
 }
 
 /// The existing routes that no node calls for, inside the cluster's range or to a node's.
-pub(super) fn unwanted(wishes: &[Wish], existing: &[Route], cluster: &[IpNet]) -> Vec<Route> {
-    let wanted: HashSet<_> = wishes.iter().flat_map(|wish| &wish.routes).collect();
+pub(super) fn unwanted(
+    wanted_routes: &[WantedRoutes],
+    existing: &[Route],
+    cluster: &[IpNet],
+) -> Vec<Route> {
+    let wanted: HashSet<_> =
+        wanted_routes.iter().flat_map(|node_routes| &node_routes.routes).collect();
     let ranges: HashSet<_> = wanted.iter().map(|route| route.destination).collect();
     // A node that has lost its addresses for a moment keeps its route.
-    let undecided: HashSet<_> = (wishes.iter().flat_map(|wish| &wish.unroutable))
-        .filter(|(_, problem)| matches!(problem, Problem::NoAddress(_)))
-        .map(|(range, _)| range)
-        .collect();
+    let undecided: HashSet<_> =
+        (wanted_routes.iter().flat_map(|node_routes| &node_routes.unroutable))
+            .filter(|(_, problem)| matches!(problem, Problem::NoAddress(_)))
+            .map(|(range, _)| range)
+            .collect();
     let concerns_us =
         |range: &IpNet| ranges.contains(range) || cluster.iter().any(|it| it.contains(range));
     (existing.iter())
@@ -69,16 +75,16 @@ pub(super) fn unwanted(wishes: &[Wish], existing: &[Route], cluster: &[IpNet]) -
 /// `hops` must cover the unwanted and the missing routes. The address pairs and tags of other
 /// routes are checked as far as it covers them.
 pub(super) fn plan<'a>(
-    wishes: &'a [Wish],
+    wanted_routes: &'a [WantedRoutes],
     existing: &[Route],
-    hops: &'a Hops,
+    hops: &'a NextHopPorts,
     cluster: &[IpNet],
     evidence: &Evidence,
 ) -> Plan<'a> {
-    let (stale, strangers): (Vec<_>, Vec<_>) = (unwanted(wishes, existing, cluster).into_iter())
-        .partition(|route| evidence.may_remove(route, hops.get(&route.next_hop)));
-    let strangers: HashMap<_, _> =
-        strangers.iter().map(|it| (it.destination, it.next_hop)).collect();
+    let (stale, foreign): (Vec<_>, Vec<_>) = (unwanted(wanted_routes, existing, cluster)
+        .into_iter())
+    .partition(|route| evidence.may_remove(route, hops.get(&route.next_hop)));
+    let foreign: HashMap<_, _> = foreign.iter().map(|it| (it.destination, it.next_hop)).collect();
     let present: HashSet<_> = existing.iter().collect();
     let new_tag = |route: &Route, port: &'a Port, is_adoption| {
         evidence.missing_tag(route, port).map(|text| NewTag { port, text, is_adoption })
@@ -86,26 +92,31 @@ pub(super) fn plan<'a>(
 
     let mut needed_pairs = HashSet::new();
     let mut irreplaceable = HashMap::new();
-    let mut nodes = Vec::with_capacity(wishes.len());
-    for wish in wishes {
-        let problems = wish.unroutable.clone();
-        let mut plan =
-            NodePlan { wish, tags: Vec::new(), routes: Vec::new(), pairs: Vec::new(), problems };
-        for route in &wish.routes {
+    let mut nodes = Vec::with_capacity(wanted_routes.len());
+    for node_routes in wanted_routes {
+        let problems = node_routes.unroutable.clone();
+        let mut plan = NodePlan {
+            node_routes,
+            tags: Vec::new(),
+            routes: Vec::new(),
+            pairs: Vec::new(),
+            problems,
+        };
+        for route in &node_routes.routes {
             let (at_hop, is_present) = (hops.get(&route.next_hop), present.contains(route));
-            let port = at_hop.filter(|port| wish.owns(port));
+            let port = at_hop.filter(|port| node_routes.owns(port));
             // Two routes to one range would split its traffic.
-            let problem = match (strangers.get(&route.destination), port, at_hop) {
-                (Some(next_hop), ..) => Some(Problem::StrangersRoute(*next_hop)),
+            let problem = match (foreign.get(&route.destination), port, at_hop) {
+                (Some(next_hop), ..) => Some(Problem::ForeignRoute(*next_hop)),
                 _ if is_present => None,
                 (None, Some(_), _) => None,
-                (None, None, Some(_)) => Some(Problem::StrangersPort(route.next_hop)),
+                (None, None, Some(_)) => Some(Problem::ForeignPort(route.next_hop)),
                 (None, None, None) => Some(Problem::NotOnRouter(route.next_hop)),
             };
             if let Some(problem) = problem {
                 plan.problems.push((route.destination, problem));
                 if !is_present {
-                    irreplaceable.insert(route.destination, wish);
+                    irreplaceable.insert(route.destination, node_routes);
                     continue;
                 }
             }
@@ -132,8 +143,8 @@ pub(super) fn plan<'a>(
     // A route that may still reach the node's server is better than none. A list can miss its port.
     let is_last_way = |route: &Route| {
         let hop = hops.get(&route.next_hop);
-        let wish = irreplaceable.get(&route.destination);
-        wish.is_some_and(|wish| hop.is_none_or(|port| wish.owns(port)))
+        let node_routes = irreplaceable.get(&route.destination);
+        node_routes.is_some_and(|node_routes| hop.is_none_or(|port| node_routes.owns(port)))
     };
     let removals = (stale.into_iter().filter(|route| !is_last_way(route)).map(removal))
         .filter(|removal| removal.is_replaced || !evidence.has_unreadable_nodes)
@@ -155,7 +166,7 @@ impl NodePlan<'_> {
     }
 
     /// Whether it has problems that are none of our business.
-    pub fn is_excused(&self) -> bool {
-        !self.problems.is_empty() && self.wish.is_optional
+    pub fn may_lack_routes(&self) -> bool {
+        !self.problems.is_empty() && self.node_routes.is_optional
     }
 }

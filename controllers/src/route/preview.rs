@@ -2,20 +2,23 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use openstack_client::Cloud;
+use kube_support::Key;
+use load_balancer::impact::{Impact, Summary};
+use openstack_client::{Cloud, network::Route};
+use serde_json::json;
 
 use super::{
-    Fault, condition,
+    condition,
     firewall::{Firewall, MissingRule},
-    observe,
+    observe::{self, PassError, read_router},
     ownership::{Evidence, RouteTags},
-    plan::{NodePlan, Removal, plan, unwanted},
-    read, read_router,
+    plan::{NewTag, NodePlan, Removal, plan, unwanted},
+    wanted,
 };
 use crate::{
-    Change, Kind, Preview, Regions,
-    cluster::{Key, Node},
-    regions::Atlas,
+    cluster::Node,
+    regions::{RegionNames, Regions},
+    report::{Change, Kind, Preview},
     settings::RouteSettings,
 };
 
@@ -23,7 +26,7 @@ use crate::{
 pub(crate) async fn preview(
     client: &kube::Client,
     cloud: &Cloud,
-    atlas: &Atlas,
+    region_names: &RegionNames,
     settings: &RouteSettings,
     nodes: &[Arc<Node>],
     unreadable_nodes: &[Key],
@@ -33,20 +36,20 @@ pub(crate) async fn preview(
         let router = read_router(&neutron, &settings.router).await?;
         let evidence = Evidence {
             tags: RouteTags::read(client, &neutron).await?,
-            servers: nodes.iter().filter_map(|node| read::server_of(node)).collect(),
+            servers: nodes.iter().filter_map(|node| wanted::server_of(node)).collect(),
             has_unreadable_nodes: !unreadable_nodes.is_empty(),
             ..Evidence::default()
         };
-        let wishes = read::wishes(nodes, &router.routes, atlas);
-        let mut routes = unwanted(&wishes, &router.routes, &settings.cluster_cidrs);
-        routes.extend(wishes.iter().flat_map(|wish| &wish.routes));
-        let hops = observe::hops(&neutron, &router.id, &routes, &wishes).await?;
-        let plan = plan(&wishes, &router.routes, &hops, &settings.cluster_cidrs, &evidence);
+        let wanted_routes = wanted::wanted_routes(nodes, &router.routes, region_names);
+        let mut routes = unwanted(&wanted_routes, &router.routes, &settings.cluster_cidrs);
+        routes.extend(wanted_routes.iter().flat_map(|node_routes| &node_routes.routes));
+        let hops = observe::hops(&neutron, &router.id, &routes, &wanted_routes).await?;
+        let plan = plan(&wanted_routes, &router.routes, &hops, &settings.cluster_cidrs, &evidence);
         Ok(plan.removals.iter().map(of_removal).chain(plan.nodes.iter().map(of_node)).collect())
     };
-    previews.await.unwrap_or_else(|fault: Fault| {
+    previews.await.unwrap_or_else(|error: PassError| {
         let name = format!("router {}", settings.router);
-        vec![Preview { error: Some(fault.to_string()), ..with_changes(name, [], false) }]
+        vec![Preview { error: Some(error.to_string()), ..Preview::new(Kind::Route, name) }]
     })
 }
 
@@ -59,18 +62,22 @@ pub async fn missing_rules(
 ) -> openstack_client::Result<Option<BTreeMap<MissingRule, Vec<String>>>> {
     let neutron = regions.home.network();
     let Some(router) = neutron.router(&settings.router).await? else { return Ok(None) };
-    let wishes = read::wishes(nodes, &router.routes, &regions.atlas());
-    let routes = Vec::from_iter(wishes.iter().flat_map(|wish| &wish.routes).copied());
+    let wanted_routes = wanted::wanted_routes(nodes, &router.routes, &regions.names());
+    let routes =
+        Vec::from_iter(wanted_routes.iter().flat_map(|node_routes| &node_routes.routes).copied());
     if routes.is_empty() {
         return Ok(None);
     }
     let mut firewall = Firewall::default();
-    firewall.observe(&wishes, &observe::hops(&neutron, &router.id, &routes, &wishes).await?);
+    firewall.observe(
+        &wanted_routes,
+        &observe::hops(&neutron, &router.id, &routes, &wanted_routes).await?,
+    );
     let missing = firewall.missing_rules(&neutron, &settings.cluster_cidrs).await?;
     let mut by_rule = BTreeMap::<_, Vec<_>>::new();
-    for wish in &wishes {
-        for rule in wish.routes.iter().filter_map(|route| missing.get(route)) {
-            by_rule.entry(rule.clone()).or_default().push(wish.node.name().to_owned());
+    for node_routes in &wanted_routes {
+        for rule in node_routes.routes.iter().filter_map(|route| missing.get(route)) {
+            by_rule.entry(rule.clone()).or_default().push(node_routes.node.name().to_owned());
         }
     }
     Ok(Some(by_rule))
@@ -78,43 +85,51 @@ pub async fn missing_rules(
 
 pub(super) fn of_removal(Removal { route, pair, .. }: &Removal<'_>) -> Preview {
     let range = route.destination;
-    let pair = pair.map(|port| format!("remove address pair {range} from port {}", port.id));
-    with_changes(range.to_string(), pair.into_iter().chain([format!("remove route {route}")]), true)
+    let pair = pair.map(|port| {
+        let summary = Summary::delete("address_pair", &port.id, json!({"ip_address": range}));
+        Change::new(
+            format!("remove address pair {range} from port {}", port.id),
+            summary.with(Impact::Interrupts),
+        )
+    });
+    let summary = Summary::delete("route", range, route).with(Impact::Interrupts);
+    let changes = pair.into_iter().chain([Change::new(format!("remove route {route}"), summary)]);
+    Preview { changes: changes.collect(), ..Preview::new(Kind::Route, range) }
 }
 
 pub(super) fn of_node(plan: &NodePlan<'_>) -> Preview {
-    let node = &plan.wish.node;
+    let node = &plan.node_routes.node;
+    let mut preview = Preview::new(Kind::Route, node.name());
+    let mut add = |description, summary| preview.changes.push(Change::new(description, summary));
+    for NewTag { port, text, .. } in &plan.tags {
+        let new = json!({"port_id": port.id, "tag": text});
+        add(format!("add tag {text} to port {}", port.id), Summary::create("port_tag", new));
+    }
+    for route in &plan.routes {
+        add(format!("add route {route}"), Summary::create("route", route));
+    }
+    for (Route { destination, .. }, port) in &plan.pairs {
+        let new = json!({"port_id": port.id, "ip_address": destination});
+        add(
+            format!("add address pair {destination} to port {}", port.id),
+            Summary::create("address_pair", new),
+        );
+    }
     let routed = plan.problems.is_empty();
-    let tags = plan.tags.iter().map(|tag| format!("add tag {} to port {}", tag.text, tag.port.id));
-    let routes = plan.routes.iter().map(|route| format!("add route {route}"));
-    let pairs = (plan.pairs.iter())
-        .map(|(route, port)| format!("add address pair {} to port {}", route.destination, port.id));
-    let condition = (!plan.is_excused() && !condition::says(node, routed))
-        .then(|| format!("set NetworkUnavailable to {}", if routed { "False" } else { "True" }));
-    let mut preview =
-        with_changes(node.name().into(), tags.chain(routes).chain(pairs).chain(condition), false);
+    if !plan.may_lack_routes() && !condition::says(node, routed) {
+        let status = if routed { "False" } else { "True" };
+        let old =
+            json!({"NetworkUnavailable": node.network_unavailable.as_ref().map(|it| it.status)});
+        let summary =
+            Summary::update("node", node.name(), old, json!({"NetworkUnavailable": status}));
+        add(format!("set NetworkUnavailable to {status}"), summary);
+    }
     let problems =
         plan.problems.iter().map(|(range, problem)| format!("no route to {range}: {problem}"));
-    if plan.is_excused() {
+    if plan.may_lack_routes() {
         preview.notes = problems.collect();
     } else {
         preview.error = problems.reduce(|first, second| format!("{first}; {second}"));
     }
     preview
-}
-
-fn with_changes(
-    name: String,
-    changes: impl IntoIterator<Item = String>,
-    interrupts_traffic: bool,
-) -> Preview {
-    let changes = changes.into_iter().map(|description| Change { description, interrupts_traffic });
-    Preview {
-        kind: Kind::Route,
-        name,
-        closings: Vec::new(),
-        changes: changes.collect(),
-        notes: Vec::new(),
-        error: None,
-    }
 }

@@ -19,7 +19,7 @@ use super::{
     apply::{MAX_FAILED_PORTS, PORTS_AT_ONCE},
     ownership::RouteTags,
     plan::Plan,
-    read::Wish,
+    wanted::WantedRoutes,
 };
 
 /// A takeover mustn't keep new nodes waiting. The audit brings up the other routes in turn.
@@ -32,12 +32,12 @@ pub(super) struct Tagger {
     failed_at: Option<Instant>,
     /// The ports that may have a tag without a route. None until all ports have been looked at,
     /// since an earlier leader may have stopped halfway.
-    untidy: Option<BTreeSet<PortId>>,
+    ports_to_check: Option<BTreeSet<PortId>>,
 }
 
 impl Tagger {
     pub fn new(neutron: Neutron, patience: Duration) -> Self {
-        Self { neutron, patience, failed_at: None, untidy: None }
+        Self { neutron, patience, failed_at: None, ports_to_check: None }
     }
 
     /// Returns whether any port may have changed. A tag that fails doesn't hold back its route.
@@ -73,16 +73,21 @@ impl Tagger {
         }
     }
 
-    /// Has the next [`Self::tidy`] look at these ports.
-    pub fn suspect<'a>(&mut self, ports: impl Iterator<Item = &'a Port>) {
-        if let Some(untidy) = &mut self.untidy {
-            untidy.extend(ports.map(|port| port.id.clone()));
+    /// Has the next [`Self::remove_stale_tags`] look at these ports.
+    pub fn check_later<'a>(&mut self, ports: impl Iterator<Item = &'a Port>) {
+        if let Some(ports_to_check) = &mut self.ports_to_check {
+            ports_to_check.extend(ports.map(|port| port.id.clone()));
         }
     }
 
     /// `router` must have been read since the ports came under suspicion.
-    pub async fn tidy(&mut self, tags: &RouteTags, router: &Router, wishes: &[Wish]) -> Result<()> {
-        let ports = match &self.untidy {
+    pub async fn remove_stale_tags(
+        &mut self,
+        tags: &RouteTags,
+        router: &Router,
+        wanted_routes: &[WantedRoutes],
+    ) -> Result<()> {
+        let ports = match &self.ports_to_check {
             Some(ids) => self.neutron.ports(&Vec::from_iter(ids.iter().cloned())).await?,
             None => {
                 let mut interfaces = self.neutron.ports_of_router(&router.id).await?;
@@ -91,12 +96,12 @@ impl Tagger {
                 self.neutron.ports_on_networks(&networks).await?
             }
         };
-        let (mut untidy, mut outcome) = (BTreeSet::new(), Ok(()));
+        let (mut ports_to_check, mut outcome) = (BTreeSet::new(), Ok(()));
         for port in &ports {
             let leads_here = |route: &Route, range: &IpNet| {
                 route.destination == *range && port.has_address(route.next_hop)
             };
-            let wanted = || wishes.iter().flat_map(|wish| &wish.routes);
+            let wanted = || wanted_routes.iter().flat_map(|node_routes| &node_routes.routes);
             let (awaited, former): (Vec<_>, Vec<_>) = (tags.ranges_on(port).into_iter())
                 .filter(|range| !router.routes.iter().any(|route| leads_here(route, range)))
                 .partition(|range| wanted().any(|route| leads_here(route, range)));
@@ -109,10 +114,10 @@ impl Tagger {
                 }
             }
             if !is_done || !awaited.is_empty() {
-                untidy.insert(port.id.clone());
+                ports_to_check.insert(port.id.clone());
             }
         }
-        self.untidy = Some(untidy);
+        self.ports_to_check = Some(ports_to_check);
         outcome
     }
 

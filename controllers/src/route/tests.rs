@@ -6,16 +6,16 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::{
-    observe::Hops,
+    observe::NextHopPorts,
     ownership::{Evidence, RouteTags},
     plan::plan,
     preview,
-    read::{self, Wish},
+    wanted::{self, WantedRoutes},
 };
 use crate::{
     cluster::{AddressType, ConditionStatus, Node, NodeAddress, NodeCondition, REGION_LABEL},
     fixtures::{self, parse, seeded},
-    regions::Atlas,
+    regions::RegionNames,
 };
 
 /// A cluster, a router and the ports on its subnets.
@@ -31,8 +31,12 @@ fn cluster_ranges() -> [IpNet; 2] {
     ["10.244.0.0/16", "fd00::/48"].map(|range| range.parse().unwrap())
 }
 
-fn wishes(nodes: &[Arc<Node>], existing: &[Route]) -> Vec<Wish> {
-    read::wishes(nodes, existing, &Atlas { home: Some("one".into()), further: Vec::new() })
+fn wanted_routes(nodes: &[Arc<Node>], existing: &[Route]) -> Vec<WantedRoutes> {
+    wanted::wanted_routes(
+        nodes,
+        existing,
+        &RegionNames { home: Some("one".into()), further: Vec::new() },
+    )
 }
 
 /// Nodes and ports are all of one server, unless a test says otherwise.
@@ -73,13 +77,13 @@ impl World {
     fn evidence(&self) -> Evidence {
         Evidence {
             tags: Some(RouteTags::new("us")),
-            servers: self.nodes.iter().filter_map(|node| read::server_of(node)).collect(),
+            servers: self.nodes.iter().filter_map(|node| wanted::server_of(node)).collect(),
             has_unreadable_nodes: self.has_unreadable_nodes,
             ..Evidence::default()
         }
     }
 
-    fn hops(&self) -> Hops {
+    fn hops(&self) -> NextHopPorts {
         let each = |port: &Port| {
             Vec::from_iter(port.fixed_ips.iter().map(|f| (f.ip_address, port.clone())))
         };
@@ -87,8 +91,8 @@ impl World {
     }
 
     fn printed_plan(&self) -> String {
-        let (wishes, hops) = (wishes(&self.nodes, &self.routes), self.hops());
-        let plan = plan(&wishes, &self.routes, &hops, &cluster_ranges(), &self.evidence());
+        let (wanted_routes, hops) = (wanted_routes(&self.nodes, &self.routes), self.hops());
+        let plan = plan(&wanted_routes, &self.routes, &hops, &cluster_ranges(), &self.evidence());
         let removals = plan.removals.iter().map(preview::of_removal);
         let mut text = String::new();
         for preview in removals.chain(plan.nodes.iter().map(preview::of_node)) {
@@ -102,8 +106,8 @@ impl World {
     }
 
     fn after_a_pass(&self) -> Self {
-        let (wishes, hops) = (wishes(&self.nodes, &self.routes), self.hops());
-        let plan = plan(&wishes, &self.routes, &hops, &cluster_ranges(), &self.evidence());
+        let (wanted_routes, hops) = (wanted_routes(&self.nodes, &self.routes), self.hops());
+        let plan = plan(&wanted_routes, &self.routes, &hops, &cluster_ranges(), &self.evidence());
         let mut next = self.clone();
         for removal in &plan.removals {
             next.routes.retain(|route| *route != removal.route);
@@ -308,11 +312,11 @@ fn a_route_that_was_seen_leading_to_its_node_stays_ours_when_the_address_is_reus
     let routes = [route(range, "10.0.0.5")];
     let world = World::new([node("a", &[range], &["10.0.0.5"])], &routes, &ports);
     let mut evidence = Evidence::default();
-    evidence.remember(&wishes(&world.nodes, &routes), &routes, &world.hops());
+    evidence.remember(&wanted_routes(&world.nodes, &routes), &routes, &world.hops());
     let reused = Port { device_id: "stranger".into(), ..ports[0].clone() };
     assert!(evidence.may_remove(&routes[0], Some(&reused)));
 
-    evidence.remember(&[], &[], &Hops::new());
+    evidence.remember(&[], &[], &NextHopPorts::new());
     assert!(!evidence.may_remove(&routes[0], Some(&reused)));
 }
 
@@ -387,7 +391,7 @@ proptest! {
         prop_assert_eq!(&settled.after_a_pass(), &settled);
 
         let hops = settled.hops();
-        for wanted in wishes(&settled.nodes, &settled.routes).iter().flat_map(|wish| &wish.routes) {
+        for wanted in wanted_routes(&settled.nodes, &settled.routes).iter().flat_map(|node_routes| &node_routes.routes) {
             if let Some(port) = hops.get(&wanted.next_hop) {
                 let same_range = settled.routes.iter().filter(|r| r.destination == wanted.destination);
                 prop_assert_eq!(Vec::from_iter(same_range), [wanted]);

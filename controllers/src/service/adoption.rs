@@ -1,27 +1,26 @@
-//! Marking a load balancer as ours makes amphora reload HAProxy, which on a neglected amphora can
+//! Tagging a load balancer as ours makes amphora reload HAProxy, which on a neglected amphora can
 //! end in ERROR. So Services take turns, and none goes on while an adopted one is in ERROR.
 
 use std::collections::VecDeque;
 
+use kube_support::Key;
+use load_balancer::{
+    finding::{Finding, Reason},
+    naming::{ADOPTED_TAG, Marks, Names},
+};
 use openstack_client::{
     Result,
     load_balancer::{Filter, Octavia, ProvisioningStatus},
 };
 use parking_lot::Mutex;
 
-use super::{
-    finding::{Finding, Reason},
-    names::{ADOPTED_TAG, Marks, Names},
-};
-use crate::cluster::Key;
-
-/// The Service at the front has the turn.
+/// Lets a risky change reach one Service at a time. The one at the front has the turn.
 #[derive(Default)]
-pub struct Turns(Mutex<VecDeque<Key>>);
+pub struct RolloutQueue(Mutex<VecDeque<Key>>);
 
-impl Turns {
+impl RolloutQueue {
     /// Whether it is this Service's turn. If not, it has a place in the line.
-    pub fn ask(&self, key: &Key) -> bool {
+    pub fn has_turn(&self, key: &Key) -> bool {
         let mut line = self.0.lock();
         if !line.contains(key) {
             line.push_back(key.clone());
@@ -41,16 +40,16 @@ impl Turns {
 /// Asks the cloud, so that a restart doesn't resume the adoptions.
 pub async fn halted(octavia: &Octavia, names: &Names) -> Result<Option<Finding>> {
     let failed = octavia.load_balancers(&Filter::Status(ProvisioningStatus::Error)).await?;
-    let failed = failed.into_iter().find(|root| {
-        let marks = Marks(&root.tags);
-        root.provisioning_status == ProvisioningStatus::Error
+    let failed = failed.into_iter().find(|it| {
+        let marks = Marks(&it.tags);
+        it.provisioning_status == ProvisioningStatus::Error
             && marks.has(ADOPTED_TAG)
             && marks.services().any(|tag| names.fits_any_service(tag))
     });
-    Ok(failed.map(|root| {
+    Ok(failed.map(|it| {
         Reason::AdoptionHalted.because(format!(
             "the load balancer is served but not yet marked as ours, because {} ({}) is in ERROR since it was; repair or delete that one",
-            root.id, root.name
+            it.id, it.name
         ))
     }))
 }

@@ -4,18 +4,17 @@ use std::{convert::Infallible, time::Duration};
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
+use kube_support::KubeError;
 use tokio::sync::OnceCell;
 use tracing::info;
-
-use crate::{cluster::Uid, runtime::KubeError};
 
 /// How often we ask again while the role forbids it.
 const RETRY_PERIOD: Duration = Duration::from_secs(30);
 
 pub struct ClusterId {
     client: kube::Client,
-    at_start: OnceCell<Option<Uid>>,
-    granted_later: OnceCell<Uid>,
+    at_start: OnceCell<Option<String>>,
+    granted_later: OnceCell<String>,
 }
 
 impl ClusterId {
@@ -24,7 +23,7 @@ impl ClusterId {
     }
 
     /// None while we may not read it, as under upstream's role.
-    pub async fn get(&self) -> Result<Option<Uid>, KubeError> {
+    pub async fn get(&self) -> Result<Option<String>, KubeError> {
         let read = || async {
             let id = self.read().await?;
             if id.is_none() {
@@ -53,10 +52,10 @@ impl ClusterId {
         }
     }
 
-    async fn read(&self) -> Result<Option<Uid>, KubeError> {
+    async fn read(&self) -> Result<Option<String>, KubeError> {
         let namespace = Api::<Namespace>::all(self.client.clone()).get("kube-system").await;
         match namespace.map_err(|error| KubeError::new("read the kube-system namespace", error)) {
-            Ok(namespace) => Ok(namespace.metadata.uid.as_deref().map(Uid::from)),
+            Ok(namespace) => Ok(namespace.metadata.uid),
             Err(error) if error.code() == Some(403) => Ok(None),
             Err(error) => Err(error),
         }

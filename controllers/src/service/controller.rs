@@ -1,281 +1,292 @@
-//! Decides when each Service gets a pass.
+//! Watches Services and nodes, and decides when each Service gets a pass.
 
-use std::{
-    collections::{HashMap, HashSet},
-    convert::Infallible,
-    net::IpAddr,
-    sync::Arc,
-    time::Duration,
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+
+use kube_support::{Backoff, Informer, Key, KubeError, Recorder, WorkQueue, Writer};
+use load_balancer::{
+    apply::{CloudWriter, Failure, FailureKind, PendingPoll, Progress},
+    observe::Inventory,
+    plan::Wait,
+    step::{Action, OwnerChange},
 };
-
-use openstack_client::{Cloud, LoadBalancerId};
+use openstack_client::load_balancer::ProvisioningStatus;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use tracing::{Instrument, info_span, warn};
+use tracing::{Instrument, debug, info_span, warn};
 
 use super::{
-    adoption::Turns,
+    adoption::RolloutQueue,
     annotations::ID,
-    apply::Failure,
+    backends,
+    build::build,
     cluster_id::ClusterId,
+    debounced_nodes::DebouncedNodes,
     desired::Desired,
-    edits::Edits,
-    inventory::Inventory,
+    edits::{EditQueue, is_edit},
+    events::Events,
+    live,
     locks::Locks,
     memory::{Cause, Memory},
-    pass::Outcome,
-    pending::Pending,
-    port_groups::PortGroups,
-    read::read,
-    roster::Roster,
+    reconcile::Outcome,
+    replaced, retry,
+    secrets::SecretWatches,
     settings::ServiceSettings,
-    status::{Subject, Writers, is_ready},
-    tls::Watches,
+    shared::Shared,
+    status::{ServiceWriter, Writers},
 };
 use crate::{
-    Clients, Telemetry,
-    cluster::{Key, Node, Service},
-    runtime::{Backoff, Context, Event, Informer, KubeError, Recorder, WorkQueue, Writer},
+    cluster::Service,
+    context::{Clients, Context},
 };
 
-/// Why a new Service is not served while `accept_new` is false.
-pub fn not_configured(settings: &ServiceSettings) -> String {
-    let cause = match settings.load_balancer.misspellings.first() {
-        Some(misspelling) => format!("of a mistake in cloud.conf: {}", misspelling.message),
-        None => "cloud.conf has no [LoadBalancer] section; add one, even empty, to turn them on"
-            .to_owned(),
-    };
-    format!("load balancers are off, because {cause}")
-}
-
-pub struct Controller {
-    pub(super) cloud: Cloud,
-    pub(super) reader: kube::Client,
-    pub(super) settings: ServiceSettings,
-    pub(super) telemetry: Telemetry,
-    pub(super) events: Recorder,
-    pub(super) cluster_id: ClusterId,
-    pub(super) inventory: Inventory,
-    pub(super) port_groups: PortGroups,
-    pub(super) pending: Pending,
-    pub(super) turns: Turns,
-    pub(super) monitor_turns: Turns,
-    pub(super) load_balancer_locks: Locks<LoadBalancerId>,
-    pub(super) address_locks: Locks<IpAddr>,
-    pub(super) edits: Edits,
-    pub(super) writers: Writers,
-    pub(super) services: Informer<Service>,
-    pub(super) nodes: Informer<Node>,
-    roster: Roster,
-    secrets: Watches,
-    pub(super) queue: WorkQueue<Key>,
-    /// Services that need a pass although nothing about them has changed in the cluster.
-    woken: Mutex<HashSet<Key>>,
+struct Controller {
+    shared: Shared,
+    edits: EditQueue,
+    nodes: DebouncedNodes,
+    secrets: SecretWatches,
     memories: Mutex<HashMap<Key, Memory>>,
 }
 
 pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) -> Infallible {
     let Context { cloud, nodes, telemetry, reader } = context;
     let services = Informer::<Service>::default();
-    let (events, publish_events) = Recorder::new(clients.service.clone(), "service-controller");
-    let (secrets, secret_changes) = Watches::new(reader.clone());
+    let (recorder, publish_events) = Recorder::new(clients.service.clone(), "service-controller");
+    let (secrets, secret_changes) = SecretWatches::new(reader.clone());
     let controller = Controller {
+        edits: EditQueue::new(&telemetry.queues),
+        nodes: DebouncedNodes::new(nodes.clone()),
         secrets,
-        reader: reader.clone(),
-        inventory: Inventory::new(cloud.network()),
-        cluster_id: ClusterId::new(reader.clone()),
-        port_groups: PortGroups::default(),
-        pending: Pending::default(),
-        turns: Turns::default(),
-        monitor_turns: Turns::default(),
-        load_balancer_locks: Locks::new(),
-        address_locks: Locks::new(),
-        edits: Edits::new(&telemetry),
-        writers: Writers {
-            status: Writer::new(clients.service, services.clone()),
-            annotations: Writer::new(clients.annotations, services.clone()),
-        },
-        queue: WorkQueue::new("service", &telemetry),
-        woken: Mutex::default(),
         memories: Mutex::default(),
-        services: services.clone(),
-        roster: Roster::new(nodes.clone()),
-        cloud,
-        settings,
-        telemetry,
-        events,
-        nodes,
+        shared: Shared {
+            settings,
+            inventory: Inventory::new(&cloud),
+            cloud_writer: CloudWriter::new(&cloud),
+            cloud,
+            pending: PendingPoll::default(),
+            reader: reader.clone(),
+            writers: Writers {
+                status: Writer::new(clients.service, services.clone()),
+                annotations: Writer::new(clients.annotations, services.clone()),
+            },
+            cluster_id: ClusterId::new(reader.clone()),
+            services: services.clone(),
+            adoptions: RolloutQueue::default(),
+            default_monitors: RolloutQueue::default(),
+            load_balancer_locks: Locks::new(),
+            address_locks: Locks::new(),
+            queue: WorkQueue::new("service", &telemetry.queues),
+            woken: Mutex::default(),
+            events: Events { recorder, telemetry, nodes },
+        },
     };
+    let shared = &controller.shared;
     tokio::select! {
         never = services.run(reader) => never,
         never = publish_events => never,
-        never = controller.pending.run(&controller.cloud, |key| controller.wake(key)) => never,
-        never = controller.secrets.run(secret_changes, |key| controller.wake(key)) => never,
-        never = controller.cluster_id.watch(|| controller.wake_where(|_| true)) => never,
+        never = shared.pending.run(&shared.cloud, |key| shared.wake(key)) => never,
+        never = controller.secrets.run(secret_changes, |key| shared.wake(key)) => never,
+        never = shared.cluster_id.watch(|| shared.wake_where(|_| true)) => never,
         never = controller.work() => never,
     }
 }
 
 impl Controller {
     async fn work(&self) -> Infallible {
-        tokio::join!(self.nodes.synced(), self.services.synced());
-        let (queue, edits) = (self.queue.clone(), self.edits.clone());
-        let class = self.settings.load_balancer.load_balancer_class.clone();
-        self.services.subscribe(move |change| {
+        let Shared { services, queue, settings, events, .. } = &self.shared;
+        tokio::join!(events.nodes.synced(), services.synced());
+        let (passes, edits, class) =
+            (queue.clone(), self.edits.clone(), settings.class().map(str::to_owned));
+        services.subscribe(move |change| {
             if !edits.take(change, class.as_deref()) {
-                queue.add(change.key.clone());
+                passes.add(change.key.clone());
             }
         });
+        // Each Service sees for itself, without a request, whether its members are affected.
+        let queue_all = || services.all().iter().for_each(|it| queue.add(it.meta.key.clone()));
         tokio::select! {
-            never = self.note_edits() => never,
-            never = self.follow_nodes() => never,
-            never = self.queue.run(self.settings.concurrency.get(), |key| {
+            never = self.edits.run(queue, |key| self.note_edit(key)) => never,
+            never = self.nodes.run(queue_all) => never,
+            never = queue.run(settings.concurrency.get(), |key| {
                 let span = info_span!("service", object = %key);
-                self.attend(key).instrument(span)
+                self.handle(key).instrument(span)
             }) => never,
         }
     }
 
-    async fn follow_nodes(&self) -> Infallible {
-        // Each Service sees for itself, without a request, whether its members are affected.
-        let queue_all = || {
-            self.services.all().iter().for_each(|service| self.queue.add(service.meta.key.clone()));
-        };
-        self.roster.run(queue_all).await
+    async fn note_edit(&self, key: Key) {
+        if let Some(service) = self.shared.services.get(&key).filter(|service| service.is_ready())
+            && let Err(error) = ServiceWriter::new(&self.shared.writers, service).note_edit().await
+        {
+            debug!(%error, object = %key, "the condition is written by the pass");
+        }
     }
 
-    pub(super) fn wake(&self, key: Key) {
-        self.woken.lock().insert(key.clone());
-        self.queue.add(key);
-    }
-
-    /// Guests publish their owner's address, and may be waiting for it to have one.
-    pub(super) fn wake_sharers(&self, desired: &Desired) {
-        let Some(id) = desired.claimed_id() else { return };
-        let shares = |service: &Service| {
-            service.meta.annotation(ID.key) == Some(id.as_str())
-                && service.meta.key != desired.service.meta.key
-        };
-        self.wake_where(shares);
-    }
-
-    fn wake_where(&self, wanted: impl Fn(&Service) -> bool) {
-        self.services
-            .all()
-            .iter()
-            .filter(|service| wanted(service))
-            .for_each(|service| self.wake(service.meta.key.clone()));
-    }
-
-    async fn attend(&self, key: Key) {
-        if self.edits.is_unnoted(&key) {
+    async fn handle(&self, key: Key) {
+        if self.edits.is_waiting(&key) {
             return;
         }
-        let remembered = self.memories.lock().remove(&key);
-        let service = match self.service_to_serve(&key, remembered.as_ref()).await {
-            Ok(Some(service)) => service,
-            Ok(None) => return self.forget(&key, remembered.is_some()),
+        let mut memory = self.memories.lock().remove(&key);
+        let due = match self.reconcile_if_needed(&key, &mut memory).await {
+            Ok(()) => memory.as_ref().and_then(Memory::next_pass),
             Err(error) => {
                 if !error.is_outdated() {
                     warn!(%error, "cannot put back what an edit has dropped; retrying");
                 }
-                self.queue.add_after(key.clone(), Backoff::TRANSIENT.most);
-                return self.memories.lock().extend(remembered.map(|memory| (key, memory)));
+                self.shared.woken.lock().insert(key.clone());
+                Some(Instant::now() + Backoff::TRANSIENT.longest())
             }
         };
-        let is_woken = self.woken.lock().remove(&key);
-        let remembered = remembered.filter(|memory| memory.service.meta.uid == service.meta.uid);
-
-        if !self.settings.accept_new && !service.has_finalizer {
-            if remembered.is_none() {
-                self.events.record(
-                    &*service,
-                    Event::warning("LoadBalancerNotConfigured", not_configured(&self.settings)),
-                );
-            }
-            self.memories.lock().insert(key, Memory::new(&service));
-            return;
+        if let Some(due) = due {
+            self.shared.queue.add_after(key.clone(), due.saturating_duration_since(Instant::now()));
         }
-
-        let mut memory = remembered.unwrap_or_else(|| Memory::new(&service));
-        let is_routine = memory.cause != Cause::Service && memory.service == service;
-        let unreadable_nodes = self.nodes.unreadable();
-        let nodes = if is_routine { self.roster.steady() } else { self.roster.latest() };
-        let desired = Desired { unreadable_nodes, ..read(&service, &self.settings, nodes) };
-        let manages_groups = self.settings.load_balancer.manage_security_groups == Some(true);
-        if memory.needs_pass(&desired, manages_groups) || is_woken {
-            self.secrets.set(&key, desired.secrets());
-            let delay = self.reconcile(&desired, &mut memory).await;
-            memory.due = delay.and_then(|delay| Instant::now().checked_add(delay));
-        }
-        if let Some(due) = memory.due {
-            self.queue.add_after(key.clone(), due.saturating_duration_since(Instant::now()));
-        }
-        self.memories.lock().insert(key, memory);
+        self.memories.lock().extend(memory.map(|memory| (key, memory)));
     }
 
-    /// None if there is nothing to do for it, or nothing until the watch shows it again.
-    async fn service_to_serve(
+    /// Leaves no memory of a Service that is no longer our work.
+    async fn reconcile_if_needed(
         &self,
         key: &Key,
-        memory: Option<&Memory>,
-    ) -> Result<Option<Arc<Service>>, KubeError> {
-        let class = self.settings.load_balancer.load_balancer_class.as_deref();
-        let last = memory.map(|memory| &memory.service).filter(|last| last.has_finalizer);
-        match (self.services.get(key), last) {
-            (None, Some(last)) if last.wants_load_balancer() => {
-                self.reclaim(last).await.map(|()| None)
-            }
-            (Some(service), _) if !service.is_work_for(class) => Ok(None),
-            (Some(service), Some(last))
-                if last.meta.uid == service.meta.uid && last.wants_load_balancer() =>
-            {
-                self.restore_record(last, service).await.map(Some)
-            }
-            (service, _) => Ok(service),
+        remembered: &mut Option<Memory>,
+    ) -> Result<(), KubeError> {
+        let Shared { settings, writers, events, .. } = &self.shared;
+        let last = remembered.as_ref().map(|memory| memory.service.clone());
+        let last = last.filter(|last| last.has_finalizer && last.wants_load_balancer());
+        let service = self.shared.services.get(key);
+        if let (None, Some(last)) = (&service, &last) {
+            replaced::restore_finalizer(writers, settings, last).await?;
         }
+        let Some(service) = service.filter(|service| service.is_work_for(settings.class())) else {
+            self.forget(key, remembered.take().is_some());
+            return Ok(());
+        };
+        let is_woken = self.shared.woken.lock().remove(key);
+        remembered.take_if(|memory| memory.service.meta.uid != service.meta.uid);
+        if !settings.accept_new && !service.has_finalizer {
+            if remembered.replace(Memory::new(&service)).is_none() {
+                events.warn(&service, "LoadBalancerNotConfigured", settings.why_off());
+            }
+            return Ok(());
+        }
+
+        let memory = remembered.get_or_insert_with(|| Memory::new(&service));
+        let is_routine = memory.cause != Cause::Service && !is_edit(&memory.service, &service);
+        let nodes = if is_routine { self.nodes.steady() } else { self.nodes.latest() };
+        let mut desired = build(&service, settings, &nodes);
+        let trigger = memory.note_changes(&service, backends::fingerprint(&desired.spec));
+        if trigger.is_contested {
+            events.contested(&service);
+        }
+        if !trigger.needs_pass && !is_woken {
+            return Ok(());
+        }
+        if let Some(last) = last.filter(|last| last.meta.uid == service.meta.uid) {
+            let restored = replaced::restore_record(writers, &last, service.clone()).await?;
+            if restored != service {
+                desired = build(&restored, settings, &nodes);
+            }
+        }
+        drop(nodes);
+        self.secrets.set(key, desired.spec.secrets());
+        self.reconcile(desired, memory).await;
+        Ok(())
     }
 
-    async fn reconcile(&self, desired: &Desired, memory: &mut Memory) -> Option<Duration> {
-        let began = Instant::now();
+    async fn reconcile(&self, mut desired: Desired, memory: &mut Memory) {
+        let (shared, began) = (&self.shared, Instant::now());
         let operation = match memory.cause {
             _ if !desired.service.wants_load_balancer() => "loadbalancer_delete",
             Cause::Nodes => "loadbalancer_update",
             Cause::Service | Cause::Drift => "loadbalancer_ensure",
         };
-        let mut subject = Subject::new(&self.writers, desired.service.clone());
-        let outcome =
-            self.pass(desired, &mut subject, memory).await.unwrap_or_else(Outcome::failed);
-        let has_failed = match &outcome.failure {
-            Some(Failure::Kubernetes(error)) => !error.is_outdated(),
-            Some(Failure::Cloud { .. }) => true,
-            None => outcome
-                .findings
-                .iter()
-                .any(|finding| finding.reason.is_problem() && !desired.paused),
+        let mut writer = ServiceWriter::new(&shared.writers, desired.service.clone());
+        let outcome = live::pass(shared, &mut desired, &mut writer, memory)
+            .await
+            .unwrap_or_else(Outcome::failed);
+        let has_failed = match outcome.failure() {
+            Some(failure) => failure.kind != FailureKind::Outdated,
+            None => outcome.problem().is_some() && !desired.is_paused,
         };
-        self.telemetry.reconciled(operation, began.elapsed(), has_failed);
-        let delay = self.report(outcome, &mut subject, memory).await;
-        memory.service = subject.service;
-        delay
+        shared.events.telemetry.reconciled(operation, began.elapsed(), has_failed);
+        shared.events.report(&writer.service, &outcome, memory);
+
+        let next_pass = if writer.is_released {
+            shared.events.deleted(&writer.service, memory);
+            None
+        } else {
+            self.write_condition(&outcome, &mut writer, memory).await
+        };
+        self.wake_others(&writer.service, &outcome, memory);
+        memory.note_pass(writer.service, next_pass);
+    }
+
+    /// Returns the time until the next pass.
+    async fn write_condition(
+        &self,
+        outcome: &Outcome,
+        writer: &mut ServiceWriter<'_>,
+        memory: &mut Memory,
+    ) -> Option<Duration> {
+        let Shared { settings, events, .. } = &self.shared;
+        let next = retry::decide(
+            &writer.service,
+            outcome,
+            settings.load_balancer.resync_period,
+            events,
+            memory,
+        );
+        let mut retry = None;
+        if let Some(readiness) = &next.readiness
+            && let Err(error) = writer.set_readiness(readiness).await
+        {
+            debug!(%error, "the condition is written by the next pass");
+            retry = Some(Backoff::TRANSIENT.longest());
+        }
+        memory.count_in(events.telemetry.services(retry::state(&writer.service)));
+        [next.pass, memory.monitor.next_look(), retry].into_iter().flatten().min()
+    }
+
+    /// Hands the Service's wait to the shared poll, and its turns to those that are next.
+    fn wake_others(&self, service: &Arc<Service>, outcome: &Outcome, memory: &mut Memory) {
+        let (shared, key, progress) = (&self.shared, &service.meta.key, &outcome.applied.progress);
+        match progress {
+            Progress::Waiting(Wait::LoadBalancer(id, status))
+                if *status != ProvisioningStatus::Unknown =>
+            {
+                shared.pending.wait(key.clone(), id.clone(), *status);
+            }
+            _ => shared.pending.cancel(key),
+        }
+        // An adoption's turn lasts until Octavia has shown how the load balancer took it.
+        let adoption =
+            if *progress == Progress::Settled { shared.adoptions.leave(key) } else { None };
+        let is_held_up = outcome.failure().is_some_and(Failure::is_refusal)
+            || (*progress == Progress::Settled && outcome.problem().is_some())
+            || memory.waiting_since.is_some_and(|since| since.elapsed() >= retry::ROUTINE_WAIT);
+        let monitor = memory.monitor.end_turn(&shared.default_monitors, key, is_held_up);
+        adoption.into_iter().chain(monitor).for_each(|next| shared.wake(next));
+
+        // Guests publish their owner's address, and may be waiting for it to have one.
+        let has_published =
+            outcome.done().any(|it| matches!(it.action, Action::Owner(OwnerChange::Publish(_))));
+        if let (Some(id), true) =
+            (service.meta.annotation(ID.key), has_published && !memory.is_contested())
+        {
+            shared.wake_where(|other| {
+                other.meta.annotation(ID.key) == Some(id) && other.meta.key != *key
+            });
+        }
     }
 
     fn forget(&self, key: &Key, was_known: bool) {
-        self.pending.cancel(key);
+        let shared = &self.shared;
+        shared.pending.cancel(key);
+        shared.woken.lock().remove(key);
         self.secrets.set(key, []);
-        self.woken.lock().remove(key);
-        for turns in [&self.turns, &self.monitor_turns] {
-            turns.leave(key).into_iter().for_each(|next| self.wake(next));
+        for queue in [&shared.adoptions, &shared.default_monitors] {
+            queue.leave(key).into_iter().for_each(|next| shared.wake(next));
         }
         if was_known {
-            // It may have held an address, a port or a place that another Service is waiting for.
-            let is_waiting = |reason: &str| {
-                matches!(reason, "AddressUnavailable" | "SharingRefused" | "QuotaExceeded")
-            };
-            self.wake_where(|service| {
-                !is_ready(service)
-                    && service.ready.as_ref().is_some_and(|shown| is_waiting(&shown.reason))
-            });
+            shared.wake_where(retry::waits_for_another);
         }
     }
 }

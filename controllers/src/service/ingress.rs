@@ -3,78 +3,53 @@
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::LoadBalancerIngress;
+use load_balancer::step::{Publication, SecondVip};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Ingress {
-    pub style: Style,
-    pub second: SecondVip,
+pub struct IngressStyle {
+    /// Shown in place of the addresses.
+    pub hostname: Option<String>,
+    /// With the PROXY protocol, each address is shown as a host name under this domain.
+    pub proxy_suffix: Option<String>,
+    pub terminates_tls: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum Style {
-    #[default]
-    Vip,
-    /// Tells kube-proxy not to short-cut the load balancer, which changes what pods receive.
-    Proxy,
-    Hostname(String),
-    /// Each address as a host name under this domain.
-    Suffixed(String),
-}
-
-/// Where the VIP of the other family stands, by `spec.ipFamilies`, beside the main address.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum SecondVip {
-    #[default]
-    None,
-    Before(IpAddr),
-    After(IpAddr),
-    /// The Service has given up the main address's family.
-    Instead(IpAddr),
-}
-
-impl SecondVip {
-    pub fn address(self) -> Option<IpAddr> {
-        match self {
-            Self::None => None,
-            Self::Before(vip) | Self::After(vip) | Self::Instead(vip) => Some(vip),
-        }
-    }
-}
-
-impl Ingress {
-    pub fn entries(&self, main: IpAddr) -> Vec<LoadBalancerIngress> {
-        let addresses = match self.second {
+impl IngressStyle {
+    pub fn entries(&self, main: IpAddr, publication: &Publication) -> Vec<LoadBalancerIngress> {
+        let addresses = match publication.second {
             SecondVip::None => vec![main],
             SecondVip::Before(vip) => vec![vip, main],
             SecondVip::After(vip) => vec![main, vip],
             SecondVip::Instead(vip) => vec![vip],
         };
-        let mut entries: Vec<_> = addresses.into_iter().map(|it| self.entry(it)).collect();
+        let entry = |address| self.entry(address, publication.uses_proxy_protocol);
+        let mut entries: Vec<_> = addresses.into_iter().map(entry).collect();
         // One host name stands for both.
         entries.dedup();
         entries
     }
 
-    fn entry(&self, address: IpAddr) -> LoadBalancerIngress {
-        let ip = |mode: &str| LoadBalancerIngress {
-            ip: Some(address.to_string()),
-            ip_mode: Some(mode.to_owned()),
-            ..LoadBalancerIngress::default()
+    fn entry(&self, address: IpAddr, uses_proxy_protocol: bool) -> LoadBalancerIngress {
+        let hostname = match (&self.hostname, &self.proxy_suffix) {
+            (None, Some(suffix)) if uses_proxy_protocol => {
+                Some(format!("{}.{suffix}", label(address)))
+            }
+            (hostname, _) => hostname.clone(),
         };
-        let hostname =
-            |name| LoadBalancerIngress { hostname: Some(name), ..LoadBalancerIngress::default() };
-        match &self.style {
-            Style::Vip => ip("VIP"),
-            Style::Proxy => ip("Proxy"),
-            Style::Hostname(name) => hostname(name.clone()),
-            Style::Suffixed(suffix) => hostname(match address {
-                IpAddr::V4(address) => format!("{address}.{suffix}"),
-                IpAddr::V6(address) => format!(
-                    "{}.{suffix}",
-                    address.segments().map(|part| format!("{part:x}")).join("-")
-                ),
-            }),
+        if hostname.is_some() {
+            return LoadBalancerIngress { hostname, ..LoadBalancerIngress::default() };
         }
+        // `Proxy` tells kube-proxy not to bypass the load balancer, which changes what pods receive.
+        let mode = if uses_proxy_protocol || self.terminates_tls { "Proxy" } else { "VIP" };
+        let (ip, ip_mode) = (Some(address.to_string()), Some(mode.to_owned()));
+        LoadBalancerIngress { ip, ip_mode, ..LoadBalancerIngress::default() }
+    }
+}
+
+fn label(address: IpAddr) -> String {
+    match address {
+        IpAddr::V4(address) => address.to_string(),
+        IpAddr::V6(address) => address.segments().map(|part| format!("{part:x}")).join("-"),
     }
 }
 

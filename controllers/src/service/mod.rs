@@ -1,54 +1,45 @@
-//! Gives each Service of type LoadBalancer an Octavia load balancer and an address.
+//! Gives each Service of type LoadBalancer a load balancer, through the `load-balancer` crate.
 //!
 //! ```text
-//!  controller    when a Service gets a pass (memory, pending, adoption, monitor_rollout and locks
-//!   │            pace it; edits and replaced come before it)
-//!   └ pass
-//!      ├ read      Service + settings ─▶ Desired    (annotations, values, selectors, names)
-//!      ├ observe   the cloud          ─▶ Observed   (inventory, placement, tls)
-//!      ├ plan      Desired + Observed ─▶ Steps      (pure; ownership decides what is ours)
-//!      ├ apply     Steps              ─▶ Progress   (status, port_groups)
-//!      └ report    events, the condition, and the time of the next pass
+//!  controller   watches and the queue; `memory` says whether a Service needs a pass
+//!   ├ build     annotations + settings + backends ─▶ LoadBalancerSpec
+//!   ├ reconcile observe, plan and apply, in an environment:
+//!   │            `live` writes to OpenStack and the Service, and `simulation` to a model
+//!   └ events, retry   what people are told, the condition, and when the next pass is due
 //! ```
 
 mod adoption;
 mod annotations;
-mod apply;
+mod backends;
+mod build;
 mod cluster_id;
 mod controller;
+mod debounced_nodes;
 mod desired;
 mod edits;
-mod finding;
+mod events;
 mod ingress;
-mod inventory;
 pub mod leaks;
+mod live;
 mod locks;
 mod memory;
 mod monitor_rollout;
-mod names;
-mod observe;
-mod observed;
-mod ownership;
-mod pass;
-mod pending;
-mod placement;
-mod plan;
-mod port_groups;
+mod other_services;
 mod preview;
-mod read;
-mod record;
+mod reconcile;
 mod replaced;
-mod report;
-mod roster;
-mod selectors;
+mod retry;
+mod secrets;
 pub mod settings;
+mod shared;
+mod simulation;
 mod status;
-mod step;
-mod tls;
-mod values;
+#[cfg(test)]
+mod tests;
+mod writes;
 
 pub use self::{
     annotations::{REFERENCE as ANNOTATIONS, Reference as AnnotationReference},
-    read::validate,
+    build::validate,
 };
 pub(crate) use self::{controller::run, preview::preview};

@@ -1,15 +1,16 @@
 //! Gives running Services their default monitors one at a time, and watches what each one does.
-//! `plan::default_monitor` decides; this keeps the time.
+//! The planner decides what becomes of a monitor, and this module keeps the time for it.
 
 use std::time::Duration;
 
 use k8s_openapi::api::{core::v1::Endpoints, discovery::v1::EndpointSlice};
 use kube::{Api, api::ListParams};
+use kube_support::{Key, KubeError};
+use load_balancer::{DefaultMonitor, feedback::MonitorRollout};
 use openstack_client::load_balancer::MonitorTiming;
 use tokio::time::Instant;
 
-use super::{controller::Controller, desired::Desired, observed::Pacing, plan::DefaultMonitor};
-use crate::{cluster::Key, runtime::KubeError};
+use super::{adoption::RolloutQueue, desired::Desired};
 
 /// An amphora reports its members' health this often.
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -66,72 +67,76 @@ impl MonitorWatch {
             DefaultMonitor::Absent | DefaultMonitor::Blocked | DefaultMonitor::Failed => false,
         }
     }
-}
 
-impl Controller {
-    /// Takes note of what a plan has found. Says whether `pacing` has changed, so that the plan is
-    /// to be made again.
-    pub(super) async fn pace_default_monitor(
-        &self,
+    /// Takes note of what a plan has found. Says whether `rollout` has changed, so that the plan
+    /// is to be made again.
+    pub async fn observe(
+        &mut self,
+        client: &kube::Client,
+        queue: &RolloutQueue,
         desired: &Desired,
         state: DefaultMonitor,
-        watch: &mut MonitorWatch,
-        pacing: &mut Pacing,
+        rollout: &mut MonitorRollout,
     ) -> Result<bool, KubeError> {
         let DefaultMonitor::InPlace { timing, all_members_are_down } = state else {
             let key = &desired.service.meta.key;
-            let has_turn = state == DefaultMonitor::Queued && self.monitor_turns.ask(key);
-            *watch = MonitorWatch { state, has_turn, ..MonitorWatch::default() };
-            pacing.has_monitor_turn = has_turn;
+            let has_turn = state == DefaultMonitor::Queued && queue.has_turn(key);
+            *self = MonitorWatch { state, has_turn, ..MonitorWatch::default() };
+            rollout.has_turn = has_turn;
             return Ok(has_turn);
         };
-        watch.state = state;
+        self.state = state;
         let trial = time_to_show(timing, timing.max_retries_down.saturating_add(1));
-        watch.trial_ends.get_or_insert_with(|| Instant::now() + trial);
-        watch.has_worked |= !all_members_are_down && watch.trial_left().is_none();
-        if !all_members_are_down || self.has_ready_pods(desired).await? == Some(false) {
-            watch.down_since = None;
+        self.trial_ends.get_or_insert_with(|| Instant::now() + trial);
+        self.has_worked |= !all_members_are_down && self.trial_left().is_none();
+        if !all_members_are_down || has_ready_pods(client, desired).await? == Some(false) {
+            self.down_since = None;
             return Ok(false);
         }
-        let down_for = watch.down_since.get_or_insert_with(Instant::now).elapsed();
-        pacing.members_stay_down = down_for >= watch.patience(timing);
-        Ok(pacing.members_stay_down)
+        let down_for = self.down_since.get_or_insert_with(Instant::now).elapsed();
+        rollout.members_stay_down = down_for >= self.patience(timing);
+        Ok(rollout.members_stay_down)
     }
 
-    /// Lets the next Service go ahead once this one is done, or `is_held_up` by something else.
-    pub(super) fn end_monitor_turn(&self, key: &Key, watch: &mut MonitorWatch, is_held_up: bool) {
-        let is_on_trial = matches!(watch.state, DefaultMonitor::InPlace { .. });
-        if !watch.needs_turn() || (is_held_up && !is_on_trial) {
-            watch.has_turn = false;
-            self.monitor_turns.leave(key).into_iter().for_each(|next| self.wake(next));
+    /// Gives up the turn once the monitor is in place, or the Service `is_held_up` by something
+    /// else. Returns the Service whose turn has come by that.
+    pub fn end_turn(&mut self, queue: &RolloutQueue, key: &Key, is_held_up: bool) -> Option<Key> {
+        let is_on_trial = matches!(self.state, DefaultMonitor::InPlace { .. });
+        if self.needs_turn() && (!is_held_up || is_on_trial) {
+            return None;
         }
+        self.has_turn = false;
+        queue.leave(key)
     }
+}
 
-    /// Whether a member has a ready pod of the Service. None if the role doesn't let us know.
-    async fn has_ready_pods(&self, desired: &Desired) -> Result<Option<bool>, KubeError> {
-        let (namespace, name) = (desired.service.namespace(), desired.service.name());
-        let is_member = |node: &Option<String>| {
-            node.as_ref().is_none_or(|node| desired.nodes.iter().any(|it| it.name() == node))
-        };
-        let action = || format!("read the endpoints of Service {namespace}/{name}");
+/// Whether a member has a ready pod of the Service. None if the role doesn't let us know.
+async fn has_ready_pods(
+    client: &kube::Client,
+    desired: &Desired,
+) -> Result<Option<bool>, KubeError> {
+    let (namespace, name) = (desired.service.namespace(), desired.service.name());
+    let is_member = |node: &Option<String>| {
+        node.as_ref()
+            .is_none_or(|node| desired.spec.backends.selected.iter().any(|it| *it.name == **node))
+    };
+    let action = || format!("read the endpoints of Service {namespace}/{name}");
 
-        let slices = Api::<EndpointSlice>::namespaced(self.reader.clone(), namespace);
-        let of_service =
-            ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
-        if let Some(slices) = unless_forbidden(slices.list(&of_service).await, action)? {
-            let mut endpoints = slices.items.iter().flat_map(|slice| &slice.endpoints);
-            return Ok(Some(endpoints.any(|it| {
-                it.conditions.as_ref().and_then(|it| it.ready) != Some(false)
-                    && is_member(&it.node_name)
-            })));
-        }
-        // Upstream's role has only the older kind.
-        let endpoints = Api::<Endpoints>::namespaced(self.reader.clone(), namespace);
-        Ok(unless_forbidden(endpoints.get_opt(name).await, action)?.map(|found| {
-            let subsets = found.into_iter().flat_map(|it| it.subsets).flatten();
-            subsets.flat_map(|it| it.addresses).flatten().any(|it| is_member(&it.node_name))
-        }))
+    let slices = Api::<EndpointSlice>::namespaced(client.clone(), namespace);
+    let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
+    if let Some(slices) = unless_forbidden(slices.list(&of_service).await, action)? {
+        let mut endpoints = slices.items.iter().flat_map(|slice| &slice.endpoints);
+        return Ok(Some(endpoints.any(|it| {
+            it.conditions.as_ref().and_then(|it| it.ready) != Some(false)
+                && is_member(&it.node_name)
+        })));
     }
+    // Upstream's role has only the older kind.
+    let endpoints = Api::<Endpoints>::namespaced(client.clone(), namespace);
+    Ok(unless_forbidden(endpoints.get_opt(name).await, action)?.map(|found| {
+        let subsets = found.into_iter().flat_map(|it| it.subsets).flatten();
+        subsets.flat_map(|it| it.addresses).flatten().any(|it| is_member(&it.node_name))
+    }))
 }
 
 /// How long it takes until Octavia shows the outcome of this many probes.

@@ -1,146 +1,232 @@
-//! The plan for every Service, without applying it.
+//! Runs every Service's passes against a model of the cloud, until nothing is left to do.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use futures::{StreamExt, stream};
-use openstack_client::{Cloud, load_balancer::Octavia};
+use kube_support::{Key, Listing};
+use load_balancer::{
+    apply::{Failure, History, Progress},
+    feedback::MonitorRollout,
+    finding::Finding,
+    impact::Summary,
+    model::Model,
+    observe::Inventory,
+    plan::Wait,
+    resources::CloudResources,
+    step::{Action, OwnerChange, Publication, SecondVip, Step},
+};
+use openstack_client::{Cloud, PLACEHOLDER_PREFIX};
+use serde_json::{Value, json};
 
 use super::{
-    apply::Failure,
+    annotations::RECORD,
+    backends::Nodes,
+    build::build,
     cluster_id::ClusterId,
-    controller::not_configured,
-    desired::Desired,
-    inventory::Inventory,
-    observe::Observer,
-    observed::{Pacing, Refusals},
-    pass::{octavia_missing, paused},
-    plan::{Plan, plan},
-    read::read,
+    other_services,
+    reconcile::{self, Outcome},
+    secrets,
     settings::ServiceSettings,
-    step::Step,
-    tls,
+    simulation::Simulation,
+    status::failure,
 };
 use crate::{
-    Change, Kind, Preview, PreviewError,
-    cluster::{Key, Node, Service, Uid},
-    runtime,
+    cluster::{Node, Service},
+    report::{Change, Kind, Preview, PreviewError},
 };
+
+/// More than the largest Service takes. It only guards against a bug.
+const MAX_PASSES: usize = 20_000;
 
 pub async fn preview(
     client: &kube::Client,
     cloud: &Cloud,
     settings: ServiceSettings,
-    nodes: &[Arc<Node>],
-    unreadable_nodes: &[Key],
+    nodes: Vec<Arc<Node>>,
+    unreadable_nodes: Vec<Key>,
 ) -> Result<Vec<Preview>, PreviewError> {
-    let runtime::Listing { objects: mut services, unreadable } =
-        runtime::list_all::<Service>(client).await?;
-    let all = services.clone();
-    let class = settings.load_balancer.load_balancer_class.as_deref();
-    services.retain(|service| service.is_work_for(class));
+    let Listing { objects: services, unreadable } =
+        kube_support::list_all::<Service>(client).await?;
     let previewer = Previewer {
         client,
         cloud,
-        octavia: cloud.load_balancer().await?,
-        inventory: Inventory::new(cloud.network()),
-        cluster: ClusterId::new(client.clone()).get().await?,
+        inventory: Inventory::new(cloud),
+        cluster_id: ClusterId::new(client.clone()).get().await?,
         settings: &settings,
-        services: all,
-        unreadable_nodes,
+        services: &services,
+        nodes: Nodes::new(nodes, unreadable_nodes),
     };
-    let previews: Vec<_> =
-        services.iter().map(|service| previewer.preview(service, nodes)).collect();
-    let unreadable = unreadable.iter().map(|it| Preview::of_unreadable(Kind::Service, it));
+    let ours = services.iter().filter(|service| service.is_work_for(settings.class()));
+    let previews: Vec<_> = ours.map(|service| previewer.preview(service)).collect();
     let mut previews: Vec<_> =
         stream::iter(previews).buffered(settings.concurrency.get()).collect().await;
-    previews.extend(unreadable);
+    previews.extend(unreadable.iter().map(|it| Preview::of_unreadable(Kind::Service, it)));
     Ok(previews)
 }
 
 struct Previewer<'a> {
     client: &'a kube::Client,
     cloud: &'a Cloud,
-    octavia: Option<Octavia>,
     inventory: Inventory,
-    cluster: Option<Uid>,
+    cluster_id: Option<String>,
     settings: &'a ServiceSettings,
-    services: Vec<Arc<Service>>,
-    unreadable_nodes: &'a [Key],
+    services: &'a [Arc<Service>],
+    nodes: Nodes,
 }
 
 impl Previewer<'_> {
-    async fn preview(&self, service: &Arc<Service>, nodes: &[Arc<Node>]) -> Preview {
-        let name = service.meta.key.to_string();
-        let mut preview = Preview {
-            kind: Kind::Service,
-            name,
-            closings: Vec::new(),
-            changes: Vec::new(),
-            notes: Vec::new(),
-            error: None,
-        };
+    async fn preview(&self, service: &Arc<Service>) -> Preview {
+        let mut preview = Preview::new(Kind::Service, &service.meta.key);
         if !self.settings.accept_new && !service.has_finalizer {
-            preview.notes.push(not_configured(self.settings));
-            return preview;
-        }
-        let mut desired = read(service, self.settings, nodes.to_vec());
-        desired.unreadable_nodes = self.unreadable_nodes.to_vec();
-        match self.plan(&desired).await {
-            Ok(Plan { steps, mut findings, wait, .. }) => {
-                let closings = findings.extract_if(.., |finding| finding.closes);
-                preview.closings = closings.map(|finding| finding.message).collect();
-                let shown = steps
-                    .iter()
-                    .filter(|step| !matches!(step, Step::Record { .. } | Step::EndTransfer));
-                preview.changes = shown
-                    .map(|step| Change {
-                        description: step.to_string(),
-                        interrupts_traffic: step.interrupts_traffic(),
-                    })
-                    .collect();
-                let (problems, warnings): (Vec<_>, Vec<_>) = findings
-                    .iter()
-                    .partition(|finding| finding.reason.is_problem() && !desired.paused);
-                preview.notes = warnings
-                    .iter()
-                    .map(ToString::to_string)
-                    .chain(wait.map(|wait| wait.to_string()))
-                    .collect();
-                preview.error = problems
-                    .iter()
-                    .map(ToString::to_string)
-                    .reduce(|all, next| format!("{all}\n{next}"));
-            }
-            Err(failure) => preview.error = Some(failure.to_string()),
+            preview.notes.push(self.settings.why_off());
+        } else if let Err(failure) = self.simulate(service, &mut preview).await {
+            preview.error = Some(failure.to_string());
         }
         preview
     }
 
-    async fn plan(&self, desired: &Desired) -> Result<Plan, Failure> {
-        let only = |findings| Ok(Plan { findings, ..Plan::default() });
-        if let Some(findings) = paused(desired) {
-            return only(findings);
+    async fn simulate(
+        &self,
+        original: &Arc<Service>,
+        preview: &mut Preview,
+    ) -> Result<(), Failure> {
+        let mut first = build(original, self.settings, &self.nodes);
+        if let Some(outcome) = reconcile::without_pass(self.cloud, &first).await? {
+            match first.is_paused {
+                true => preview.notes.extend(outcome.findings().iter().map(Finding::to_string)),
+                false => add_findings(preview, outcome.findings(), true),
+            }
+            return Ok(());
         }
-        let Some(octavia) = &self.octavia else { return only(vec![octavia_missing()]) };
-        let settings = &self.settings.load_balancer;
-        let observer = Observer {
-            cloud: self.cloud,
-            octavia,
-            inventory: &self.inventory,
-            settings,
-            desired,
-            services: &|| self.services.clone(),
+        first.spec.names.cluster_id.clone_from(&self.cluster_id);
+        let key_pairs = secrets::read(self.client, &first).await.map_err(failure)?;
+        let all = || self.services.to_vec();
+        // Its turn would come.
+        let rollout = MonitorRollout {
+            has_turn: true,
+            failed_for: other_services::failed_monitor(&first, all),
+            ..MonitorRollout::default()
         };
-        let observed = observer
-            .observe(
-                self.cluster.clone(),
-                tls::read(self.client, desired).await?,
-                Refusals::default(),
-                // Its turn would come.
-                Pacing { has_monitor_turn: true, ..Pacing::default() },
-            )
-            .await
-            .map_err(Failure::reading)?;
-        Ok(plan(desired, settings, &observed))
+        let mut model = Model::of(&self.inventory, &first.spec).await.map_err(Failure::reading)?;
+        preview.changes.extend(model.waits().map(|wait| of_wait(&wait)));
+
+        let mut service = Service { has_finalizer: true, ..(**original).clone() };
+        let (mut history, mut observed) = (History::default(), None);
+        for _ in 0..MAX_PASSES {
+            model.finish_pending_work();
+            let mut desired = build(&Arc::new(service.clone()), self.settings, &self.nodes);
+            desired.spec.names.cluster_id.clone_from(&self.cluster_id);
+            desired.spec.certificates.key_pairs.clone_from(&key_pairs);
+            desired.spec.address.asked_is_held_by = other_services::address_holder(&desired, all);
+            let (surroundings, style, rollout) = (&self.inventory, &desired.style, rollout.clone());
+            let mut simulation = Simulation {
+                model: &mut model,
+                service: &mut service,
+                surroundings,
+                style,
+                rollout,
+                observed,
+            };
+            let outcome = reconcile::pass(&mut simulation, &desired, &mut history).await?;
+            observed = simulation.observed;
+            if let Some(cloud) = &observed {
+                preview.changes.extend(
+                    outcome.done().filter_map(|step| {
+                        of_step(step, cloud, &model, &desired.service, &service)
+                    }),
+                );
+            }
+            let is_last = is_last(&outcome);
+            add_findings(preview, outcome.findings(), is_last);
+            if is_last {
+                break;
+            }
+            // The model's load balancers never fail, so no create has to wait.
+            history.skip_create_delay();
+        }
+        if preview.changes.is_empty() && service.meta.annotations != original.meta.annotations {
+            let [old, new] =
+                [&**original, &service].map(|it| json!({"annotations": it.meta.annotations}));
+            let summary = Summary::update("service", &service.meta.key, old, new);
+            preview.changes.push(Change::new(
+                format!("bring the annotation {} up to date", RECORD.key),
+                summary,
+            ));
+        }
+        Ok(())
     }
+}
+
+/// Whether nothing that the model can do would lead to a further step.
+fn is_last(outcome: &Outcome) -> bool {
+    outcome.applied.progress == Progress::Settled || outcome.applied.done.is_empty()
+}
+
+/// A problem counts as an error only if it `lasts`. Earlier ones pass as the steps are taken.
+fn add_findings(preview: &mut Preview, findings: &[Finding], lasts: bool) {
+    for finding in findings {
+        let message = finding.message.clone();
+        if preview.closings.contains(&message) || preview.notes.contains(&message) {
+            continue;
+        }
+        if finding.shuts_out_clients {
+            preview.closings.push(message);
+        } else if !finding.reason.is_problem() {
+            preview.notes.push(message);
+        } else if lasts {
+            preview.error = Some(
+                preview.error.take().map_or(message.clone(), |all| format!("{all}\n{message}")),
+            );
+        }
+    }
+}
+
+fn of_wait(wait: &Wait) -> Change {
+    let (id, old) = match wait {
+        Wait::LoadBalancer(id, status) => (id, json!({"provisioning_status": status})),
+        Wait::Parts(id) => (id, Value::Null),
+    };
+    Change::new(wait, Summary::update("load_balancer", id, old, Value::Null))
+}
+
+/// None for the controller's own bookkeeping. `before` and `after` are the Service around the pass.
+fn of_step(
+    step: &Step,
+    cloud: &CloudResources,
+    model: &Model,
+    before: &Service,
+    after: &Service,
+) -> Option<Change> {
+    let Action::Owner(change) = &step.action else {
+        let mut summary = Summary::of(step, cloud)?;
+        summary.id.take_if(|id| id.starts_with(PLACEHOLDER_PREFIX));
+        return Some(Change::new(&step.action, summary));
+    };
+    let is_real = |address: &IpAddr| !model.is_made_up(*address);
+    let description = match change {
+        OwnerChange::Record { .. } | OwnerChange::EndTransfer => return None,
+        OwnerChange::Publish(it) => {
+            let second = if it.second.address().as_ref().is_none_or(is_real) {
+                it.second
+            } else {
+                SecondVip::None
+            };
+            OwnerChange::Publish(Publication { address: it.address.filter(is_real), second, ..*it })
+                .to_string()
+        }
+        change => change.to_string(),
+    };
+    let shown = |service: &Service| {
+        let entries = service.ingress.iter().map(|entry| {
+            match entry.ip.as_ref().and_then(|ip| ip.parse().ok()) {
+                Some(address) if !is_real(&address) => Value::Null,
+                _ => json!(entry),
+            }
+        });
+        json!({"ingress": Vec::from_iter(entries)})
+    };
+    Some(Change::new(
+        description,
+        Summary::update("service", &before.meta.key, shown(before), shown(after)),
+    ))
 }

@@ -3,35 +3,52 @@
 
 use std::sync::Arc;
 
-use super::{controller::Controller, read::read, record::Record, status::Subject};
-use crate::{cluster::Service, runtime::KubeError};
+use kube_support::KubeError;
+use load_balancer::record::Record;
+use serde_json::json;
 
-impl Controller {
-    /// For a Service that had a load balancer, and is no longer one that we watch. If it lives on as
-    /// another type, it gets its finalizer back, and is then cleaned up like any other.
-    pub(super) async fn reclaim(&self, last: &Arc<Service>) -> Result<(), KubeError> {
-        let desired = read(last, &self.settings, Vec::new());
-        let record = desired.claim.record;
-        let record = record.map(|it| Record { keep_floating_ip: desired.keep_floating_ip, ..it });
-        match Subject::new(&self.writers, last.clone()).restore_for_removal(record).await {
-            // It is gone, or being deleted, which takes no new finalizer.
-            Err(error) if error.is_outdated() || error.code() == Some(422) => Ok(()),
-            result => result,
-        }
-    }
+use super::{
+    annotations::RECORD,
+    backends::Nodes,
+    build::build,
+    settings::ServiceSettings,
+    status::{ServiceWriter, Writers},
+    writes::ServiceWrite,
+};
+use crate::cluster::Service;
 
-    /// The Service with the record that its last version had, if that can't be worked out again.
-    pub(super) async fn restore_record(
-        &self,
-        last: &Service,
-        service: Arc<Service>,
-    ) -> Result<Arc<Service>, KubeError> {
-        let lost =
-            Record::of(last).filter(|it| !it.is_redundant() && Record::of(&service).is_none());
-        let mut subject = Subject::new(&self.writers, service);
-        if let Some(record) = lost {
-            subject.record(&record, false).await?;
-        }
-        Ok(subject.service)
+/// For a Service that had a load balancer, and is no longer one that we watch. If it lives on as
+/// another type, it gets its finalizer back, and is then cleaned up like any other.
+pub async fn restore_finalizer(
+    writers: &Writers,
+    settings: &ServiceSettings,
+    last: &Arc<Service>,
+) -> Result<(), KubeError> {
+    let spec = build(last, settings, &Nodes::default()).spec;
+    let record = spec
+        .claim
+        .record
+        .map(|it| Record { keep_floating_ip: spec.address.keep_floating_ip, ..it });
+    match ServiceWriter::new(writers, last.clone()).restore_for_removal(record).await {
+        // The Service is gone, or being deleted, which takes no new finalizer.
+        Err(error) if error.is_outdated() || error.code() == Some(422) => Ok(()),
+        result => result,
     }
+}
+
+/// The Service with the record that its last version had, if that can't be worked out again.
+pub async fn restore_record(
+    writers: &Writers,
+    last: &Service,
+    service: Arc<Service>,
+) -> Result<Arc<Service>, KubeError> {
+    let lost =
+        RECORD.on(&last.meta).filter(|it| !it.is_redundant() && RECORD.on(&service.meta).is_none());
+    let mut writer = ServiceWriter::new(writers, service);
+    if let Some(record) = lost {
+        writer
+            .write(ServiceWrite::Annotate(vec![(RECORD.key, Some(json!(record).to_string()))]))
+            .await?;
+    }
+    Ok(writer.service)
 }

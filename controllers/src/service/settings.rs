@@ -3,10 +3,13 @@
 use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
 use ipnet::IpNet;
-use openstack_client::{FlavorId, NetworkId, SubnetId};
+use load_balancer::{
+    spec::{FloatingIpSpec, ProviderChoice, SubnetChoice},
+    subnet_filter::{SubnetPattern, SubnetTags},
+};
+use openstack_client::{FlavorId, NetworkId, SubnetId, load_balancer::Algorithm};
 
-pub use super::selectors::{NodeSelector, SubnetPattern, SubnetTags};
-pub use openstack_client::load_balancer::Algorithm;
+pub use super::annotations::NodeSelector;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ServiceSettings {
@@ -19,6 +22,24 @@ pub struct ServiceSettings {
     /// `--cluster-cidr`. Empty if it isn't given.
     pub cluster_cidrs: Vec<IpNet>,
     pub load_balancer: LoadBalancerSettings,
+}
+
+impl ServiceSettings {
+    pub(super) fn class(&self) -> Option<&str> {
+        self.load_balancer.load_balancer_class.as_deref()
+    }
+
+    /// Why a new Service is not served while `accept_new` is false.
+    pub(super) fn why_off(&self) -> String {
+        let cause = match self.load_balancer.misspellings.first() {
+            Some(misspelling) => format!("of a mistake in cloud.conf: {}", misspelling.message),
+            None => {
+                "cloud.conf has no [LoadBalancer] section; add one, even empty, to turn them on"
+                    .to_owned()
+            }
+        };
+        format!("load balancers are off, because {cause}")
+    }
 }
 
 /// An `Option<bool>` is None while cloud.conf lacks the key, which is not the same as `false`.
@@ -102,14 +123,6 @@ pub enum Blocked {
     AllServices,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum ProviderChoice {
-    /// Amphora where the cloud has it, else the cloud's default.
-    Unset,
-    CloudDefault,
-    Named(String),
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ContainerStore {
     Barbican,
@@ -127,4 +140,29 @@ pub struct Placement {
     pub floating_subnet: Option<SubnetId>,
     pub floating_subnet_pattern: Option<SubnetPattern>,
     pub floating_subnet_tags: Option<SubnetTags>,
+}
+
+impl Placement {
+    /// Where a floating IP comes from, by the first of `places` and then `default` that says so.
+    pub fn floating<'a>(
+        places: impl Iterator<Item = &'a Self> + Clone,
+        default: &'a Self,
+    ) -> FloatingIpSpec {
+        let choice = |it: &Self| match (
+            &it.floating_subnet,
+            &it.floating_subnet_pattern,
+            &it.floating_subnet_tags,
+        ) {
+            (Some(id), ..) => Some(SubnetChoice::Exactly(id.clone())),
+            (None, None, None) => None,
+            (None, name, tags) => {
+                Some(SubnetChoice::Matching { name: name.clone(), tags: tags.clone() })
+            }
+        };
+        FloatingIpSpec {
+            // The last of `places` has the default network already, unless it has opted out of it.
+            network: places.clone().find_map(|place| place.floating_network.clone()),
+            subnets: places.chain([default]).find_map(choice),
+        }
+    }
 }

@@ -1,23 +1,25 @@
-//! What we write on a Service. Each write is conditional on the version that the pass has worked
-//! from, so nothing is decided for one spec and recorded on another.
+//! Writes to a Service. Each write is conditional on a version for which the pass's plan holds, so
+//! nothing is decided for one spec and recorded on another.
 
-use std::{net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
-use k8s_openapi::{
-    api::core::v1::LoadBalancerIngress, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp,
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use kube_support::{KubeError, Writer};
+use load_balancer::{
+    apply::{Failure, FailureKind},
+    record::Record,
 };
 use serde_json::{Map, Value, json};
 
 use super::{
-    annotations::{ADDRESS, ADOPT, ID, RECORD},
-    ingress::{Ingress, is_shown},
-    record::Record,
+    annotations::{ADDRESS, ID, RECORD},
+    edits::plan_still_holds,
+    writes::ServiceWrite,
 };
-use crate::{
-    cluster::{READY_CONDITION, Service},
-    runtime::{KubeError, Writer},
-};
+use crate::cluster::{READY_CONDITION, Service};
 
+/// How often a write is repeated on a newer version. The next pass tries again anyway.
+const MAX_CONFLICTS: usize = 5;
 /// The API server's limit is 32 KiB.
 const MAX_MESSAGE_BYTES: usize = 4096;
 
@@ -48,80 +50,61 @@ impl Readiness {
     }
 }
 
-pub fn is_ready(service: &Service) -> bool {
-    service.ready.as_ref().is_some_and(|condition| condition.status == "True")
+pub fn failure(error: KubeError) -> Failure {
+    let kind = if error.is_outdated() { FailureKind::Outdated } else { FailureKind::Unavailable };
+    Failure { kind, message: error.to_string(), cause: None }
 }
 
-/// A Service during one pass, as of our last write to it.
-pub struct Subject<'a> {
+/// Writes to one Service during a pass.
+pub struct ServiceWriter<'a> {
     writers: &'a Writers,
+    /// As of our last write to it.
     pub service: Arc<Service>,
     /// Whether the finalizer is off, so that the Service may be gone.
-    pub is_finished: bool,
+    pub is_released: bool,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> ServiceWriter<'a> {
     pub fn new(writers: &'a Writers, service: Arc<Service>) -> Self {
-        Self { writers, service, is_finished: false }
+        Self { writers, service, is_released: false }
     }
 
-    /// Whether the API server has the Service just as we do.
-    pub async fn is_current(&self) -> Result<bool, KubeError> {
+    /// Asks the API server whether the plan still holds and, if so, moves on to the new version.
+    pub async fn refresh(&mut self) -> Result<bool, KubeError> {
         let fresh = self.writers.annotations.reread(&self.service.meta.key).await?;
-        Ok(fresh
-            .is_some_and(|fresh| fresh.meta.resource_version == self.service.meta.resource_version))
+        let Some(fresh) = fresh.filter(|fresh| plan_still_holds(&self.service, fresh)) else {
+            return Ok(false);
+        };
+        self.service = fresh;
+        Ok(true)
     }
 
     pub async fn add_finalizer(&mut self, readiness: Option<Readiness>) -> Result<(), KubeError> {
-        let conditions: Vec<_> =
-            readiness.iter().map(|readiness| self.condition(readiness)).collect();
-        let status =
-            if conditions.is_empty() { json!({}) } else { json!({ "conditions": conditions }) };
-        self.patch_status(json!({ "finalizers": [self.service.finalizer] }), status).await
-    }
-
-    pub async fn record(&mut self, record: &Record, claim: bool) -> Result<(), KubeError> {
-        let id = claim.then(|| (ID.key, Some(record.id.to_string())));
-        self.annotate([(RECORD.key, Some(json!(record).to_string()))].into_iter().chain(id)).await
-    }
-
-    pub async fn end_transfer(&mut self) -> Result<(), KubeError> {
-        self.annotate([(ADOPT.key, None)]).await
-    }
-
-    /// The annotation goes first: it is how we find the address again if it is ever detached.
-    pub async fn publish(&mut self, address: IpAddr, ingress: &Ingress) -> Result<(), KubeError> {
-        self.annotate([(ADDRESS.key, Some(address.to_string()))]).await?;
-        self.set_ingress(&ingress.entries(address)).await
-    }
-
-    pub async fn set_ingress(&mut self, ingress: &[LoadBalancerIngress]) -> Result<(), KubeError> {
-        if is_shown(ingress, &self.service.ingress) {
-            return Ok(());
+        let mut patch = json!({"metadata": {"finalizers": [self.service.finalizer]}, "status": {}});
+        if let Some(readiness) = readiness {
+            patch["status"]["conditions"] = json!([self.condition(&readiness)]);
         }
-        self.patch_status(json!({}), json!({"loadBalancer": {"ingress": ingress}})).await
+        self.patch(patch).await
     }
 
-    pub async fn finish(&mut self, forget_id: bool) -> Result<(), KubeError> {
-        if !self.service.meta.deleting {
-            self.annotate(
-                [(RECORD.key, None), (ADDRESS.key, None)]
-                    .into_iter()
-                    .chain(forget_id.then_some((ID.key, None))),
-            )
-            .await?;
+    pub async fn write(&mut self, write: ServiceWrite) -> Result<(), KubeError> {
+        match write {
+            ServiceWrite::Annotate(annotations) => self.patch(annotating(annotations)).await,
+            ServiceWrite::SetIngress(ingress) => {
+                self.patch(json!({"status": {"loadBalancer": {"ingress": ingress}}})).await
+            }
+            ServiceWrite::Release => {
+                let mut status = json!({"loadBalancer": {"ingress": null}});
+                if self.service.ready.is_some() {
+                    status["conditions"] = json!([{"type": READY_CONDITION, "$patch": "delete"}]);
+                }
+                let metadata =
+                    json!({"$deleteFromPrimitiveList/finalizers": [self.service.finalizer]});
+                self.patch(json!({"metadata": metadata, "status": status})).await?;
+                self.is_released = true;
+                Ok(())
+            }
         }
-        let mut status = json!({"loadBalancer": {"ingress": null}});
-        if self.service.ready.is_some() {
-            status["conditions"] = json!([{"type": READY_CONDITION, "$patch": "delete"}]);
-        }
-        self.patch_status(
-            json!({ "$deleteFromPrimitiveList/finalizers": [self.service.finalizer] }),
-            status,
-        )
-        .await?;
-        self.is_finished = true;
-        Ok(())
     }
 
     pub async fn set_readiness(&mut self, readiness: &Readiness) -> Result<(), KubeError> {
@@ -130,10 +113,10 @@ impl<'a> Subject<'a> {
                 && shown.message == readiness.message
                 && shown.observed_generation == self.service.generation
         });
-        if is_shown && is_ready(&self.service) == readiness.is_ready {
+        if is_shown && self.service.is_ready() == readiness.is_ready {
             return Ok(());
         }
-        self.patch_status(json!({}), json!({ "conditions": [self.condition(readiness)] })).await
+        self.patch(json!({"status": {"conditions": [self.condition(readiness)]}})).await
     }
 
     /// Makes the condition false. That is right for any later version of the Service too.
@@ -153,19 +136,18 @@ impl<'a> Subject<'a> {
             (ADDRESS.key, meta.annotation(ADDRESS.key).map(str::to_owned)),
             (RECORD.key, record.map(|record| json!(record).to_string())),
         ];
-        let annotations: Map<_, _> = values
-            .into_iter()
-            .filter_map(|(key, text)| Some((key.to_owned(), text?.into())))
-            .collect();
-        let patch = json!({"metadata": {"annotations": annotations}});
+        let patch = annotating(values.into_iter().filter(|(_, text)| text.is_some()));
         self.writers.annotations.patch(&self.service, patch).await?;
         let patch = json!({"metadata": {"finalizers": [self.service.finalizer]}});
         self.writers.status.patch_status(&self.service, patch).await.map(drop)
     }
 
     fn condition(&self, readiness: &Readiness) -> Value {
-        let unchanged =
-            self.service.ready.as_ref().filter(|_| is_ready(&self.service) == readiness.is_ready);
+        let unchanged = if self.service.is_ready() == readiness.is_ready {
+            self.service.ready.as_ref()
+        } else {
+            None
+        };
         json!({
             "type": READY_CONDITION,
             "status": if readiness.is_ready { "True" } else { "False" },
@@ -176,39 +158,34 @@ impl<'a> Subject<'a> {
         })
     }
 
-    async fn annotate(
-        &mut self,
-        values: impl IntoIterator<Item = (&'static str, Option<String>)>,
-    ) -> Result<(), KubeError> {
-        let changed = values
-            .into_iter()
-            .filter(|(key, value)| self.service.meta.annotation(key) != value.as_deref());
-        let annotations: Map<_, _> =
-            changed.map(|(key, value)| (key.to_owned(), json!(value))).collect();
-        if annotations.is_empty() {
-            return Ok(());
-        }
-        let patch = json!({"metadata": self.versioned(json!({ "annotations": annotations }))});
-        let reply = self.writers.annotations.patch(&self.service, patch).await?;
-        self.advance(reply);
-        Ok(())
-    }
-
-    async fn patch_status(&mut self, metadata: Value, status: Value) -> Result<(), KubeError> {
-        let patch = json!({"metadata": self.versioned(metadata), "status": status});
-        let reply = self.writers.status.patch_status(&self.service, patch).await?;
-        self.advance(reply);
-        Ok(())
-    }
-
-    fn versioned(&self, mut metadata: Value) -> Value {
-        metadata["resourceVersion"] = json!(self.service.meta.resource_version);
-        metadata
-    }
-
-    fn advance(&mut self, reply: Option<Arc<Service>>) {
-        if let Some(service) = reply {
-            self.service = service;
+    /// A patch with a status goes through that subresource.
+    async fn patch(&mut self, mut patch: Value) -> Result<(), KubeError> {
+        let mut conflicts = 0;
+        loop {
+            patch["metadata"]["resourceVersion"] = json!(self.service.meta.resource_version);
+            let reply = match patch.get("status") {
+                Some(_) => self.writers.status.patch_status(&self.service, patch.clone()).await,
+                None => self.writers.annotations.patch(&self.service, patch.clone()).await,
+            };
+            match reply {
+                Err(error)
+                    if error.code() == Some(409)
+                        && conflicts < MAX_CONFLICTS
+                        && self.refresh().await? =>
+                {
+                    conflicts += 1
+                }
+                reply => {
+                    self.service = reply?.unwrap_or_else(|| self.service.clone());
+                    return Ok(());
+                }
+            }
         }
     }
+}
+
+fn annotating(values: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Value {
+    let annotations: Map<_, _> =
+        values.into_iter().map(|(key, text)| (key.to_owned(), json!(text))).collect();
+    json!({"metadata": {"annotations": annotations}})
 }

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use openstack::InterfaceType;
 use serde::Deserialize;
 
-use super::grant::interface;
 use crate::{
     ErrorKind, Result,
-    config::{Config, Service},
+    config::{Config, Interface, Service},
     error::Details,
 };
 
@@ -117,6 +117,14 @@ fn ambiguous(service: Service, regions: &BTreeSet<Option<&str>>) -> Details {
     let problem = format!("the catalog has {service} in several regions: {}", names.join(", "));
     Details::new(ErrorKind::NotInCatalog, Service::Identity, problem)
         .remedy("set [Global] region to the one that has the cluster's servers")
+}
+
+pub(super) fn interface(interface: Interface) -> InterfaceType {
+    match interface {
+        Interface::Public => InterfaceType::Public,
+        Interface::Internal => InterfaceType::Internal,
+        Interface::Admin => InterfaceType::Admin,
+    }
 }
 
 #[cfg(test)]

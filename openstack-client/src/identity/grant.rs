@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use openstack::{
-    EndpointFilters, InterfaceType,
+    EndpointFilters,
     auth::AuthType,
     session::{ServiceType, Session},
 };
@@ -12,12 +12,17 @@ use reqwest::{Client, RequestBuilder, header::HeaderValue};
 use tokio::time::Instant;
 use url::Url;
 
-use super::{AccessRules, CATALOG_RECHECK, catalog::Catalog};
+use super::{
+    AccessRules,
+    catalog::{Catalog, interface},
+};
 use crate::{
     Error, ProjectId, Result,
-    config::{Config, Interface, Service},
+    config::{Config, Service},
 };
 
+/// A catalog that lacks a service, or whose endpoint fails, is believed for this long.
+pub(super) const CATALOG_RECHECK: Duration = Duration::from_secs(15);
 /// Keeps a token that is about to expire for good from being renewed at every request.
 const SHORTEST_USE: Duration = Duration::from_secs(1);
 
@@ -64,6 +69,10 @@ impl Grant {
         Ok(Self { session, token, project, access_rules, obtained: Instant::now(), lifetime })
     }
 
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
     pub fn token(&self) -> &HeaderValue {
         &self.token
     }
@@ -100,14 +109,6 @@ impl Grant {
 
     pub(super) fn has_expired(&self) -> bool {
         self.age() >= self.lifetime
-    }
-}
-
-pub(super) fn interface(interface: Interface) -> InterfaceType {
-    match interface {
-        Interface::Public => InterfaceType::Public,
-        Interface::Internal => InterfaceType::Internal,
-        Interface::Admin => InterfaceType::Admin,
     }
 }
 

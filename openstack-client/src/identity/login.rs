@@ -20,7 +20,7 @@ use crate::{
     Error, ErrorKind, ProjectId, Result,
     config::{ApplicationCredential, Config, Domain, Login, Named, Scope, Service},
     error::Details,
-    transport::{AUTH_TOKEN, Call, Effect, Transport, versioned_url},
+    transport::{AUTH_TOKEN, Call, Effect, Transport, urls::versioned_url},
 };
 
 const SUBJECT_TOKEN: HeaderName = HeaderName::from_static("x-subject-token");

@@ -13,8 +13,7 @@ use std::{
 use tokio::time::{Instant, timeout};
 use url::Url;
 
-use self::catalog::ImpliedRegion;
-pub(crate) use self::{access_rules::AccessRules, grant::Grant};
+use self::{catalog::ImpliedRegion, grant::CATALOG_RECHECK};
 use crate::{
     Error, ErrorKind, Result,
     config::{Config, Service},
@@ -22,8 +21,8 @@ use crate::{
     transport::Transport,
 };
 
-/// A catalog that lacks a service, or whose endpoint fails, is believed for this long.
-const CATALOG_RECHECK: Duration = Duration::from_secs(15);
+pub(crate) use self::{access_rules::AccessRules, grant::Grant};
+
 /// How long a request whose token still works waits for an early renewal.
 const RENEWAL_PATIENCE: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
@@ -37,10 +36,10 @@ pub(crate) struct Identity {
     /// When a failing endpoint last led to a login.
     reread_at: parking_lot::Mutex<Option<Instant>>,
     /// Held for the length of a login. Whoever waited for it shares its outcome.
-    last_failure: tokio::sync::Mutex<Option<Failure>>,
+    last_failure: tokio::sync::Mutex<Option<FailedLogin>>,
 }
 
-struct Failure {
+struct FailedLogin {
     error: Error,
     retry_at: Instant,
 }
@@ -111,7 +110,7 @@ impl Identity {
     }
 
     pub fn not_in_catalog(&self, service: Service) -> Error {
-        let interface = grant::interface(self.config.interface);
+        let interface = catalog::interface(self.config.interface);
         let problem = match self.region() {
             Some(region) => format!("the catalog has no {interface} endpoint in region {region:?}"),
             None => format!("the catalog has no {interface} endpoint"),
@@ -145,7 +144,7 @@ impl Identity {
                 let refused = error.kind() == ErrorKind::Unauthorized;
                 let pause = if refused { PAUSE_AFTER_REFUSAL } else { PAUSE_AFTER_FAILURE };
                 let retry_at = Instant::now() + pause;
-                *last_failure = Some(Failure { error: error.clone(), retry_at });
+                *last_failure = Some(FailedLogin { error: error.clone(), retry_at });
                 Err(error)
             }
         }

@@ -2,18 +2,19 @@
 
 mod requests;
 mod resources;
-mod version;
 mod vocabulary;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-pub use self::{requests::*, resources::*, version::ApiVersion, vocabulary::*};
 use crate::{
     Cloud, Error, ErrorKind, ListenerId, LoadBalancerId, MemberId, MonitorId, PoolId, Result,
     config::Service,
-    transport::{Api, Request},
+    request::{Api, Request},
 };
+
+pub use self::{requests::*, resources::*, vocabulary::*};
+pub use crate::version::ApiVersion;
 
 #[derive(Clone)]
 pub struct Octavia {
@@ -32,11 +33,26 @@ pub enum Filter {
     Status(ProvisioningStatus),
 }
 
+impl Filter {
+    pub fn matches(&self, it: &LoadBalancer) -> bool {
+        match self {
+            Self::All => true,
+            Self::Named(name) => it.name == *name,
+            Self::AnyTag(tags) => tags.iter().any(|tag| it.tags.contains(tag)),
+            Self::Status(status) => it.provisioning_status == *status,
+        }
+    }
+}
+
 impl Cloud {
     /// None if the catalog has no Octavia.
     pub async fn load_balancer(&self) -> Result<Option<Octavia>> {
-        let octavia = || Octavia { cloud: self.clone(), api: self.api(Service::LoadBalancer) };
-        Ok(self.endpoint(Service::LoadBalancer).await?.map(|_| octavia()))
+        Ok(self.endpoint(Service::LoadBalancer).await?.map(|_| self.octavia()))
+    }
+
+    /// Its requests fail if the catalog has no Octavia.
+    pub fn octavia(&self) -> Octavia {
+        Octavia { cloud: self.clone(), api: self.api(Service::LoadBalancer) }
     }
 }
 

@@ -6,8 +6,8 @@ use ipnet::IpNet;
 use serde::Serialize;
 
 use super::{
-    AdditionalVip, Algorithm, HttpProbe, MonitorTiming, MonitorType, Protocol, SessionPersistence,
-    Timeouts,
+    resources::{AdditionalVip, HttpProbe, MonitorTiming, SessionPersistence, Timeouts},
+    vocabulary::{Algorithm, MonitorType, Protocol},
 };
 use crate::{FlavorId, PortId, SubnetId};
 
@@ -19,7 +19,7 @@ pub fn requests_for(body: &impl Serialize) -> usize {
     serde_json::to_vec(body).map_or(1, |bytes| bytes.len().div_ceil(MAX_BODY_BYTES))
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct NewLoadBalancer {
     pub name: String,
     pub description: String,
@@ -42,7 +42,7 @@ pub struct NewLoadBalancer {
     pub listeners: Vec<NewListener>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct LoadBalancerFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -52,7 +52,7 @@ pub struct LoadBalancerFields {
     pub tags: Option<Vec<String>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct NewListener {
     pub protocol: Protocol,
     pub protocol_port: u16,
@@ -63,7 +63,7 @@ pub struct NewListener {
     pub default_pool: Option<NewPool>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct ListenerFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -87,7 +87,7 @@ pub struct ListenerFields {
     pub timeouts: Timeouts,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct NewPool {
     pub protocol: Protocol,
     #[serde(flatten)]
@@ -100,7 +100,7 @@ pub struct NewPool {
     pub healthmonitor: Option<NewMonitor>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct PoolFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -115,7 +115,7 @@ pub struct PoolFields {
     pub session_persistence: Option<Option<SessionPersistence>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct NewMember {
     pub address: IpAddr,
     pub protocol_port: u16,
@@ -125,7 +125,7 @@ pub struct NewMember {
     pub fields: MemberFields,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct MemberFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -140,7 +140,7 @@ pub struct MemberFields {
     pub backup: Option<bool>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct NewMonitor {
     #[serde(rename = "type")]
     pub kind: MonitorType,
@@ -148,7 +148,7 @@ pub struct NewMonitor {
     pub fields: MonitorFields,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct MonitorFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,

@@ -5,14 +5,16 @@ use std::{collections::BTreeMap, net::IpAddr};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{Algorithm, MonitorType, OperatingStatus, Persistence, Protocol, ProvisioningStatus};
+use super::vocabulary::{
+    Algorithm, MonitorType, OperatingStatus, Persistence, Protocol, ProvisioningStatus,
+};
 use crate::{
     FlavorId, ListenerId, LoadBalancerId, MemberId, MonitorId, NetworkId, PoolId, PortId,
     ProjectId, SubnetId,
     wire::{ids, if_valid, or_default, yes},
 };
 
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoadBalancer {
     pub id: LoadBalancerId,
     pub project_id: ProjectId,
@@ -62,14 +64,14 @@ impl LoadBalancer {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AdditionalVip {
     pub subnet_id: SubnetId,
     #[serde(default, deserialize_with = "if_valid", skip_serializing_if = "Option::is_none")]
     pub ip_address: Option<IpAddr>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listener {
     pub id: ListenerId,
     pub provisioning_status: ProvisioningStatus,
@@ -101,8 +103,25 @@ pub struct Listener {
     pub timeouts: Timeouts,
 }
 
+impl Listener {
+    /// The URLs of the certificates that it presents.
+    pub fn certificates(&self) -> impl Iterator<Item = &String> {
+        self.default_tls_container_ref.iter().chain(&self.sni_container_refs)
+    }
+}
+
+impl Timeouts {
+    /// What Octavia gives a listener unless its operator has changed that.
+    pub const DEFAULT: Self = Self {
+        client_data: Some(50_000),
+        member_connect: Some(5_000),
+        member_data: Some(50_000),
+        tcp_inspect: Some(0),
+    };
+}
+
 /// In milliseconds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Timeouts {
     #[serde(rename = "timeout_client_data", skip_serializing_if = "Option::is_none")]
     pub client_data: Option<u32>,
@@ -114,7 +133,7 @@ pub struct Timeouts {
     pub tcp_inspect: Option<u32>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pool {
     pub id: PoolId,
     pub provisioning_status: ProvisioningStatus,
@@ -136,13 +155,13 @@ pub struct Pool {
     pub healthmonitor_id: Option<MonitorId>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SessionPersistence {
     #[serde(rename = "type")]
     pub kind: Persistence,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub id: MemberId,
     pub provisioning_status: ProvisioningStatus,
@@ -161,7 +180,7 @@ pub struct Member {
     pub backup: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Monitor {
     pub id: MonitorId,
     pub provisioning_status: ProvisioningStatus,
@@ -178,7 +197,7 @@ pub struct Monitor {
 }
 
 /// Seconds and counts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MonitorTiming {
     pub delay: u32,
     pub timeout: u32,
@@ -187,7 +206,7 @@ pub struct MonitorTiming {
 }
 
 /// Empty for a monitor that isn't HTTP.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct HttpProbe {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http_method: Option<String>,

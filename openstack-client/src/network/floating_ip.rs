@@ -6,10 +6,10 @@ use std::{fmt::Display, net::IpAddr};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Neutron, list_any};
+use super::api::{Neutron, list_any};
 use crate::{
     Error, ErrorKind, FloatingIpId, NetworkId, PortId, ProjectId, Result, SubnetId,
-    transport::Request,
+    request::Request,
     wire::{if_valid, or_default},
 };
 
@@ -27,6 +27,13 @@ pub struct FloatingIp {
     #[serde(default, deserialize_with = "or_default")]
     pub description: String,
     pub revision_number: Option<u64>,
+}
+
+impl FloatingIp {
+    /// False if there is no such port.
+    pub fn is_on(&self, port: Option<&PortId>) -> bool {
+        port.is_some() && self.port.as_ref() == port
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

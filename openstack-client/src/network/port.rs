@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Neutron, list_any};
+use super::api::{Neutron, list_any};
 use crate::{
     Error, ErrorKind, NetworkId, PortId, Result, RouterId, SecurityGroupId, ServerId, SubnetId,
     wire::or_default,

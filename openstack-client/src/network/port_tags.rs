@@ -1,6 +1,6 @@
 //! A port's tags. Each is written by itself, so other people's tags are never at risk.
 
-use super::Neutron;
+use super::api::Neutron;
 use crate::{PortId, Result};
 
 impl Neutron {

@@ -7,7 +7,11 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Neutron, Port, port::CONTENTION};
+use super::{
+    Port,
+    api::{Neutron, list_any},
+    port::CONTENTION,
+};
 use crate::{ErrorKind, NetworkId, Result, RouterId, SubnetId, wire::or_default};
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -139,6 +143,6 @@ impl Neutron {
             let request = self.api.get("port_list", &["ports"]);
             OWNERS.iter().fold(request, |request, owner| request.query("device_owner", owner))
         };
-        super::list_any(request, "ports", field, values).await
+        list_any(request, "ports", field, values).await
     }
 }

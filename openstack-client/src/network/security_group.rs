@@ -3,10 +3,13 @@
 use std::ops::RangeInclusive;
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
-use super::{Neutron, list_any};
+use super::{
+    IpProtocol,
+    api::{Neutron, list_any},
+};
 use crate::{
     Result, SecurityGroupId, SecurityRuleId,
     wire::{if_valid, or_default},
@@ -92,19 +95,11 @@ impl From<Opening> for IngressRule {
 }
 
 /// Lets one range in to one port.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Opening {
     pub protocol: IpProtocol,
     pub port: u16,
     pub from: IpNet,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum IpProtocol {
-    Tcp,
-    Udp,
-    Sctp,
 }
 
 #[derive(Deserialize)]

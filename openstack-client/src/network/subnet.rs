@@ -3,7 +3,10 @@
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use super::{Neutron, list_any};
+use super::{
+    IpFamily,
+    api::{Neutron, list_any},
+};
 use crate::{NetworkId, Result, SubnetId, wire::or_default};
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -39,6 +42,12 @@ pub enum AddressMode {
     #[default]
     #[serde(other)]
     Assigned,
+}
+
+impl Subnet {
+    pub fn family(&self) -> IpFamily {
+        IpFamily::of(self.cidr.addr())
+    }
 }
 
 impl Neutron {

@@ -6,7 +6,11 @@ use secrecy::ExposeSecret;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{AUTH_TOKEN, Access, Call, Failure, Retry, reply::Reply, urls::where_to_check};
+use super::{
+    call::{Access, Call, FailedAttempt, Retry},
+    reply::Reply,
+    urls::where_to_check,
+};
 use crate::{ErrorKind, config::Service, error::Details};
 
 const MAX_MESSAGE: usize = 600;
@@ -17,7 +21,7 @@ struct Fault {
     message: String,
 }
 
-pub(super) fn judge(call: &Call, reply: Reply) -> Result<Reply, Failure> {
+pub(super) fn judge(call: &Call, reply: Reply) -> Result<Reply, FailedAttempt> {
     let status = reply.status;
     // Version documents come with a 300.
     if status.is_success() || (status == StatusCode::MULTIPLE_CHOICES && !reply.body.is_empty()) {
@@ -53,17 +57,22 @@ pub(super) fn judge(call: &Call, reply: Reply) -> Result<Reply, Failure> {
         fault_type: fault.and_then(|fault| fault.r#type),
         ..reply.failed(kind, problem)
     };
-    Err(Failure { error: details.into(), retry, retry_after: reply.retry_after(), outage })
+    Err(FailedAttempt { error: details.into(), retry, retry_after: reply.retry_after(), outage })
 }
 
 /// A maintenance page or a cut-off body may come with a 200. Octavia and Neutron answer some
 /// writes with no body, or with a line of plain text.
-fn check_success(call: &Call, reply: Reply) -> Result<Reply, Failure> {
+fn check_success(call: &Call, reply: Reply) -> Result<Reply, FailedAttempt> {
     let expects_json = call.method == reqwest::Method::GET
         || matches!(reply.body.trim_ascii_start().first(), Some(b'{' | b'<'));
     if expects_json && serde_json::from_slice::<IgnoredAny>(&reply.body).is_err() {
         let error = reply.malformed("it is not a whole JSON document");
-        return Err(Failure { error, retry: Retry::IfRepeatable, retry_after: None, outage: true });
+        return Err(FailedAttempt {
+            error,
+            retry: Retry::IfRepeatable,
+            retry_after: None,
+            outage: true,
+        });
     }
     Ok(reply)
 }
@@ -120,7 +129,7 @@ fn remedy(call: &Call, kind: ErrorKind) -> Option<String> {
 
 /// One bounded line, without the secrets that a service may quote from the request.
 fn presentable(call: &Call, message: &str) -> String {
-    let token = call.headers.get(AUTH_TOKEN).and_then(|token| token.to_str().ok());
+    let token = call.token.as_ref().and_then(|token| token.to_str().ok());
     let secret = call.secret.as_ref().map(ExposeSecret::expose_secret);
     let mut message = message.to_owned();
     for secret in [token, secret].into_iter().flatten().filter(|secret| !secret.is_empty()) {

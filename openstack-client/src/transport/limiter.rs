@@ -1,7 +1,7 @@
 //! Caps the concurrency and the rate of requests to one service.
 //!
-//! Requests wait in four lanes that are served in turn, and writes, which can take seconds, never
-//! fill every slot. Both caps halve when the service says that it is overloaded, and grow back with
+//! Requests wait in four classes that are served in turn, and writes, which can take seconds, never
+//! fill every permit. Both caps halve when the service says that it is overloaded, and grow back with
 //! each success.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
@@ -14,11 +14,11 @@ use tokio::{
 
 use crate::config::Limit;
 
-/// The part of the slots that writes may hold.
+/// The part of the permits that writes may hold.
 const WRITE_SHARE: f64 = 0.7;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lane {
+pub(super) enum RequestClass {
     NodeRead,
     NodeWrite,
     Read,
@@ -35,10 +35,10 @@ struct State {
     halvings: u64,
     /// When the next request would start if all were evenly spaced.
     next_start: Instant,
-    /// Indexed by [`Lane`].
-    lanes: [Queue; 4],
-    /// The order in which lanes are served next.
-    turns: [Lane; 4],
+    /// Indexed by [`RequestClass`].
+    classes: [Queue; 4],
+    /// The order in which classes are served next.
+    turns: [RequestClass; 4],
 }
 
 #[derive(Default)]
@@ -47,10 +47,10 @@ struct Queue {
     waiting: VecDeque<Arc<Notify>>,
 }
 
-/// A place in a lane, first waiting and then running. Dropping it gives the place up.
-pub(super) struct Slot<'a> {
+/// A place in a class, first waiting and then running. Dropping it gives the place up.
+pub(super) struct Permit<'a> {
     limiter: &'a Limiter,
-    lane: Lane,
+    class: RequestClass,
     admitted: Arc<Notify>,
     halvings: u64,
 }
@@ -62,53 +62,58 @@ impl Limiter {
             window: limit.concurrency.get().into(),
             halvings: 0,
             next_start: Instant::now(),
-            lanes: Default::default(),
-            turns: [Lane::NodeRead, Lane::NodeWrite, Lane::Read, Lane::Write],
+            classes: Default::default(),
+            turns: [
+                RequestClass::NodeRead,
+                RequestClass::NodeWrite,
+                RequestClass::Read,
+                RequestClass::Write,
+            ],
         }))
     }
 
-    pub async fn acquire(&self, lane: Lane) -> Slot<'_> {
-        let mut slot = Slot { limiter: self, lane, admitted: Arc::default(), halvings: 0 };
+    pub async fn acquire(&self, class: RequestClass) -> Permit<'_> {
+        let mut permit = Permit { limiter: self, class, admitted: Arc::default(), halvings: 0 };
         {
             let mut state = self.0.lock();
-            state.lanes[lane as usize].waiting.push_back(slot.admitted.clone());
+            state.classes[class as usize].waiting.push_back(permit.admitted.clone());
             state.admit();
         }
-        slot.admitted.notified().await;
+        permit.admitted.notified().await;
         let start = self.0.lock().book_start();
         if let Some(start) = start {
             sleep_until(start).await;
         }
-        slot.halvings = self.0.lock().halvings;
-        slot
+        permit.halvings = self.0.lock().halvings;
+        permit
     }
 }
 
 impl State {
-    fn running(&self, lane: Lane) -> u32 {
-        self.lanes[lane as usize].running
+    fn running(&self, class: RequestClass) -> u32 {
+        self.classes[class as usize].running
     }
 
-    fn has_room(&self, lane: Lane) -> bool {
-        let writes = self.running(Lane::Write) + self.running(Lane::NodeWrite);
-        let all = writes + self.running(Lane::Read) + self.running(Lane::NodeRead);
+    fn has_room(&self, class: RequestClass) -> bool {
+        let writes = self.running(RequestClass::Write) + self.running(RequestClass::NodeWrite);
+        let all = writes + self.running(RequestClass::Read) + self.running(RequestClass::NodeRead);
         if all >= self.limit.concurrency.get() {
             return false;
         }
-        // However small the window gets, no lane has to wait for another.
-        if self.running(lane) == 0 {
+        // However small the window gets, no class has to wait for another.
+        if self.running(class) == 0 {
             return true;
         }
         let fits = |running: u32, room: f64| f64::from(running) + 1.0 <= room;
-        let reads = matches!(lane, Lane::Read | Lane::NodeRead);
+        let reads = matches!(class, RequestClass::Read | RequestClass::NodeRead);
         fits(all, self.window) && (reads || fits(writes, self.window * WRITE_SHARE))
     }
 
     fn admit(&mut self) {
-        while let Some(turn) = (self.turns.iter())
-            .position(|&lane| !self.lanes[lane as usize].waiting.is_empty() && self.has_room(lane))
-        {
-            let queue = &mut self.lanes[self.turns[turn] as usize];
+        while let Some(turn) = (self.turns.iter()).position(|&class| {
+            !self.classes[class as usize].waiting.is_empty() && self.has_room(class)
+        }) {
+            let queue = &mut self.classes[self.turns[turn] as usize];
             if let Some(waiter) = queue.waiting.pop_front() {
                 queue.running += 1;
                 waiter.notify_one();
@@ -130,7 +135,7 @@ impl State {
     }
 }
 
-impl Slot<'_> {
+impl Permit<'_> {
     pub fn succeeded(self) {
         let mut state = self.limiter.0.lock();
         let limit = state.limit.concurrency.get().into();
@@ -146,10 +151,10 @@ impl Slot<'_> {
     }
 }
 
-impl Drop for Slot<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let mut state = self.limiter.0.lock();
-        let queue = &mut state.lanes[self.lane as usize];
+        let queue = &mut state.classes[self.class as usize];
         match queue.waiting.iter().position(|waiter| Arc::ptr_eq(waiter, &self.admitted)) {
             Some(place) => drop(queue.waiting.remove(place)),
             None => queue.running -= 1,
@@ -171,30 +176,30 @@ mod tests {
         })
     }
 
-    /// Takes slots until one would have to wait for another's end.
-    async fn fill(limiter: &Limiter, lane: Lane) -> Vec<Slot<'_>> {
-        let mut slots = Vec::new();
-        while let Ok(slot) = timeout(Duration::from_secs(60), limiter.acquire(lane)).await {
-            slots.push(slot);
+    /// Takes permits until one would have to wait for another's end.
+    async fn fill(limiter: &Limiter, class: RequestClass) -> Vec<Permit<'_>> {
+        let mut permits = Vec::new();
+        while let Ok(permit) = timeout(Duration::from_secs(60), limiter.acquire(class)).await {
+            permits.push(permit);
         }
-        slots
+        permits
     }
 
     #[tokio::test(start_paused = true)]
     async fn slow_writes_leave_room_for_reads_and_for_nodes() {
         let limiter = limiter(10, 100);
-        let writes = fill(&limiter, Lane::Write).await;
-        let node_writes = fill(&limiter, Lane::NodeWrite).await;
-        let reads = fill(&limiter, Lane::Read).await;
+        let writes = fill(&limiter, RequestClass::Write).await;
+        let node_writes = fill(&limiter, RequestClass::NodeWrite).await;
+        let reads = fill(&limiter, RequestClass::Read).await;
         assert_eq!([writes.len(), node_writes.len(), reads.len()], [7, 1, 2]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_node_does_not_queue_behind_a_backlog() {
         let limiter = limiter(2, 100);
-        let mut running = fill(&limiter, Lane::Read).await;
-        let mut backlog = Box::pin(limiter.acquire(Lane::Read));
-        let mut node = Box::pin(limiter.acquire(Lane::NodeRead));
+        let mut running = fill(&limiter, RequestClass::Read).await;
+        let mut backlog = Box::pin(limiter.acquire(RequestClass::Read));
+        let mut node = Box::pin(limiter.acquire(RequestClass::NodeRead));
         assert!(futures::poll!(&mut backlog).is_pending());
         assert!(futures::poll!(&mut node).is_pending());
         running.pop();
@@ -205,12 +210,12 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn overload_halves_the_window_once_and_success_restores_it() {
         let limiter = limiter(8, 100);
-        fill(&limiter, Lane::Read).await.into_iter().for_each(Slot::overloaded);
-        assert_eq!(fill(&limiter, Lane::Read).await.len(), 4);
+        fill(&limiter, RequestClass::Read).await.into_iter().for_each(Permit::overloaded);
+        assert_eq!(fill(&limiter, RequestClass::Read).await.len(), 4);
         for _ in 0..30 {
-            limiter.acquire(Lane::Read).await.succeeded();
+            limiter.acquire(RequestClass::Read).await.succeeded();
         }
-        assert_eq!(fill(&limiter, Lane::Read).await.len(), 8);
+        assert_eq!(fill(&limiter, RequestClass::Read).await.len(), 8);
     }
 
     #[tokio::test(start_paused = true)]
@@ -218,13 +223,13 @@ mod tests {
         async fn seconds_for_100(limiter: &Limiter) -> u64 {
             let started = Instant::now();
             for _ in 0..100 {
-                limiter.acquire(Lane::Read).await;
+                limiter.acquire(RequestClass::Read).await;
             }
             started.elapsed().as_secs_f64().round() as u64
         }
         let limiter = limiter(2, 10);
         assert_eq!(seconds_for_100(&limiter).await, 10);
-        limiter.acquire(Lane::Read).await.overloaded();
+        limiter.acquire(RequestClass::Read).await.overloaded();
         assert_eq!(seconds_for_100(&limiter).await, 20);
     }
 }

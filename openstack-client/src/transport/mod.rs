@@ -1,58 +1,49 @@
 //! The one way to the cloud.
 //!
 //! ```text
-//! Request     token and endpoint; a new login after a 401, or when an endpoint fails; pages
-//!   perform   retries, where they are safe
-//!     attempt circuit breaker, limiter, write gate, deadline, metrics, log
+//! perform      retries, where they are safe
+//!   attempt    circuit breaker, limiter, write gate, metrics, log
+//!     send     the session's token, and the deadline
 //! ```
 
 mod breaker;
+mod call;
 mod fault;
 mod limiter;
 mod network_error;
-mod pages;
-mod reply;
-mod request;
+pub(crate) mod reply;
 #[cfg(test)]
 mod tests;
 mod tls;
-mod urls;
+pub(crate) mod urls;
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use bytes::Bytes;
-use connection::proxy::Proxies;
+use connection::{WriteGate, proxy::Proxies};
 use reqwest::{
     Client, Method, Proxy, StatusCode,
-    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION},
+    header::{ACCEPT, CONTENT_TYPE, LOCATION},
     redirect,
 };
-use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-pub use self::tls::SetupError;
 use self::{
     breaker::{Admission, Breaker},
-    limiter::{Lane, Limiter, Slot},
+    call::FailedAttempt,
+    limiter::{Limiter, Permit, RequestClass},
     reply::Reply,
 };
-pub(crate) use self::{
-    request::{Api, Request},
-    urls::versioned_url,
-};
 use crate::{
-    Error, ErrorKind, Metrics, Options, Result, WriteGate,
+    ErrorKind, Metrics, Options, Result,
     config::{Config, Service},
-    error::Details,
 };
 
-pub(crate) const AUTH_TOKEN: HeaderName = HeaderName::from_static("x-auth-token");
+pub(crate) use self::call::{AUTH_TOKEN, Access, Call, Effect};
+pub use self::tls::SetupError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A service that asks for a longer wait gets it from the caller's backoff.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 3;
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(150))
@@ -75,113 +66,6 @@ pub(crate) struct Transport {
 struct Channel {
     limiter: Limiter,
     breaker: Breaker,
-}
-
-/// A request that is ready to be sent.
-pub(crate) struct Call {
-    pub service: Service,
-    pub metric: &'static str,
-    pub method: Method,
-    pub url: Url,
-    pub headers: HeaderMap,
-    pub body: Option<Bytes>,
-    pub effect: Effect,
-    pub for_nodes: bool,
-    /// Whether a 401 would be news about the service, and not just about an old token.
-    pub fresh_token: bool,
-    pub access: Access,
-    /// Removed from whatever the service says back.
-    pub secret: Option<SecretString>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Effect {
-    None,
-    /// Twice is the same as once.
-    Idempotent,
-    Creates,
-}
-
-/// What the credential's access rules say of a request.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
-    Unrestricted,
-    Allowed,
-    Denied,
-}
-
-/// A failed attempt.
-struct Failure {
-    error: Error,
-    retry: Retry,
-    retry_after: Option<Duration>,
-    /// Whether this says that the service, and not the request, is at fault.
-    outage: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Retry {
-    Never,
-    /// The service may have acted on the request.
-    IfRepeatable,
-    /// The service certainly didn't.
-    Always,
-}
-
-impl Call {
-    pub fn new(service: Service, metric: &'static str, method: Method, url: Url) -> Self {
-        let effect = match method {
-            Method::GET => Effect::None,
-            Method::POST => Effect::Creates,
-            _ => Effect::Idempotent,
-        };
-        Self {
-            service,
-            metric,
-            method,
-            url,
-            effect,
-            headers: HeaderMap::new(),
-            body: None,
-            for_nodes: false,
-            fresh_token: false,
-            access: Access::Unrestricted,
-            secret: None,
-        }
-    }
-
-    fn describe(&self) -> String {
-        format!("{} {}{}", self.method, self.url.origin().ascii_serialization(), self.url.path())
-    }
-
-    fn failed(&self, kind: ErrorKind, problem: impl Into<String>) -> Details {
-        Details { request: Some(self.describe()), ..Details::new(kind, self.service, problem) }
-    }
-
-    fn lane(&self) -> Lane {
-        match (self.effect, self.for_nodes) {
-            (Effect::None, true) => Lane::NodeRead,
-            (Effect::None, false) => Lane::Read,
-            (_, true) => Lane::NodeWrite,
-            (_, false) => Lane::Write,
-        }
-    }
-}
-
-impl Failure {
-    /// A failure that is neither retried nor held against the service.
-    fn last(error: impl Into<Error>) -> Self {
-        Self { error: error.into(), retry: Retry::Never, retry_after: None, outage: false }
-    }
-
-    fn may_repeat(&self, effect: Effect) -> bool {
-        let safe = match self.retry {
-            Retry::Never => false,
-            Retry::IfRepeatable => effect != Effect::Creates,
-            Retry::Always => true,
-        };
-        safe && self.retry_after.is_none_or(|wait| wait <= LONGEST_RETRY_AFTER)
-    }
 }
 
 impl Transport {
@@ -245,12 +129,12 @@ impl Transport {
         }
     }
 
-    async fn attempt(&self, call: &Call) -> Result<Reply, Failure> {
+    async fn attempt(&self, call: &Call) -> Result<Reply, FailedAttempt> {
         let channel = self.channel(call.service);
-        let slot = channel.admit(call.lane()).await.map_err(Failure::last)?;
+        let permit = channel.admit(call.class()).await.map_err(FailedAttempt::last)?;
         if call.effect != Effect::None && !self.write_gate.is_open() {
             let problem = "not sent, because this process may not write now";
-            return Err(Failure::last(call.failed(ErrorKind::WritesBlocked, problem)));
+            return Err(FailedAttempt::last(call.failed(ErrorKind::WritesBlocked, problem)));
         }
 
         let started = Instant::now();
@@ -274,16 +158,18 @@ impl Transport {
             Err(failure) if failure.error.kind() == ErrorKind::Unauthorized => {}
             _ => channel.breaker.answered(),
         }
-        match (slot, &outcome) {
-            (Some(slot), Ok(_)) => slot.succeeded(),
-            (Some(slot), Err(f)) if f.error.kind() == ErrorKind::Overloaded => slot.overloaded(),
+        match (permit, &outcome) {
+            (Some(permit), Ok(_)) => permit.succeeded(),
+            (Some(permit), Err(f)) if f.error.kind() == ErrorKind::Overloaded => {
+                permit.overloaded()
+            }
             _ => {}
         }
         outcome
     }
 
     /// One request and its whole answer. Only reads follow redirects, and only within the origin.
-    async fn exchange(&self, call: &Call) -> Result<Reply, Failure> {
+    async fn exchange(&self, call: &Call) -> Result<Reply, FailedAttempt> {
         let mut reply = self.send(call, call.url.clone()).await?;
         for _ in 0..MAX_REDIRECTS {
             let moved = reply.status.is_redirection()
@@ -298,13 +184,21 @@ impl Transport {
         Ok(reply)
     }
 
-    async fn send(&self, call: &Call, url: Url) -> Result<Reply, Failure> {
+    async fn send(&self, call: &Call, url: Url) -> Result<Reply, FailedAttempt> {
         let mut request = (self.http.request(call.method.clone(), url))
             .headers(call.headers.clone())
             .header(ACCEPT, "application/json")
             .timeout(self.timeout);
         if let Some(body) = &call.body {
             request = request.header(CONTENT_TYPE, "application/json").body(body.clone());
+        }
+        // The session's own `send` would flatten an error to text, and so lose whether the request
+        // left this process. That decides whether a create may be repeated.
+        if let Some(session) = &call.session {
+            let authenticated = session.auth_type().authenticate(&self.http, request).await;
+            request = authenticated.map_err(|error| {
+                FailedAttempt::last(call.failed(ErrorKind::Unauthorized, error.to_string()))
+            })?;
         }
         let response =
             request.send().await.map_err(|error| network_error::diagnose(call, &error))?;
@@ -313,15 +207,15 @@ impl Transport {
 }
 
 impl Channel {
-    /// Waits for a turn. A probe takes no slot, since requests that hang may hold them all.
-    async fn admit(&self, lane: Lane) -> Result<Option<Slot<'_>>> {
+    /// Waits for a turn. A probe takes no permit, since requests that hang may hold them all.
+    async fn admit(&self, class: RequestClass) -> Result<Option<Permit<'_>>> {
         loop {
             if self.breaker.admit().await? == Admission::Probe {
                 return Ok(None);
             }
-            let slot = self.limiter.acquire(lane).await;
+            let permit = self.limiter.acquire(class).await;
             if !self.breaker.is_open() {
-                return Ok(Some(slot));
+                return Ok(Some(permit));
             }
         }
     }

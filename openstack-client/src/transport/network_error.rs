@@ -4,12 +4,15 @@ use std::{error::Error as StdError, io, iter};
 
 use rustls::{AlertDescription, CertificateError};
 
-use super::{Call, Failure, Retry, urls::where_to_check};
+use super::{
+    call::{Call, FailedAttempt, Retry},
+    urls::where_to_check,
+};
 use crate::{ErrorKind, Layer, error::Details};
 
 type Cause<'a> = &'a (dyn StdError + 'static);
 
-pub(super) fn diagnose(call: &Call, error: &reqwest::Error) -> Failure {
+pub(super) fn diagnose(call: &Call, error: &reqwest::Error) -> FailedAttempt {
     let cause = root_cause(error);
     let endpoint = where_to_check(call.service);
     let host = call.url.host_str().unwrap_or_default();
@@ -34,7 +37,7 @@ pub(super) fn diagnose(call: &Call, error: &reqwest::Error) -> Failure {
     let timed_out = error.is_timeout() && !error.is_connect();
     let kind = if timed_out { ErrorKind::Timeout } else { ErrorKind::Unreachable };
     let details = Details { layer, ..call.failed(kind, problem) }.remedy(remedy);
-    Failure { error: details.into(), retry, retry_after: None, outage: true }
+    FailedAttempt { error: details.into(), retry, retry_after: None, outage: true }
 }
 
 fn tls_remedy(error: &rustls::Error, endpoint: String) -> String {

@@ -1,6 +1,9 @@
 //! A whole answer, and the JSON in it.
 
-use std::{collections::HashMap, time::Duration, time::SystemTime};
+use std::{
+    collections::HashMap,
+    time::{Duration, SystemTime},
+};
 
 use reqwest::{
     Response, StatusCode,
@@ -9,11 +12,15 @@ use reqwest::{
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Call, Failure, network_error, urls::where_to_check};
+use super::{
+    call::{Call, FailedAttempt},
+    network_error,
+    urls::where_to_check,
+};
 use crate::{Error, ErrorKind, Result, config::Service, error::Details};
 
 /// Room for an unpaged list of about 40,000 ports.
-pub(super) const MAX_BODY: usize = 64 << 20;
+pub(crate) const MAX_BODY: usize = 64 << 20;
 const REQUEST_IDS: [HeaderName; 2] = [
     HeaderName::from_static("x-openstack-request-id"),
     HeaderName::from_static("x-compute-request-id"),
@@ -28,7 +35,10 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    pub(super) async fn receive(call: &Call, mut response: Response) -> Result<Self, Failure> {
+    pub(crate) async fn receive(
+        call: &Call,
+        mut response: Response,
+    ) -> Result<Self, FailedAttempt> {
         let announced = response.content_length().unwrap_or(0);
         let mut reply = Self {
             status: response.status(),
@@ -42,7 +52,7 @@ impl Reply {
         {
             if announced > MAX_BODY as u64 || reply.body.len() + chunk.len() > MAX_BODY {
                 let problem = format!("it is larger than {} MiB", MAX_BODY >> 20);
-                return Err(Failure::last(reply.malformed(&problem)));
+                return Err(FailedAttempt::last(reply.malformed(&problem)));
             }
             reply.body.extend_from_slice(&chunk);
         }
@@ -74,7 +84,7 @@ impl Reply {
         self.take(&self.parse()?, name)
     }
 
-    pub(super) fn take<'a, T: Deserialize<'a>>(
+    pub(crate) fn take<'a, T: Deserialize<'a>>(
         &self,
         fields: &HashMap<String, &'a RawValue>,
         name: &str,
@@ -83,7 +93,7 @@ impl Reply {
         self.decode(raw)
     }
 
-    pub(super) fn decode<'a, T: Deserialize<'a>>(&self, raw: &'a RawValue) -> Result<T> {
+    pub(crate) fn decode<'a, T: Deserialize<'a>>(&self, raw: &'a RawValue) -> Result<T> {
         serde_json::from_str(raw.get()).map_err(|error| self.malformed(&error.to_string()))
     }
 
@@ -93,7 +103,7 @@ impl Reply {
             .into()
     }
 
-    pub(super) fn failed(&self, kind: ErrorKind, problem: String) -> Details {
+    pub(crate) fn failed(&self, kind: ErrorKind, problem: String) -> Details {
         Details {
             request: Some(self.request.clone()),
             request_id: self.request_id().map(str::to_owned),

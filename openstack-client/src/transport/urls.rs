@@ -19,7 +19,7 @@ pub(crate) fn versioned_url(endpoint: &Url, service: Service, path: &[impl AsRef
 }
 
 /// Another URL with the meaning of [`versioned_url`]. Access rules may allow only this one.
-pub(super) fn alias_url(endpoint: &Url, service: Service, path: &[impl AsRef<str>]) -> Option<Url> {
+pub(crate) fn alias_url(endpoint: &Url, service: Service, path: &[impl AsRef<str>]) -> Option<Url> {
     (service == Service::LoadBalancer).then(|| extended(root_url(endpoint), Some("v2"), path))
 }
 
@@ -31,7 +31,7 @@ fn extended(mut url: Url, version: Option<&str>, path: &[impl AsRef<str>]) -> Ur
 }
 
 /// The endpoint up to its version, with a final slash.
-pub(super) fn root_url(endpoint: &Url) -> Url {
+pub(crate) fn root_url(endpoint: &Url) -> Url {
     let segments: Vec<_> = endpoint.path().split('/').filter(|part| !part.is_empty()).collect();
     // Only a project's ID can follow the version; an earlier "v1" is part of a gateway's prefix.
     let version = (segments.iter().enumerate().rev().take(2))
@@ -52,7 +52,7 @@ fn is_project(segment: &str) -> bool {
 }
 
 /// The settings that decide where requests for `service` go.
-pub(super) fn where_to_check(service: Service) -> String {
+pub(crate) fn where_to_check(service: Service) -> String {
     let setting = match service {
         Service::Identity => "[Global] auth-url",
         _ => "the catalog's endpoint for [Global] region and os-endpoint-type",

@@ -121,9 +121,9 @@ fn problems_have_the_line_and_the_name_used_in_that_file() {
     for (file, error) in [
         (with_password("*hunter2"), ":6: not valid YAML"),
         (with_password("[hunter2]"), ":6: not valid YAML"),
-        (ONE.replace("  ", "\t"), "indent with plain spaces"),
-        (ONE.replace("username: ", "username:\u{a0}"), "non-breaking"),
-        (format!("```yaml\n{ONE}```"), "remove the ```"),
+        (ONE.replace("  ", "\t"), ":2: not valid YAML: tabs disallowed"),
+        (ONE.replace("username: ", "username:\u{a0}"), "not valid YAML"),
+        (format!("```yaml\n{ONE}```"), ":1: not valid YAML"),
         (String::new(), "expected a cloud under the key clouds"),
         ("clouds: {one: {auth_type: v3oidcaccesstoken}}".into(), ":1: auth_type: expected"),
     ] {

@@ -1,5 +1,6 @@
+use cloud_config::gcfg::SyntaxError;
+
 use super::*;
-use crate::config::gcfg::SyntaxError;
 
 #[test]
 fn values_are_read_as_gcfg_reads_them() {
@@ -67,7 +68,7 @@ fn all_problems_are_listed_at_once_in_the_order_of_the_file() {
     insta::assert_snapshot!(cloud_conf(file).load().unwrap_err(), @r#"
     the cloud configuration can't be used:
       error: cloud.conf:1: expected a header such as [Global] before any key
-      error: cloud.conf:3: monitor-delay: expected a unit (ms, s, m or h) right after each number, as in 30s or 1m30s
+      error: cloud.conf:3: monitor-delay: expected a duration with units, such as 500ms, 30s or 1m30s, from 0 to 292 years
       error: cloud.conf:5: create-monitor: expected true or false
       error: cloud.conf:6: internal-lb: expected true or false
       error: cloud.conf:7: subnet-id: expected '=' and a value

@@ -12,15 +12,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use cloud_config::{files::Host, report::Problems};
 use controllers::service::settings::LoadBalancerSettings;
 use openstack_client::config::{Domain, Login, Named};
 use proptest::test_runner::{Config, RngSeed};
 use secrecy::ExposeSecret;
 
-use super::{CloudConfig, Host, LoadBalancers, Loaded, Problems, load_from};
+use super::{CloudConfig, LoadBalancers, Loaded, load_from};
 
 /// The same cases on every run.
-pub(crate) fn seeded() -> Config {
+fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 

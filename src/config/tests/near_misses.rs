@@ -1,8 +1,9 @@
+use cloud_config::{keys::FOREIGN_KEYS, schema::Section as _};
 use controllers::service::settings::Blocked::{self, AllServices, PublicServices};
 
 use super::*;
 use crate::config::{
-    keys::{FOREIGN_KEYS, Section},
+    keys::Section,
     safeguards::{SAFEGUARDS, Safeguard},
 };
 
@@ -131,7 +132,7 @@ fn what_would_have_prevented_nothing_is_no_near_miss() {
 
 #[test]
 fn no_other_known_key_resembles_a_safeguard() {
-    let known = Section::ALL.into_iter().flat_map(Section::keys).map(|key| key.name);
+    let known = Section::ALL.iter().copied().flat_map(Section::keys).map(|key| key.name);
     for name in known.chain(FOREIGN_KEYS) {
         let own = SAFEGUARDS.iter().map(|it| it.key.name).find(|own| *own == name);
         assert_eq!(Safeguard::resembling(name).map(|it| it.key.name), own);

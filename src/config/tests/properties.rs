@@ -1,3 +1,4 @@
+use cloud_config::schema::Section as _;
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use super::*;

@@ -2,8 +2,13 @@
 
 use std::fs;
 
+use cloud_config::{
+    keys::{GLOBAL, METADATA, RATE_LIMIT},
+    schema::Declaration,
+};
+
 use super::*;
-use crate::config::keys::{self, Declaration};
+use crate::config::keys;
 
 fn page() -> String {
     fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cloud-conf.md")).unwrap()
@@ -23,12 +28,12 @@ fn key_table(keys: &[Declaration]) -> String {
     format!("| Key | Type | Default | Meaning |\n|---|---|---|---|\n{rows}")
 }
 
-fn twin_table() -> String {
+fn yaml_table() -> String {
     let row = |key: &Declaration| {
         let [yaml, variables] = [key.yaml, key.variables].map(|names| code(names.iter().copied()));
         format!("| `{}` | {yaml} | {variables} |\n", key.name)
     };
-    let rows: String = keys::GLOBAL.iter().filter(|key| !key.yaml.is_empty()).map(row).collect();
+    let rows: String = GLOBAL.iter().filter(|key| !key.yaml.is_empty()).map(row).collect();
     format!("| cloud.conf | clouds.yaml | Variable |\n|---|---|---|\n{rows}")
 }
 
@@ -37,7 +42,7 @@ fn the_page_has_every_table_as_declared() {
     use keys::*;
     let groups = [GLOBAL, NETWORKING, NODE, ROUTE, METADATA, LOAD_BALANCER, PLACEMENT, RATE_LIMIT];
     let page = page() + "\n";
-    let tables = groups.map(key_table).into_iter().chain([twin_table()]);
+    let tables = groups.map(key_table).into_iter().chain([yaml_table()]);
     let stale: Vec<_> = tables.filter(|table| !page.contains(&format!("{table}\n"))).collect();
     assert!(stale.is_empty(), "put these in docs/cloud-conf.md:\n\n{}", stale.join("\n"));
 }

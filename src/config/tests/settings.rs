@@ -1,10 +1,13 @@
 use std::time::Duration;
 
-use controllers::service::settings::{Algorithm, ContainerStore, Placement, ProviderChoice};
-use openstack_client::config::{Interface, Limit, Service, Trust};
+use controllers::service::settings::{ContainerStore, Placement};
+use load_balancer::spec::ProviderChoice;
+use openstack_client::{
+    config::{Interface, Limit, Service, Trust},
+    load_balancer::Algorithm,
+};
 
 use super::*;
-use crate::config::keys;
 
 #[test]
 fn the_declared_defaults_are_those_of_the_controllers_and_the_client() {
@@ -15,8 +18,11 @@ fn the_declared_defaults_are_those_of_the_controllers_and_the_client() {
     assert_eq!(config.client.request_timeout, Duration::from_secs(60));
     assert_eq!(config.client.interface, Interface::Public);
     assert_eq!(config.client.tls.trust, Trust::SystemRoots);
-    assert_eq!(keys::CONCURRENCY.default(), Some(Limit::default().concurrency));
-    assert_eq!(keys::REQUESTS_PER_SECOND.default(), Some(Limit::default().requests_per_second));
+    assert_eq!(cloud_config::keys::CONCURRENCY.default(), Some(Limit::default().concurrency));
+    assert_eq!(
+        cloud_config::keys::REQUESTS_PER_SECOND.default(),
+        Some(Limit::default().requests_per_second)
+    );
 }
 
 #[test]
@@ -203,4 +209,15 @@ fn a_further_region_inherits_no_endpoint_override() {
     client.endpoint_overrides.insert(Service::Compute, "https://nova.one.test".parse().unwrap());
     let further = client.in_region("two");
     assert_eq!((further.region.as_deref(), further.endpoint_overrides.len()), (Some("two"), 0));
+}
+
+#[test]
+fn a_duration_is_go_s_and_never_negative_or_endless() {
+    let period = |text| valid_and(&format!("[LoadBalancer]\nresync-period = {text}"));
+    for (text, millis) in [("1m30s", 90_000), ("1.5h", 5_400_000), ("+.5s", 500)] {
+        assert_eq!(period(text).load_balancer().resync_period, Some(Duration::from_millis(millis)));
+    }
+    for text in ["5", "5 s", "1d", "1m30", "-1s", "300000000h", "99999999999999999999999h"] {
+        assert!(period(text).errors()[0].contains("expected a duration"), "{text}");
+    }
 }

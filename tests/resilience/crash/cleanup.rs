@@ -15,7 +15,8 @@ async fn cleanup() {
     assert!(writes > 0, "cleanup wrote nothing");
     for disturbance in [Disturbance::KillBefore, Disturbance::KillAfter, Disturbance::LoseReply] {
         for index in 0..writes {
-            let (outcome, _) = run(&cluster, Some((disturbance, index))).await;
+            let (outcome, made) = run(&cluster, Some((disturbance, index))).await;
+            assert!(index < made, "{disturbance:?} never met write {index}");
             assert_eq!(outcome.difference(&expected), "", "{disturbance:?} at write {index}");
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! A scenario runs once undisturbed. Then, for each of its writes to OpenStack or Kubernetes, it
 //! runs three more times: killed before the write, killed after it, and with the reply lost. Every
-//! run must end exactly like the first.
+//! run must reach its write, and end exactly like the first.
 
 mod cleanup;
 mod nodes;
@@ -10,13 +10,14 @@ mod regions;
 mod services;
 mod world;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use harness::{Cluster, eventually};
 use parking_lot::Mutex;
 use simulated_cloud::{Fault, Gate};
 
-use self::world::{Outcome, World};
+use self::world::{Outcome, World, without_ids};
 use crate::api_proxy::ApiProxy;
 use crate::report;
 
@@ -43,30 +44,45 @@ enum Disturbance {
     LoseReply,
 }
 
+/// A write, by where it goes and how many went there before it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Write {
+    target: String,
+    repeat: usize,
+}
+
+impl Write {
+    /// Status patches can repeat after a conflict, and a quick cloud can spare a condition.
+    fn depends_on_timing(&self) -> bool {
+        self.target.starts_with("kubernetes") && self.repeat > 0
+    }
+}
+
 async fn survives_a_crash_at_every_step<S: Scenario>() {
     let cluster = Cluster::lease().await;
     let proxy = ApiProxy::start(&cluster).await;
     let (expected, writes) = run::<S>(&cluster, &proxy, None, None).await;
-    assert!(writes > 0, "{} wrote nothing", S::NAME);
+    assert!(!writes.is_empty(), "{} wrote nothing", S::NAME);
     let mut points = 0;
     for disturbance in [Disturbance::KillBefore, Disturbance::KillAfter, Disturbance::LoseReply] {
-        for index in 0..writes {
-            // Batching can merge two writes into one, and then the last point doesn't come.
-            let (_, made) =
-                run::<S>(&cluster, &proxy, Some((disturbance, index)), Some(&expected)).await;
-            points += usize::from(index < made);
+        for write in &writes {
+            let point = Some((disturbance, write.clone()));
+            let has_fired =
+                run::<S>(&cluster, &proxy, point, Some(&expected)).await.1.contains(write);
+            assert!(has_fired || write.depends_on_timing(), "{disturbance:?} never met {write:?}");
+            points += usize::from(has_fired);
         }
     }
-    report(&format!("{}: {writes} writes, {points} crash points", S::NAME));
+    report(&format!("{}: {points} of {} crash points", S::NAME, 3 * writes.len()));
 }
 
-/// Returns how the run ended, and how many writes it took.
+/// Returns how the run ended, and its writes.
 async fn run<S: Scenario>(
     cluster: &Cluster,
     proxy: &ApiProxy,
-    point: Option<(Disturbance, usize)>,
+    point: Option<(Disturbance, Write)>,
     expected: Option<&Outcome>,
-) -> (Outcome, usize) {
+) -> (Outcome, Vec<Write>) {
     let world = World::start(cluster, proxy, S::CONFIG, S::HAS_SECOND_REGION).await;
     S::given(&world).await;
     let tripwire = Tripwire::set(&world, proxy, point);
@@ -81,9 +97,11 @@ async fn run<S: Scenario>(
         })
         .await
     };
+    let has_crashed = Cell::new(false);
     let crash = async {
         tripwire.gate.reached().await;
         world.controller.restart();
+        has_crashed.set(true);
         std::future::pending().await
     };
     let outcome = tokio::select! {
@@ -91,32 +109,47 @@ async fn run<S: Scenario>(
         outcome = crash => outcome,
         outcome = ended => outcome,
     };
-    (outcome, tripwire.writes.lock().len())
+    let writes: Vec<_> = tripwire.writes.lock().iter().map(|(write, _)| write.clone()).collect();
+    if let Some((Disturbance::KillBefore | Disturbance::KillAfter, write)) = &tripwire.point {
+        assert_eq!(has_crashed.get(), writes.contains(write), "the kill at {write:?}");
+    }
+    (outcome, writes)
 }
 
 /// Counts the writes to both systems, and disturbs one.
 struct Tripwire {
-    point: Option<(Disturbance, usize)>,
+    point: Option<(Disturbance, Write)>,
     /// Never opens: whatever waits here is lost with the process.
     gate: Gate,
-    writes: Mutex<Vec<String>>,
+    /// Each with its whole request.
+    writes: Mutex<Vec<(Write, String)>>,
 }
 
 impl Tripwire {
-    fn set(world: &World, proxy: &ApiProxy, point: Option<(Disturbance, usize)>) -> Armed {
+    fn set(world: &World, proxy: &ApiProxy, point: Option<(Disturbance, Write)>) -> Armed {
         let tripwire = Arc::new(Self { point, gate: Gate::new(), writes: Mutex::default() });
         let (cloud, cluster) = (tripwire.clone(), tripwire.clone());
         world.simulated.traffic().inject(move |request| {
-            request.is_write().then(|| cloud.cross(format!("{request:?}"))).flatten()
+            request
+                .is_write()
+                .then(|| {
+                    cloud.cross(
+                        &format!("{} {}", request.method, request.path),
+                        format!("{request:?}"),
+                    )
+                })
+                .flatten()
         });
-        proxy.inject(move |write| cluster.cross(write));
+        proxy.inject(move |write| cluster.cross(write.split('?').next().unwrap(), write.clone()));
         Armed(tripwire)
     }
 
-    fn cross(&self, write: String) -> Option<Fault> {
-        let mut writes = self.writes.lock();
-        let disturbance = self.point.filter(|(_, index)| *index == writes.len()).map(|(it, _)| it);
-        writes.push(disturbance.map_or(write.clone(), |it| format!("{it:?}: {write}")));
+    fn cross(&self, target: &str, request: String) -> Option<Fault> {
+        let (mut writes, target) = (self.writes.lock(), without_ids(target));
+        let repeat = writes.iter().filter(|(earlier, _)| earlier.target == target).count();
+        let write = Write { target, repeat };
+        let disturbance = self.point.as_ref().filter(|(_, at)| *at == write).map(|(it, _)| *it);
+        writes.push((write, request));
         Some(match disturbance? {
             Disturbance::KillBefore => Fault::Hold(self.gate.clone()),
             Disturbance::KillAfter => Fault::HoldReply(self.gate.clone()),
@@ -140,7 +173,7 @@ impl Drop for Armed {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("---- writes of the run with {:?}", self.point);
-            self.writes.lock().iter().take(60).for_each(|write| eprintln!("{write:.400}"));
+            self.writes.lock().iter().take(60).for_each(|(_, request)| eprintln!("{request:.400}"));
         }
     }
 }

@@ -81,8 +81,11 @@ async fn move_a_range_to_another_node() {
         }
 
         async fn when(world: &World) {
+            // The controller sees both changes at once, so that every run makes the same writes.
+            world.controller.kill();
             world.cluster.delete_node(&world.servers[0].name).await;
             world.cluster.patch_node(&world.servers[1].name, pod_cidrs(0)).await;
+            world.controller.restart();
         }
 
         async fn then(world: &World) -> bool {

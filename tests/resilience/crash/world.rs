@@ -97,7 +97,6 @@ async fn remove_nodes_and_services(cluster: &Cluster) {
 
 /// What a controller may write on a Node or a Service.
 fn describe(object: &Value) -> String {
-    static ID: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9a-f][0-9a-f-]{31,35}").unwrap());
     let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
     let conditions = status["conditions"].as_array().into_iter().flatten();
     let mut conditions: Vec<_> =
@@ -108,7 +107,12 @@ fn describe(object: &Value) -> String {
         [spec["providerID"], spec["taints"]],
         [status["addresses"], status["loadBalancer"], conditions],
     ]);
-    ID.replace_all(&facts.to_string(), "<id>").into_owned()
+    without_ids(&facts.to_string())
+}
+
+pub fn without_ids(text: &str) -> String {
+    static ID: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9a-f][0-9a-f-]{31,35}").unwrap());
+    ID.replace_all(text, "<id>").into_owned()
 }
 
 /// Addresses count as they are. The simulated cloud hands them out in order and never at once

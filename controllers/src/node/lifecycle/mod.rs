@@ -4,6 +4,7 @@
 
 mod observe;
 mod plan;
+mod preview;
 #[cfg(test)]
 mod tests;
 
@@ -14,24 +15,21 @@ use kube::{
     Api,
     api::{DeleteParams, Preconditions},
 };
-use openstack_client::ServerId;
+use kube_support::{
+    Backoff, Event, Key, KubeError, Received, Recorder, Reminders, Uid, WorkQueue, Writer,
+};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::{Instrument, info, warn};
 
 use self::{
     observe::{Observation, Observer},
-    plan::{
-        Doubt, Missing, OurTaint, Plan, ServerState, TaintChange, plan, recovery, taints_after,
-    },
+    plan::{Missing, OurTaint, Plan, ServerState, TaintChange, plan, recovery, taints_after},
 };
-use super::{Lane, on_latest, side_by_side};
-use crate::{
-    Change, Preview, Regions,
-    cluster::{Key, Node, Received, Uid},
-    runtime::{Backoff, Context, Event, KubeError, Recorder, Reminders, WorkQueue, Writer},
-    settings::LifecycleSettings,
-};
+use super::{Partition, on_latest, run_all};
+use crate::{cluster::Node, context::Context, regions::Regions, settings::LifecycleSettings};
+
+pub(super) use self::preview::preview;
 
 /// The longest wait for the second "not found", however long the monitor period is.
 const CONFIRMATION_DELAY: Duration = Duration::from_secs(5);
@@ -59,7 +57,7 @@ pub(crate) async fn run(
     this.context.nodes.synced().await;
 
     // A node that is Ready again doesn't wait for the next check, or for the cloud.
-    let recovered = WorkQueue::new("node_lifecycle", &this.context.telemetry);
+    let recovered = WorkQueue::new("node_lifecycle", &this.context.telemetry.queues);
     let queue = recovered.clone();
     this.context.nodes.subscribe(move |change| {
         if change.new.is_some_and(|node| recovery(node) != Plan::Nothing) {
@@ -67,12 +65,12 @@ pub(crate) async fn run(
         }
     });
     let mut monitors = Vec::new();
-    for lane in Lane::all(&regions) {
-        let span = lane.span();
-        monitors.push(this.monitor(Observer::new(lane)).instrument(span));
+    for partition in Partition::all(&regions) {
+        let span = partition.span();
+        monitors.push(this.monitor(Observer::new(partition)).instrument(span));
     }
     tokio::select! {
-        never = side_by_side(monitors) => never,
+        never = run_all(monitors) => never,
         never = recovered.run(WRITES_AT_ONCE, |key| this.recover(&recovered, key)) => never,
         never = publishing => never,
     }
@@ -83,7 +81,7 @@ impl Controller {
         let mut resting = HashMap::<Uid, Instant>::new();
         let mut reminders = Reminders::default();
         loop {
-            let busy = self.context.telemetry.busy("node_lifecycle");
+            let busy = self.context.telemetry.queues.busy("node_lifecycle");
             resting.retain(|_, since| since.elapsed() < REST_AFTER_WITHHOLDING);
             reminders.prune();
             let due = |node: &Node| !resting.contains_key(&node.meta.uid);
@@ -107,7 +105,7 @@ impl Controller {
             while let Some(outcome) = outcomes.next().await {
                 if let Some((node, Plan::Withhold(server, doubt))) = outcome {
                     resting.insert(node.meta.uid.clone(), Instant::now());
-                    let event = Event::warning("NodeNotDeleted", withheld(&server, &doubt));
+                    let event = Event::warning("NodeNotDeleted", doubt.explain(&server));
                     reminders.record(&self.recorder, &*node, event);
                 }
             }
@@ -189,53 +187,6 @@ impl Controller {
                 self.recorder.record(node, Event::warning("DeletingNodeFailed", error.to_string()));
             }
             Err(error) => warn!(object = node.name(), %error, "cannot change the node's taints"),
-        }
-    }
-}
-
-fn withheld(server: &ServerId, doubt: &Doubt) -> String {
-    format!("Nova has no server {server}, but {doubt}; if the server is gone, delete the Node")
-}
-
-/// Adds to the preview of each of `nodes`, which `previews` has in the same order.
-pub(super) async fn preview(
-    regions: &Regions,
-    settings: &LifecycleSettings,
-    nodes: &[Arc<Node>],
-    previews: &mut [Preview],
-) {
-    let mut observations = Vec::new();
-    for lane in Lane::all(regions) {
-        observations.extend(Observer::new(lane).check(nodes, |_| true).await);
-    }
-    let mut servers: HashMap<_, _> =
-        observations.into_iter().map(|seen| (seen.node.meta.key.clone(), seen.server)).collect();
-    for (node, preview) in nodes.iter().zip(previews) {
-        // What would happen if the server stayed as it is.
-        let server = match servers.remove(&node.meta.key).unwrap_or(Ok(ServerState::MayBeUp)) {
-            Ok(ServerState::Missing(missing)) => {
-                ServerState::Missing(Missing { twice: true, ..missing })
-            }
-            Ok(ServerState::ShutDown { settled_for }) => {
-                ServerState::ShutDown { settled_for: settled_for.and(Some(Duration::MAX)) }
-            }
-            Ok(state) => state,
-            Err(error) => {
-                preview.error = Some(error.to_string());
-                continue;
-            }
-        };
-        match plan(node, &server, settings) {
-            Plan::Nothing => {}
-            Plan::Withhold(server, doubt) => preview.notes.push(withheld(&server, &doubt)),
-            Plan::Delete(server) => preview.changes.push(Change {
-                description: format!("delete the Node, as Nova has no server {server}"),
-                interrupts_traffic: true,
-            }),
-            Plan::Retaint(changes) => preview.changes.extend(changes.iter().map(|change| Change {
-                description: change.to_string(),
-                interrupts_traffic: *change == TaintChange::Add(OurTaint::OutOfService),
-            })),
         }
     }
 }

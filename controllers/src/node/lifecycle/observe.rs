@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use kube_support::Uid;
 use openstack_client::{
     Result, ServerId,
     compute::{Power, Server},
@@ -13,21 +14,21 @@ use tokio::time::Instant;
 
 use super::plan::{Missing, ServerState, label_to_prove, needs_evidence, other_server};
 use crate::{
-    cluster::{ConditionStatus, Node, REGION_LABEL, UNINITIALIZED_TAINT, Uid},
+    cluster::{ConditionStatus, Node, REGION_LABEL, UNINITIALIZED_TAINT},
     node::{
-        Identity, Lane, Unmatched,
-        lane::{Rank, Share, Site},
+        Identity, Partition, Unmatched,
+        partition::{Region, RegionBatch, RegionRole},
     },
 };
 
 pub(super) struct Observer {
-    lane: Lane,
+    partition: Partition,
     /// Losing this to a restart only delays a taint or a deletion.
-    previous: HashMap<Uid, Sighting>,
+    previous: HashMap<Uid, LastCheck>,
 }
 
 #[derive(Clone, Copy)]
-enum Sighting {
+enum LastCheck {
     ShutDownSince(Instant),
     Missing,
 }
@@ -38,11 +39,11 @@ pub(super) struct Observation {
 }
 
 impl Observer {
-    pub fn new(lane: Lane) -> Self {
-        Self { lane, previous: HashMap::new() }
+    pub fn new(partition: Partition) -> Self {
+        Self { partition, previous: HashMap::new() }
     }
 
-    /// Checks the lane's nodes in `cluster` that are not Ready and that are `due`.
+    /// Checks the partition's nodes in `cluster` that are not Ready and that are `due`.
     pub async fn check(
         &mut self,
         cluster: &[Arc<Node>],
@@ -51,24 +52,24 @@ impl Observer {
         let batch: Vec<_> = (cluster.iter())
             .filter(|node| node.ready != ConditionStatus::True && due(node))
             .filter(|node| node.provider_id.is_some() || !node.has_taint(UNINITIALIZED_TAINT))
-            .filter_map(|node| Some((node.clone(), self.lane.identify(node)?.ok()?)))
+            .filter_map(|node| Some((node.clone(), self.partition.identify(node)?.ok()?)))
             .collect();
         let mut judged = Vec::with_capacity(batch.len());
-        for share in self.lane.find(batch, cluster).await {
-            judged.extend(self.judge(share, cluster).await);
+        for found_in in self.partition.find(batch, cluster).await {
+            judged.extend(self.observe_batch(found_in, cluster).await);
         }
         self.previous = (judged.iter())
-            .filter_map(|(seen, sighting)| Some((seen.node.meta.uid.clone(), (*sighting)?)))
+            .filter_map(|(seen, last_check)| Some((seen.node.meta.uid.clone(), (*last_check)?)))
             .collect();
         judged.into_iter().map(|(seen, _)| seen).collect()
     }
 
-    async fn judge(
+    async fn observe_batch(
         &self,
-        Share { site, nodes, servers: found }: Share<'_>,
+        RegionBatch { region, nodes, servers: found }: RegionBatch<'_>,
         cluster: &[Arc<Node>],
-    ) -> Vec<(Observation, Option<Sighting>)> {
-        let region = site.cloud.region();
+    ) -> Vec<(Observation, Option<LastCheck>)> {
+        let name = region.cloud.region();
         let nodes: Vec<_> = nodes.into_iter().map(|(node, _)| node).collect();
         let found_by_id: Vec<_> = (nodes.iter().zip(&found))
             .filter(|(node, server)| node.provider_id.is_some() && server.is_ok())
@@ -77,51 +78,51 @@ impl Observer {
         let mut evidence = HashMap::new();
         for (node, server) in nodes.iter().zip(&found) {
             if matches!(server, Err(Unmatched::Missing(_)))
-                && needs_evidence(node, region)
-                && let Entry::Vacant(entry) = evidence.entry(label_to_prove(node, region))
+                && needs_evidence(node, name)
+                && let Entry::Vacant(entry) = evidence.entry(label_to_prove(node, name))
             {
                 let label = *entry.key();
-                entry.insert(sees_another_node(site, label, &found_by_id, cluster).await);
+                entry.insert(sees_another_node(region, label, &found_by_id, cluster).await);
             }
         }
 
-        let mut hosts = real_hosts(site, &nodes, &found).await;
+        let mut hosts = actual_servers(region, &nodes, &found).await;
 
         let mut observations = Vec::with_capacity(nodes.len());
         for (node, server) in nodes.iter().cloned().zip(found) {
             let before = self.previous.get(&node.meta.uid).copied();
             let shut_down_since = match before {
-                Some(Sighting::ShutDownSince(since)) => Some(since),
+                Some(LastCheck::ShutDownSince(since)) => Some(since),
                 _ => None,
             };
-            let (sighting, server) = match server {
+            let (last_check, server) = match server {
                 Ok(server) if server.power() == Power::ShutDown => {
                     let since =
                         server.task.is_none().then(|| shut_down_since.unwrap_or(Instant::now()));
                     let settled_for = since.map(|since| since.elapsed());
-                    (since.map(Sighting::ShutDownSince), Ok(ServerState::ShutDown { settled_for }))
+                    (since.map(LastCheck::ShutDownSince), Ok(ServerState::ShutDown { settled_for }))
                 }
                 Err(Unmatched::Missing(server)) => {
-                    let others_in_view = match needs_evidence(&node, region) {
-                        true => evidence.get(&label_to_prove(&node, region)).cloned(),
+                    let others_in_view = match needs_evidence(&node, name) {
+                        true => evidence.get(&label_to_prove(&node, name)).cloned(),
                         false => None,
                     };
-                    let missing = site.cloud.project().await.and_then(|project| {
+                    let missing = region.cloud.project().await.and_then(|project| {
                         Ok(ServerState::Missing(Missing {
                             server,
                             project,
-                            twice: matches!(before, Some(Sighting::Missing)),
-                            region: region.map(str::to_owned),
-                            among_several: site.rank != Rank::Only,
+                            twice: matches!(before, Some(LastCheck::Missing)),
+                            region: name.map(str::to_owned),
+                            among_several: region.role != RegionRole::Only,
                             others_in_view: others_in_view.unwrap_or(Ok(false))?,
                             runs_on: hosts.remove(&node.meta.uid).transpose()?,
                         }))
                     });
-                    (Some(Sighting::Missing), missing)
+                    (Some(LastCheck::Missing), missing)
                 }
                 // A failed check doesn't restart the clock: the node stayed not Ready throughout.
                 Err(Unmatched::Cloud(error)) => {
-                    (shut_down_since.map(Sighting::ShutDownSince), Err(error))
+                    (shut_down_since.map(LastCheck::ShutDownSince), Err(error))
                 }
                 // A name that matches nothing proves nothing.
                 Ok(_)
@@ -129,15 +130,15 @@ impl Observer {
                     Unmatched::NoSuchName(_) | Unmatched::Ambiguous { .. } | Unmatched::NotHere,
                 ) => (None, Ok(ServerState::MayBeUp)),
             };
-            observations.push((Observation { node, server }, sighting));
+            observations.push((Observation { node, server }, last_check));
         }
         observations
     }
 }
 
 /// The servers that nodes run on although those of their provider IDs are missing.
-async fn real_hosts(
-    site: &Site,
+async fn actual_servers(
+    region: &Region,
     nodes: &[Arc<Node>],
     found: &[Result<Server, Unmatched>],
 ) -> HashMap<Uid, Result<ServerId>> {
@@ -148,7 +149,7 @@ async fn real_hosts(
         _ => None,
     };
     let (uids, guesses): (Vec<_>, Vec<_>) = nodes.iter().zip(found).filter_map(guess).unzip();
-    let hosts = uids.into_iter().zip(site.directory.find(&guesses, &[]).await);
+    let hosts = uids.into_iter().zip(region.server_finder.find(&guesses, &[]).await);
     let hosts = hosts.filter_map(|(uid, host)| match host {
         Ok(server) => Some((uid, Ok(server.id))),
         Err(Unmatched::Cloud(error)) => Some((uid, Err(error))),
@@ -159,7 +160,7 @@ async fn real_hosts(
 
 /// Whether Nova shows the server of a node that has `label`, or of any node without one given.
 async fn sees_another_node(
-    site: &Site,
+    region: &Region,
     label: Option<&str>,
     just_seen: &[&Node],
     cluster: &[Arc<Node>],
@@ -169,9 +170,9 @@ async fn sees_another_node(
         return Ok(true);
     }
     let ready = cluster.iter().filter(|node| node.ready == ConditionStatus::True && counts(node));
-    let servers = ready.filter_map(|node| match Identity::of(node, site.cloud.region()) {
+    let servers = ready.filter_map(|node| match Identity::of(node, region.cloud.region()) {
         Ok(Identity::Server(id)) => Some(id),
         _ => None,
     });
-    site.directory.shows_any(&servers.collect::<Vec<_>>()).await
+    region.server_finder.shows_any(&servers.collect::<Vec<_>>()).await
 }

@@ -6,8 +6,10 @@ use k8s_openapi::api::core::v1::Taint;
 use openstack_client::{ProjectId, ServerId};
 
 use crate::{
-    cluster::{ConditionStatus, Node, REGION_ANNOTATION, REGION_LABEL, label_value},
-    node::{PROJECT_ANNOTATION, SHUTDOWN_TAINT},
+    cluster::{
+        ConditionStatus, Node, PROJECT_ANNOTATION, REGION_ANNOTATION, REGION_LABEL, SHUTDOWN_TAINT,
+        label_value,
+    },
     settings::LifecycleSettings,
 };
 
@@ -86,6 +88,12 @@ pub(super) enum Doubt {
          and [Global] region doesn't say that it is the one asked"
     )]
     UnprovenRegion(String),
+}
+
+impl Doubt {
+    pub fn explain(&self, server: &ServerId) -> String {
+        format!("Nova has no server {server}, but {self}; if the server is gone, delete the Node")
+    }
 }
 
 pub(super) fn plan(node: &Node, server: &ServerState, settings: &LifecycleSettings) -> Plan {

@@ -7,9 +7,10 @@ use super::plan::{
     taints_after,
 };
 use crate::{
-    cluster::{ConditionStatus, Node, REGION_ANNOTATION, REGION_LABEL},
+    cluster::{
+        ConditionStatus, Node, PROJECT_ANNOTATION, REGION_ANNOTATION, REGION_LABEL, SHUTDOWN_TAINT,
+    },
     fixtures::{node, taint},
-    node::{PROJECT_ANNOTATION, SHUTDOWN_TAINT},
     settings::LifecycleSettings,
 };
 

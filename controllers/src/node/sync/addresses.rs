@@ -4,10 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use openstack_client::{compute::AddressKind, network::PortStatus};
 
-use super::{
-    observe::{Interface, Machine},
-    plan::Blocked,
-};
+use super::observe::{Interface, ServerDetails};
 use crate::{
     cluster::{
         AddressType::{self, ExternalIp, Hostname, InternalIp},
@@ -16,12 +13,26 @@ use crate::{
     settings::Networking,
 };
 
+/// Why a node's addresses can't be set.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Blocked {
+    #[error("the server has no address for the node; check its ports and [Networking]")]
+    NoAddress,
+    #[error("the kubelet's --node-ip {0:?} is neither an address nor one of each family")]
+    MalformedNodeIp(String),
+    #[error(
+        "the kubelet's --node-ip {wanted} is not among the server's addresses {reported:?}; \
+         check that flag and [Networking]"
+    )]
+    UnknownNodeIp { wanted: IpAddr, reported: Vec<IpAddr> },
+}
+
 pub(super) fn wanted(
     node: &Node,
-    machine: &Machine,
+    details: &ServerDetails,
     networking: &Networking,
 ) -> Result<Vec<NodeAddress>, Blocked> {
-    let mut addresses = reported(machine, networking);
+    let mut addresses = reported(details, networking);
     let has_ip = |addresses: &[NodeAddress]| addresses.iter().any(|entry| ip(entry).is_some());
     let provided = provided_ips(node)?;
     if !has_ip(&addresses) && provided.is_empty() {
@@ -37,8 +48,8 @@ pub(super) fn wanted(
     }
     if !node.has_taint(UNINITIALIZED_TAINT) {
         // Routes and load balancers use the first address, so one in use never loses its place.
-        let place = |entry: &NodeAddress| node.addresses.iter().position(|other| other == entry);
-        addresses.sort_by_key(|entry| place(entry).unwrap_or(usize::MAX));
+        let location = |entry: &NodeAddress| node.addresses.iter().position(|other| other == entry);
+        addresses.sort_by_key(|entry| location(entry).unwrap_or(usize::MAX));
     }
     addresses.sort_by_key(|entry| {
         let range = |ip| networking.sort_order.iter().position(|range| range.contains(&ip));
@@ -47,10 +58,10 @@ pub(super) fn wanted(
     restrict(without_repeats(addresses), &provided).map(grouped_by_type)
 }
 
-fn reported(machine: &Machine, networking: &Networking) -> Vec<NodeAddress> {
-    let server = &machine.server;
-    let interfaces = in_boot_order(machine);
-    let by_network = by_network(machine, &interfaces, networking);
+fn reported(details: &ServerDetails, networking: &Networking) -> Vec<NodeAddress> {
+    let server = &details.server;
+    let interfaces = in_boot_order(details);
+    let by_network = by_network(details, &interfaces, networking);
     // An address on a public or an ignored network is not also listed as the port's own.
     let unclaimed = |ip: &IpAddr| {
         let mut types = by_network.iter().filter(|(other, _)| other == ip).peekable();
@@ -71,11 +82,11 @@ fn reported(machine: &Machine, networking: &Networking) -> Vec<NodeAddress> {
 }
 
 /// Nova lists addresses in the order of the server's NICs; Neutron lists ports in any order.
-fn in_boot_order(machine: &Machine) -> Vec<&Interface> {
-    let mut interfaces: Vec<_> = machine.interfaces.iter().collect();
+fn in_boot_order(details: &ServerDetails) -> Vec<&Interface> {
+    let mut interfaces: Vec<_> = details.interfaces.iter().collect();
     interfaces.sort_by_key(|Interface { port, .. }| {
-        let place = machine.server.addresses().position(|ip| port.has_address(ip));
-        (place.unwrap_or(usize::MAX), &port.created_at, &port.id)
+        let location = details.server.addresses().position(|ip| port.has_address(ip));
+        (location.unwrap_or(usize::MAX), &port.created_at, &port.id)
     });
     interfaces
 }
@@ -83,15 +94,15 @@ fn in_boot_order(machine: &Machine) -> Vec<&Interface> {
 /// Nova's addresses and those that only Neutron has, by network name, each with its type or `None`
 /// if it is to be ignored.
 fn by_network(
-    machine: &Machine,
+    details: &ServerDetails,
     interfaces: &[&Interface],
     networking: &Networking,
 ) -> Vec<(IpAddr, Option<AddressType>)> {
     let mut networks = BTreeMap::<&str, Vec<_>>::new();
-    for (name, addresses) in &machine.server.networks {
+    for (name, addresses) in &details.server.networks {
         networks.entry(name).or_default().extend(addresses.iter().map(|a| (a.address, a.kind)));
     }
-    let is_news = |ip: &IpAddr| !machine.server.addresses().any(|known| known == *ip);
+    let is_news = |ip: &IpAddr| !details.server.addresses().any(|known| known == *ip);
     for nic in interfaces {
         let network = networks.entry(nic.network_name.as_deref().unwrap_or_default()).or_default();
         if nic.is_subport || is_up(nic) {

@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
+use kube_support::{KubeError, Writer};
 use serde_json::json;
 
 use super::plan::Step;
-use crate::{
-    cluster::{Node, REGION_ANNOTATION, UNINITIALIZED_TAINT},
-    node::PROJECT_ANNOTATION,
-    runtime::{KubeError, Writer},
-};
+use crate::cluster::{Node, PROJECT_ANNOTATION, REGION_ANNOTATION, UNINITIALIZED_TAINT};
 
 /// Both patches replace a list that others write too, so both name the version that was planned on.
 pub(super) async fn apply(

@@ -1,6 +1,6 @@
 //! The labels that describe a node's server.
 
-use super::observe::Machine;
+use super::observe::ServerDetails;
 use crate::cluster::{REGION_LABEL, label_value};
 
 const INSTANCE_TYPE: [&str; 2] =
@@ -12,10 +12,10 @@ const HOST: &str = "topology.openstack.org/host-id";
 type Label = (&'static str, String);
 
 /// Set once: volumes and pods are placed by them.
-pub(super) fn initial(machine: &Machine, region: Option<&str>) -> Vec<Label> {
-    let server = &machine.server;
-    let name = machine.flavor_name.as_deref().filter(|name| label_value(name) == *name);
-    let flavor = name.or(server.flavor.id.as_deref()).or(machine.flavor_name.as_deref());
+pub(super) fn initial(details: &ServerDetails, region: Option<&str>) -> Vec<Label> {
+    let server = &details.server;
+    let name = details.flavor_name.as_deref().filter(|name| label_value(name) == *name);
+    let flavor = name.or(server.flavor.id.as_deref()).or(details.flavor_name.as_deref());
     [(INSTANCE_TYPE, flavor), (ZONE, Some(&*server.zone)), (REGION, region)]
         .into_iter()
         .flat_map(|(keys, text)| keys.map(|key| label(key, text?)))
@@ -24,8 +24,8 @@ pub(super) fn initial(machine: &Machine, region: Option<&str>) -> Vec<Label> {
 }
 
 /// Follows the server when it migrates.
-pub(super) fn host(machine: &Machine) -> Option<Label> {
-    label(HOST, &machine.server.host_id)
+pub(super) fn host(details: &ServerDetails) -> Option<Label> {
+    label(HOST, &details.server.host_id)
 }
 
 fn label(key: &'static str, text: &str) -> Option<Label> {

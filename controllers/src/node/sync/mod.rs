@@ -14,28 +14,31 @@ mod tests;
 use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
+use kube_support::{
+    Backoff, Event, Key, KubeError, Recorder, Reminders, WorkQueue, Writer, jittered,
+};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{Instrument, debug, info, info_span, warn};
 
-pub(super) use self::preview::preview;
 use self::{
-    observe::{Machine, observe},
-    plan::{Blocked, Plan, Step, plan},
+    addresses::Blocked,
+    observe::{ServerDetails, observe},
+    plan::{Plan, Step, plan},
 };
 use super::{
-    Identity, Lane, Unmatched, Unserved,
-    lane::{Share, Site},
-    on_latest, side_by_side,
+    Identity, NotOurs, Partition, Unmatched, on_latest,
+    partition::{Region, RegionBatch},
+    run_all,
 };
 use crate::{
-    Regions,
-    cluster::{Key, Node, PROVIDED_NODE_IP, REGION_LABEL, UNINITIALIZED_TAINT},
-    runtime::{
-        Backoff, Context, Event, KubeError, Recorder, Reminders, WorkQueue, Writer, jittered,
-    },
+    cluster::{Node, PROVIDED_NODE_IP, REGION_LABEL, UNINITIALIZED_TAINT},
+    context::Context,
+    regions::Regions,
     settings::NodeSettings,
 };
+
+pub(super) use self::preview::preview;
 
 /// Passes start at least this far apart, so that nodes which join together share requests.
 const PASS_SPACING: Duration = Duration::from_secs(1);
@@ -43,17 +46,16 @@ const PASS_SPACING: Duration = Duration::from_secs(1);
 const OBSERVED_AT_ONCE: usize = 500;
 /// Long enough for Nova to catch up with Neutron.
 const SETTLING_TIME: Duration = Duration::from_secs(10);
-/// For which a node of unknown region is left to the regions' own lanes.
+/// How long each region may look for a node of unknown region before all are asked together.
 const HEAD_START: Duration = Duration::from_secs(3);
 /// A server may be just about to get its name or its address.
-const WHILE_BLOCKED: Backoff =
-    Backoff { first: Duration::from_secs(1), most: Duration::from_secs(60) };
+const WHILE_BLOCKED: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
 
-/// One for each lane.
+/// One for each partition.
 struct Controller {
     context: Context,
     settings: NodeSettings,
-    lane: Arc<Lane>,
+    partition: Arc<Partition>,
     writer: Writer<Node>,
     recorder: Recorder,
     reminders: Arc<Mutex<Reminders>>,
@@ -71,11 +73,11 @@ struct Progress {
 struct Outcome {
     node: Arc<Node>,
     identity: Identity,
-    result: Result<bool, Failure>,
+    result: Result<bool, SyncError>,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum SyncError {
     #[error(transparent)]
     Unmatched(#[from] Unmatched),
     #[error(transparent)]
@@ -93,24 +95,24 @@ pub(crate) async fn run(
     let (recorder, publishing) = Recorder::new(client.clone(), "cloud-node-controller");
     let reminders = Arc::default();
     context.nodes.synced().await;
-    let mut lanes = Vec::new();
-    for lane in Lane::all(&regions) {
-        let span = lane.span();
+    let mut partitions = Vec::new();
+    for partition in Partition::all(&regions) {
+        let span = partition.span();
         let controller = Controller {
-            lane: Arc::new(lane),
+            partition: Arc::new(partition),
             writer: Writer::new(client.clone(), context.nodes.clone()),
-            new: WorkQueue::new("node", &context.telemetry),
-            refresh: WorkQueue::new("node_refresh", &context.telemetry),
+            new: WorkQueue::new("node", &context.telemetry.queues),
+            refresh: WorkQueue::new("node_refresh", &context.telemetry.queues),
             progress: Arc::default(),
             reminders: Arc::clone(&reminders),
             recorder: recorder.clone(),
             settings: settings.clone(),
             context: context.clone(),
         };
-        lanes.push(controller.run().instrument(span));
+        partitions.push(controller.run().instrument(span));
     }
     tokio::select! {
-        never = side_by_side(lanes) => never,
+        never = run_all(partitions) => never,
         never = publishing => never,
     }
 }
@@ -128,17 +130,16 @@ impl Controller {
 
     fn watch(&self) {
         let (new, refresh) = (self.new.clone(), self.refresh.clone());
-        let (lane, progress) = (self.lane.clone(), self.progress.clone());
+        let (partition, progress) = (self.partition.clone(), self.progress.clone());
         self.context.nodes.subscribe(move |change| {
-            let concerns_us = |node: &Node| lane.has(node) || lane.guess(node).is_some();
+            let concerns_us = |node: &Node| partition.has(node) || partition.guess(node).is_some();
             let Some(node) = change.new.filter(|node| concerns_us(node)) else {
                 progress.lock().remove(change.key);
                 return;
             };
-            if change
-                .old
-                .is_some_and(|old| inputs(old) == inputs(node) && lane.has(old) == lane.has(node))
-            {
+            if change.old.is_some_and(|old| {
+                inputs(old) == inputs(node) && partition.has(old) == partition.has(node)
+            }) {
                 return;
             }
             let queue = if node.has_taint(UNINITIALIZED_TAINT) {
@@ -149,7 +150,7 @@ impl Controller {
             } else {
                 return;
             };
-            match lane.is_last_resort_for(node) {
+            match partition.is_last_resort_for(node) {
                 true => queue.add_after(change.key.clone(), HEAD_START),
                 false => queue.add(change.key.clone()),
             }
@@ -177,23 +178,25 @@ impl Controller {
             return;
         }
         let mut outcomes = Vec::with_capacity(batch.len());
-        for share in self.lane.find(batch, &nodes.all()).await {
-            outcomes.extend(self.sync_all(share, concurrency).await);
+        for found_in in self.partition.find(batch, &nodes.all()).await {
+            outcomes.extend(self.sync_all(found_in, concurrency).await);
         }
         self.follow_up(outcomes, initializing);
         sleep_until(started + PASS_SPACING).await;
     }
 
-    async fn sync_all(&self, share: Share<'_>, concurrency: usize) -> Vec<Outcome> {
-        let (site, mut found) = (share.site, share.servers.into_iter());
-        let mut outcomes = Vec::with_capacity(share.nodes.len());
-        for part in share.nodes.chunks(OBSERVED_AT_ONCE) {
+    async fn sync_all(&self, found_in: RegionBatch<'_>, concurrency: usize) -> Vec<Outcome> {
+        let (region, mut found) = (found_in.region, found_in.servers.into_iter());
+        let mut outcomes = Vec::with_capacity(found_in.nodes.len());
+        for part in found_in.nodes.chunks(OBSERVED_AT_ONCE) {
             let servers = found.by_ref().take(part.len()).collect();
-            let machines = observe(&site.cloud, &self.settings.networking, part, servers).await;
-            let syncs = stream::iter(part.iter().cloned().zip(machines).collect::<Vec<_>>())
-                .map(|((node, identity), machine)| async move {
+            let all_details =
+                observe(&region.cloud, &self.settings.networking, part, servers).await;
+            let syncs = stream::iter(part.iter().cloned().zip(all_details).collect::<Vec<_>>())
+                .map(|((node, identity), details)| async move {
                     let span = info_span!("node", object = node.name());
-                    let result = self.sync(site, &node, &identity, machine).instrument(span).await;
+                    let result =
+                        self.sync(region, &node, &identity, details).instrument(span).await;
                     Outcome { node, identity, result }
                 })
                 .buffer_unordered(concurrency);
@@ -203,8 +206,10 @@ impl Controller {
     }
 
     fn identify(&self, node: &Node) -> Option<Identity> {
-        let Some(identity) = self.lane.identify(node) else { return self.lane.guess(node) };
-        if let Err(reason @ (Unserved::OtherRegion(_) | Unserved::Malformed(_))) = &identity
+        let Some(identity) = self.partition.identify(node) else {
+            return self.partition.guess(node);
+        };
+        if let Err(reason @ (NotOurs::OtherRegion(_) | NotOurs::Malformed(_))) = &identity
             && node.has_taint(UNINITIALIZED_TAINT)
         {
             self.report(node, reason);
@@ -215,24 +220,24 @@ impl Controller {
     /// Returns whether the node should be looked at again soon.
     async fn sync(
         &self,
-        site: &Site,
+        region: &Region,
         node: &Arc<Node>,
         identity: &Identity,
-        machine: Result<Machine, Unmatched>,
-    ) -> Result<bool, Failure> {
-        let machine = &machine?;
+        details: Result<ServerDetails, Unmatched>,
+    ) -> Result<bool, SyncError> {
+        let details = &details?;
         let cached = self.context.nodes.get(&node.meta.key);
         let Some(node) = cached.filter(|cached| cached.meta.uid == node.meta.uid) else {
             return Ok(false);
         };
-        // The write may take the node out of this lane, and its progress with it.
+        // The write may take the node out of this partition, and its progress with it.
         let since = self.progress.lock().get(&node.meta.key).map(|progress| progress.since);
         let write = |node: Arc<Node>| async move {
             // If it no longer fits, that change has queued the node again.
-            if !identity.still_fits(&node, &machine.server.id) {
+            if !identity.still_fits(&node, &details.server.id) {
                 return Ok(Plan::default());
             }
-            let plan = plan(&node, machine, &self.settings, site.cloud.region(), site.rank);
+            let plan = plan(&node, details, &self.settings, region.cloud.region(), region.role);
             apply::apply(&self.writer, node, &plan.steps).await.map(|()| plan)
         };
         let Plan { steps, blocked } =
@@ -247,7 +252,7 @@ impl Controller {
         }
         match blocked {
             Some(blocked) => Err(blocked.into()),
-            None => Ok(!steps.is_empty() && machine.may_be_stale()),
+            None => Ok(!steps.is_empty() && details.may_be_stale()),
         }
     }
 
@@ -271,22 +276,22 @@ impl Controller {
             };
             let transient = failure.is_transient();
             match &failure {
-                // The node may be another region's. The lane that asks them all does the reporting.
-                Failure::Unmatched(_) if matches!(identity, Identity::Guess(_)) && !transient => {
+                // The partition that asks every region reports this node.
+                SyncError::Unmatched(_) if matches!(identity, Identity::Guess(_)) && !transient => {
                     continue;
                 }
-                Failure::Unmatched(_) if matches!(identity, Identity::Guess(_)) => {}
+                SyncError::Unmatched(_) if matches!(identity, Identity::Guess(_)) => {}
                 _ if initializing => self.report(&node, &failure),
-                Failure::Blocked(reason) => {
+                SyncError::Blocked(reason) => {
                     let message = format!("Cannot update the node's addresses: {reason}");
                     self.recorder
                         .record(&*node, Event::warning("FailedToUpdateAddresses", message));
                 }
-                Failure::Unmatched(Unmatched::Cloud(_)) | Failure::Kubernetes(_) => {
+                SyncError::Unmatched(Unmatched::Cloud(_)) | SyncError::Kubernetes(_) => {
                     unrefreshed.push((key.clone(), failure));
                 }
                 // A node that has lost its server is the lifecycle controller's business.
-                Failure::Unmatched(reason) => debug!(object = %key, "not refreshed: {reason}"),
+                SyncError::Unmatched(reason) => debug!(object = %key, "not refreshed: {reason}"),
             }
             if (initializing || transient) && self.context.nodes.get(&key).is_some() {
                 let failures = self.count_failure(&key);
@@ -332,7 +337,7 @@ impl Progress {
     }
 }
 
-impl Failure {
+impl SyncError {
     fn is_transient(&self) -> bool {
         match self {
             Self::Unmatched(Unmatched::Cloud(error)) => error.is_transient(),

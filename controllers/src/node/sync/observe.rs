@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone)]
-pub(super) struct Machine {
+pub(super) struct ServerDetails {
     pub server: Server,
     /// In no particular order.
     pub interfaces: Vec<Interface>,
@@ -36,7 +36,7 @@ pub(super) struct Interface {
     pub floating: Vec<IpAddr>,
 }
 
-impl Machine {
+impl ServerDetails {
     /// Whether Nova lists an address that Neutron doesn't, as it does for seconds after a removal.
     pub fn may_be_stale(&self) -> bool {
         let in_neutron = |address| {
@@ -54,14 +54,14 @@ pub(super) async fn observe(
     networking: &Networking,
     nodes: &[(Arc<Node>, Identity)],
     found: Vec<Result<Server, Unmatched>>,
-) -> Vec<Result<Machine, Unmatched>> {
+) -> Vec<Result<ServerDetails, Unmatched>> {
     let servers: Vec<_> = found.iter().flatten().collect();
     let interfaces = interfaces(&cloud.network().for_nodes(), &servers, networking).await;
 
     let mut flavors = HashMap::new();
-    let mut machines = Vec::with_capacity(nodes.len());
+    let mut all_details = Vec::with_capacity(nodes.len());
     for ((node, _), server) in nodes.iter().zip(found) {
-        let machine = async {
+        let details = async {
             let server = server?;
             let all = interfaces.as_ref().map_err(Clone::clone)?;
             let interfaces = all.get(server.id.as_str()).cloned().unwrap_or_default();
@@ -74,11 +74,11 @@ pub(super) async fn observe(
                 flavors.insert(server.flavor.clone(), name.clone());
                 flavor_name = name?;
             }
-            Ok(Machine { server, interfaces, flavor_name })
+            Ok(ServerDetails { server, interfaces, flavor_name })
         };
-        machines.push(machine.await);
+        all_details.push(details.await);
     }
-    machines
+    all_details
 }
 
 /// By server ID.

@@ -1,16 +1,20 @@
-//! From a node and its machine to the changes that the node needs.
+//! From a node and its server to the changes that the node needs.
 
-use std::{fmt, net::IpAddr};
+use std::fmt;
 
-use openstack_client::ProjectId;
+use openstack_client::{ProjectId, network::IpFamily};
 
-use super::{addresses, labels, observe::Machine};
+use super::{
+    addresses::{self, Blocked},
+    labels,
+    observe::ServerDetails,
+};
 use crate::{
     cluster::{
-        AddressType, IpFamily, Node, NodeAddress, ProviderId, REGION_ANNOTATION,
+        AddressType, Node, NodeAddress, PROJECT_ANNOTATION, ProviderId, REGION_ANNOTATION,
         UNINITIALIZED_TAINT,
     },
-    node::{PROJECT_ANNOTATION, lane::Rank},
+    node::partition::RegionRole,
     settings::NodeSettings,
 };
 
@@ -25,20 +29,6 @@ pub(super) enum Step {
     RemoveTaint,
 }
 
-/// Why a node's addresses can't be set.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Blocked {
-    #[error("the server has no address for the node; check its ports and [Networking]")]
-    NoAddress,
-    #[error("the kubelet's --node-ip {0:?} is neither an address nor one of each family")]
-    MalformedNodeIp(String),
-    #[error(
-        "the kubelet's --node-ip {wanted} is not among the server's addresses {reported:?}; \
-         check that flag and [Networking]"
-    )]
-    UnknownNodeIp { wanted: IpAddr, reported: Vec<IpAddr> },
-}
-
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Plan {
     pub steps: Vec<Step>,
@@ -47,15 +37,15 @@ pub(super) struct Plan {
 
 pub(super) fn plan(
     node: &Node,
-    machine: &Machine,
+    details: &ServerDetails,
     settings: &NodeSettings,
     region: Option<&str>,
-    rank: Rank,
+    role: RegionRole,
 ) -> Plan {
-    let server = &machine.server;
+    let server = &details.server;
     let initializing = node.has_taint(UNINITIALIZED_TAINT);
     let Plan { mut steps, mut blocked } = Plan::default();
-    match addresses::wanted(node, machine, &settings.networking) {
+    match addresses::wanted(node, details, &settings.networking) {
         Ok(addresses) if addresses == node.addresses => {}
         Ok(addresses) => steps.push(Step::SetAddresses(addresses)),
         Err(reason) if initializing => return Plan { steps, blocked: Some(reason) },
@@ -64,14 +54,14 @@ pub(super) fn plan(
 
     if initializing && node.provider_id.is_none() {
         // A controller for the home region alone would take a bare ID for a deleted server's.
-        let region =
-            region.filter(|_| settings.regional || rank == Rank::Further).map(str::to_owned);
+        let names_region = settings.regional || role == RegionRole::Further;
+        let region = if names_region { region.map(str::to_owned) } else { None };
         steps.push(Step::SetProviderId(ProviderId { region, server: server.id.clone() }));
     }
-    let labels = labels::initial(machine, region)
+    let labels = labels::initial(details, region)
         .into_iter()
         .filter(|_| initializing)
-        .chain(labels::host(machine));
+        .chain(labels::host(details));
     let labels = labels.filter(|(key, value)| node.labels.get(key) != Some(value));
     steps.extend(labels.map(|(key, value)| Step::SetLabel(key, value)));
     let is_linked = initializing || node.provider_id.is_some();
@@ -83,7 +73,7 @@ pub(super) fn plan(
     }
     let recorded = node.meta.annotation(REGION_ANNOTATION);
     if let Some(region) = region.filter(|region| is_linked && recorded != Some(*region))
-        && (rank != Rank::Only || recorded.is_some())
+        && (role != RegionRole::Only || recorded.is_some())
     {
         steps.push(Step::RecordRegion(region.to_owned()));
     }

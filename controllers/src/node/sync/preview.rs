@@ -2,14 +2,18 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use load_balancer::impact::{Impact, Summary};
+use serde_json::json;
+
 use super::{
     observe::observe,
-    plan::{Plan, plan},
+    plan::{Plan, Step, plan},
 };
 use crate::{
-    Change, Preview, Regions,
-    cluster::{Node, UNINITIALIZED_TAINT},
-    node::{Lane, Unmatched, lane::Share},
+    cluster::{Node, PROJECT_ANNOTATION, REGION_ANNOTATION, UNINITIALIZED_TAINT},
+    node::{Partition, Unmatched, partition::RegionBatch},
+    regions::Regions,
+    report::{Change, Preview},
     settings::NodeSettings,
 };
 
@@ -21,20 +25,20 @@ pub(in crate::node) async fn preview(
     previews: &mut [Preview],
 ) {
     let mut plans = HashMap::new();
-    for lane in Lane::all(regions) {
+    for partition in Partition::all(regions) {
         let mut batch = Vec::new();
         for (node, preview) in nodes.iter().zip(&mut *previews) {
-            match lane.identify(node) {
+            match partition.identify(node) {
                 Some(Ok(identity)) => batch.push((node.clone(), identity)),
                 Some(Err(reason)) => preview.notes.push(format!("left alone: {reason}")),
                 None => {}
             }
         }
-        for Share { site, nodes, servers } in lane.find(batch, nodes).await {
-            let machines = observe(&site.cloud, &settings.networking, &nodes, servers).await;
-            for ((node, _), machine) in nodes.iter().zip(machines) {
-                let region = site.cloud.region();
-                let plan = machine.map(|machine| plan(node, &machine, settings, region, site.rank));
+        for RegionBatch { region, nodes, servers } in partition.find(batch, nodes).await {
+            let all_details = observe(&region.cloud, &settings.networking, &nodes, servers).await;
+            for ((node, _), details) in nodes.iter().zip(all_details) {
+                let name = region.cloud.region();
+                let plan = details.map(|details| plan(node, &details, settings, name, region.role));
                 plans.insert(node.meta.key.clone(), plan);
             }
         }
@@ -43,10 +47,9 @@ pub(in crate::node) async fn preview(
         let initializing = node.has_taint(UNINITIALIZED_TAINT);
         match plans.remove(&node.meta.key).unwrap_or(Ok(Plan::default())) {
             Ok(Plan { steps, blocked }) => {
-                preview.changes.extend(steps.iter().map(|step| Change {
-                    description: step.to_string(),
-                    interrupts_traffic: step.interrupts_traffic(node),
-                }));
+                preview
+                    .changes
+                    .extend(steps.iter().map(|step| Change::new(step, summary(step, node))));
                 preview.error = blocked.map(|reason| reason.to_string());
             }
             Err(reason) if initializing || matches!(reason, Unmatched::Cloud(_)) => {
@@ -55,4 +58,32 @@ pub(in crate::node) async fn preview(
             Err(reason) => preview.notes.push(reason.to_string()),
         }
     }
+}
+
+fn summary(step: &Step, node: &Node) -> Summary {
+    let annotation = |key: &str, new: &str| {
+        (
+            json!({"annotations": {key: node.meta.annotation(key)}}),
+            json!({"annotations": {key: new}}),
+        )
+    };
+    let (old, new) = match step {
+        Step::SetAddresses(new) => {
+            (json!({"addresses": node.addresses}), json!({"addresses": new}))
+        }
+        Step::SetProviderId(id) => {
+            (json!({"providerID": node.provider_id}), json!({"providerID": id.to_string()}))
+        }
+        Step::SetLabel(key, new) => {
+            (json!({"labels": {*key: node.labels.get(key)}}), json!({"labels": {*key: new}}))
+        }
+        Step::RecordProject(id) => annotation(PROJECT_ANNOTATION, id.as_str()),
+        Step::RecordRegion(name) => annotation(REGION_ANNOTATION, name),
+        Step::RemoveTaint => {
+            let others = node.taints.iter().filter(|taint| taint.key != UNINITIALIZED_TAINT);
+            (json!({"taints": node.taints}), json!({"taints": Vec::from_iter(others)}))
+        }
+    };
+    let impact = if step.interrupts_traffic(node) { Impact::Interrupts } else { Impact::None };
+    Summary::update("node", node.name(), old, new).with(impact)
 }

@@ -4,15 +4,17 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{
-    observe::{Interface, Machine},
-    plan::{Blocked, Plan, Step, plan},
+    addresses::Blocked,
+    observe::{Interface, ServerDetails},
+    plan::{Plan, Step, plan},
 };
 use crate::{
     cluster::{
-        AddressType, Node, NodeAddress, PROVIDED_NODE_IP, REGION_ANNOTATION, UNINITIALIZED_TAINT,
+        AddressType, Node, NodeAddress, PROJECT_ANNOTATION, PROVIDED_NODE_IP, REGION_ANNOTATION,
+        UNINITIALIZED_TAINT,
     },
     fixtures::{node, parse, seeded, taint},
-    node::{PROJECT_ANNOTATION, lane::Rank},
+    node::partition::RegionRole,
     settings::{Networking, NodeSettings},
 };
 
@@ -36,7 +38,7 @@ fn nic(network: &str, addresses: &[&str]) -> Interface {
 }
 
 /// Nova knows of the first `known` interfaces, in that order.
-fn machine(interfaces: Vec<Interface>, known: usize) -> Machine {
+fn details(interfaces: Vec<Interface>, known: usize) -> ServerDetails {
     let mut server: openstack_client::compute::Server = parse(json!({
         "id": "server", "tenant_id": "project", "hostId": "host", "flavor": {"id": "42"},
         "OS-EXT-AZ:availability_zone": "Zone A",
@@ -47,14 +49,14 @@ fn machine(interfaces: Vec<Interface>, known: usize) -> Machine {
             nic.floating.iter().map(|ip| json!({"addr": ip, "OS-EXT-IPS:type": "floating"}));
         server.networks.push((nic.port.id.to_string(), fixed.chain(floating).map(parse).collect()));
     }
-    Machine { server, interfaces, flavor_name: Some("m1.small".into()) }
+    ServerDetails { server, interfaces, flavor_name: Some("m1.small".into()) }
 }
 
 /// The boot NIC is on the network whose name sorts last.
-fn two_nics(known: usize) -> Machine {
+fn two_nics(known: usize) -> ServerDetails {
     let mut primary = nic("zeta", &["10.0.0.5", "2001:db8::5"]);
     primary.floating.push([203, 0, 113, 5].into());
-    machine(vec![primary, nic("alpha", &["10.1.0.5"])], known)
+    details(vec![primary, nic("alpha", &["10.1.0.5"])], known)
 }
 
 fn settings(networking: Networking) -> NodeSettings {
@@ -67,8 +69,8 @@ fn settings(networking: Networking) -> NodeSettings {
     }
 }
 
-fn plan_with(node: &Node, machine: &Machine, networking: Networking) -> Plan {
-    plan(node, machine, &settings(networking), Some("RegionOne"), Rank::Only)
+fn plan_with(node: &Node, details: &ServerDetails, networking: Networking) -> Plan {
+    plan(node, details, &settings(networking), Some("RegionOne"), RegionRole::Only)
 }
 
 fn after(node: &Node, plan: Plan) -> Node {
@@ -90,12 +92,12 @@ fn after(node: &Node, plan: Plan) -> Node {
     node
 }
 
-fn synced(node: &Node, machine: &Machine) -> Node {
-    after(node, plan_with(node, machine, Networking::default()))
+fn synced(node: &Node, details: &ServerDetails) -> Node {
+    after(node, plan_with(node, details, Networking::default()))
 }
 
-fn addresses(node: &Node, machine: &Machine, networking: Networking) -> String {
-    let addresses = after(node, plan_with(node, machine, networking)).addresses;
+fn addresses(node: &Node, details: &ServerDetails, networking: Networking) -> String {
+    let addresses = after(node, plan_with(node, details, networking)).addresses;
     Step::SetAddresses(addresses).to_string().replace("set addresses: ", "")
 }
 
@@ -123,12 +125,12 @@ fn a_new_node_gets_everything_before_its_taint_goes() {
 #[test]
 fn among_several_regions_each_is_recorded_and_a_further_one_is_in_the_provider_id() {
     let settings = NodeSettings { regional: false, ..settings(Networking::default()) };
-    for (rank, id, recorded) in [
-        (Rank::Only, "openstack:///server", None),
-        (Rank::Home, "openstack:///server", Some("r")),
-        (Rank::Further, "openstack://r/server", Some("r")),
+    for (role, id, recorded) in [
+        (RegionRole::Only, "openstack:///server", None),
+        (RegionRole::Home, "openstack:///server", Some("r")),
+        (RegionRole::Further, "openstack://r/server", Some("r")),
     ] {
-        let planned = |node: &Node| plan(node, &two_nics(2), &settings, Some("r"), rank);
+        let planned = |node: &Node| plan(node, &two_nics(2), &settings, Some("r"), role);
         let node = after(&new_node(), planned(&new_node()));
         assert_eq!(node.provider_id.as_deref(), Some(id));
         assert_eq!(node.meta.annotation(REGION_ANNOTATION), recorded);
@@ -148,7 +150,7 @@ fn after_initialization_only_the_host_label_follows_the_server() {
 #[test]
 fn a_flavor_without_a_usable_name_is_labelled_by_its_id() {
     for flavor_name in [None, Some("4 cores".to_owned())] {
-        let node = synced(&new_node(), &Machine { flavor_name, ..two_nics(2) });
+        let node = synced(&new_node(), &ServerDetails { flavor_name, ..two_nics(2) });
         assert_eq!(node.labels.get("node.kubernetes.io/instance-type"), Some("42"));
     }
 }
@@ -184,11 +186,11 @@ fn networking_settings_decide_types_and_order_even_while_nova_lags() {
 #[test]
 fn access_addresses_the_hostname_and_subports_are_listed() {
     let subport = Interface { is_subport: true, ..nic("vlan", &["10.9.0.5"]) };
-    let mut machine = machine(vec![nic("net", &["10.0.0.5"]), subport], 1);
-    machine.server.access_ipv4 = Some([192, 0, 2, 1].into());
-    machine.server.metadata.hostname = Some("from-nova".into());
+    let mut details = details(vec![nic("net", &["10.0.0.5"]), subport], 1);
+    details.server.access_ipv4 = Some([192, 0, 2, 1].into());
+    details.server.metadata.hostname = Some("from-nova".into());
     assert_eq!(
-        addresses(&new_node(), &machine, Networking::default()),
+        addresses(&new_node(), &details, Networking::default()),
         "internal 10.0.0.5, internal 10.9.0.5, external 192.0.2.1, name from-nova"
     );
 }
@@ -209,7 +211,7 @@ fn a_node_whose_addresses_are_in_doubt_keeps_its_taint() {
             plan_with(&with_node_ip(new_node(), node_ip), &two_nics(2), Networking::default());
         assert!(plan.steps.is_empty() && plan.blocked.is_some(), "{node_ip}: {plan:?}");
     }
-    let plan = plan_with(&new_node(), &machine(Vec::new(), 0), Networking::default());
+    let plan = plan_with(&new_node(), &details(Vec::new(), 0), Networking::default());
     assert_eq!(plan, Plan { steps: Vec::new(), blocked: Some(Blocked::NoAddress) });
 }
 
@@ -219,7 +221,7 @@ fn addresses_stay_when_the_ports_go_down_or_vanish() {
     let node = synced(&new_node(), &stopped);
     stopped.interfaces.iter_mut().for_each(|nic| nic.port.status = Default::default());
     assert_eq!(synced(&node, &stopped), node);
-    assert_eq!(synced(&node, &machine(Vec::new(), 0)), node);
+    assert_eq!(synced(&node, &details(Vec::new(), 0)), node);
 }
 
 #[test]
@@ -236,7 +238,7 @@ prop_compose! {
     fn any_machine()(
         nics in prop::collection::vec(any::<[bool; 4]>(), 1..5),
         known in 0..5_usize,
-    ) -> Machine {
+    ) -> ServerDetails {
         let build = |(n, [dual_stack, down, floating, is_subport]): (u8, [bool; 4])| {
             let addresses = [format!("10.{n}.0.5"), format!("2001:db8:{n}::5")];
             let addresses: Vec<_> = addresses.iter().map(String::as_str).take(1 + usize::from(dual_stack)).collect();
@@ -247,7 +249,7 @@ prop_compose! {
             }
             nic
         };
-        machine((1..).zip(nics).map(build).collect(), known)
+        details((1..).zip(nics).map(build).collect(), known)
     }
 }
 
@@ -269,28 +271,28 @@ proptest! {
     #[test]
     fn one_plan_is_enough_from_any_earlier_state(
         earlier in prop::option::of(any_machine()),
-        machine in any_machine(),
+        details in any_machine(),
         networking in any_networking(),
         node_ip in "|10\\.1\\.0\\.5",
     ) {
         let node = with_node_ip(new_node(), &node_ip);
         let node = earlier.map_or(node.clone(), |earlier| synced(&node, &earlier));
-        let node = after(&node, plan_with(&node, &machine, networking.clone()));
-        prop_assert_eq!(plan_with(&node, &machine, networking).steps, []);
+        let node = after(&node, plan_with(&node, &details, networking.clone()));
+        prop_assert_eq!(plan_with(&node, &details, networking).steps, []);
     }
 
     #[test]
-    fn the_order_of_ports_changes_nothing(machine in any_machine(), networking in any_networking()) {
-        let mut reversed = machine.clone();
+    fn the_order_of_ports_changes_nothing(details in any_machine(), networking in any_networking()) {
+        let mut reversed = details.clone();
         reversed.interfaces.reverse();
         let node = new_node();
-        prop_assert_eq!(plan_with(&node, &machine, networking.clone()), plan_with(&node, &reversed, networking));
+        prop_assert_eq!(plan_with(&node, &details, networking.clone()), plan_with(&node, &reversed, networking));
     }
 
     #[test]
-    fn a_first_address_that_still_exists_stays_first(earlier in any_machine(), machine in any_machine()) {
+    fn a_first_address_that_still_exists_stays_first(earlier in any_machine(), details in any_machine()) {
         let node = synced(&new_node(), &earlier);
-        let later = synced(&node, &machine);
+        let later = synced(&node, &details);
         if let Some(first) = node.addresses.first().filter(|_| node.taints.is_empty()) {
             prop_assert!(later.addresses[0] == *first || !later.addresses.contains(first));
         }

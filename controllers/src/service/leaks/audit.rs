@@ -2,18 +2,15 @@
 
 use std::convert::Infallible;
 
+use kube_support::jittered;
+use load_balancer::leaks::{Kind, Scope, Survey, Surveyor, Verdict};
 use openstack_client::Cloud;
 use tracing::warn;
 
-use super::{
-    leak::{Kind, Verdict},
-    stock::Scope,
-    survey::{Findings, Surveyor},
-};
+use super::services::{Services, unreadable};
 use crate::{
-    Telemetry,
-    runtime::jittered,
     service::{cluster_id::ClusterId, settings::ServiceSettings},
+    telemetry::Telemetry,
 };
 
 /// An audit lists the whole project, and leaks are rare and in no hurry.
@@ -25,7 +22,7 @@ pub async fn audit(
     settings: ServiceSettings,
     telemetry: Telemetry,
 ) -> Infallible {
-    let Some(resync) = settings.load_balancer.resync_period.filter(|_| settings.accept_new) else {
+    let (Some(resync), true) = (settings.load_balancer.resync_period, settings.accept_new) else {
         return std::future::pending().await;
     };
     let cluster_id = ClusterId::new(client.clone());
@@ -35,19 +32,20 @@ pub async fn audit(
         let survey = async {
             let scope = Scope {
                 name: settings.cluster_name.clone(),
-                id: cluster_id.get().await?,
+                id: cluster_id.get().await.map_err(unreadable)?,
                 is_destroyed: false,
                 cascade_delete: settings.load_balancer.cascade_delete,
                 // The gauge counts every address that nobody is known to want.
                 release_floating_ips: true,
             };
-            let surveyor = Surveyor { cloud: cloud.clone(), client: Some(client.clone()), scope };
+            let surveyor =
+                Surveyor { cloud: cloud.clone(), cluster: Some(Services(client.clone())), scope };
             surveyor.survey().await
         };
         match survey.await {
-            Ok(findings) => {
-                findings.errors.iter().for_each(|error| warn!("cannot count all leaks: {error}"));
-                let proven = publish(&findings, &telemetry);
+            Ok(found) => {
+                found.errors.iter().for_each(|error| warn!("cannot count all leaks: {error}"));
+                let proven = publish(&found, &telemetry);
                 if std::mem::replace(&mut announced, proven) < proven {
                     warn!(
                         count = proven,
@@ -61,10 +59,9 @@ pub async fn audit(
 }
 
 /// Returns how many are proven.
-fn publish(findings: &Findings, telemetry: &Telemetry) -> usize {
-    let with = |verdict| findings.resources.iter().filter(move |leak| leak.verdict == verdict);
-    for kind in Kind::ALL.into_iter().filter(|it| *it != Kind::Secret || findings.has_read_secrets)
-    {
+fn publish(found: &Survey, telemetry: &Telemetry) -> usize {
+    let with = |verdict| found.resources.iter().filter(move |leak| leak.verdict == verdict);
+    for kind in Kind::ALL.into_iter().filter(|it| *it != Kind::Secret || found.has_read_secrets) {
         for (verdict, label) in [(Verdict::Proven, "proven"), (Verdict::Unproven, "unproven")] {
             let count = with(verdict).filter(|leak| leak.kind == kind).count();
             telemetry.leaks(kind.label(), label).set(count.try_into().unwrap_or(i64::MAX));

@@ -1,5 +1,5 @@
 use super::*;
-use crate::transport::pages::MAX_PAGES;
+use crate::request::pages::MAX_PAGES;
 
 fn page(ids: &[&str], marker: Option<&str>) -> Response {
     let items: Vec<_> = ids.iter().map(|id| json!({"id": id})).collect();

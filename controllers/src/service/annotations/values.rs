@@ -1,0 +1,209 @@
+//! The types of annotation values, each with its parser and what it says that it takes.
+
+use std::{net::IpAddr, str::FromStr, sync::Arc};
+
+use ipnet::IpNet;
+use load_balancer::{
+    naming::{MAX_NAME_BYTES, is_reserved},
+    record::Record,
+    spec::AddressKind,
+    subnet_filter::{SubnetPattern, SubnetTags},
+};
+use openstack_client::{
+    FlavorId, LoadBalancerId, NetworkId, PortId, SubnetId,
+    load_balancer::{Algorithm, Protocol},
+};
+
+use super::node_selector::NodeSelector;
+
+/// Lists are far shorter in practice; a longer one would make a request that the cloud refuses.
+const MAX_LIST_ITEMS: usize = 1000;
+/// Each costs a watch, and a read in every pass.
+pub const MAX_SECRETS: usize = 16;
+
+pub trait Value: Sized {
+    /// Completes "it takes ...".
+    fn takes() -> String;
+    /// `text` has no surrounding spaces.
+    fn parse(text: &str) -> Option<Self>;
+}
+
+/// Empty text means none.
+impl<T: Value> Value for Option<T> {
+    fn takes() -> String {
+        T::takes()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        if text.is_empty() { Some(None) } else { T::parse(text).map(Some) }
+    }
+}
+
+macro_rules! values {
+    ($($type:ty, $takes:expr, $parse:expr;)*) => {$(
+        impl Value for $type {
+            fn takes() -> String {
+                $takes.into()
+            }
+
+            fn parse(text: &str) -> Option<Self> {
+                $parse(text)
+            }
+        }
+    )*};
+}
+
+values! {
+    bool, "true or false", flag;
+    String, "text of at most 255 bytes", |text: &str| (text.len() <= MAX_NAME_BYTES).then(|| text.to_owned());
+    IpAddr, "an IP address", standard;
+    NetworkId, "a network's ID", standard;
+    SubnetId, "a subnet's ID", standard;
+    PortId, "a port's ID", standard;
+    FlavorId, "an Octavia flavor's ID", standard;
+    LoadBalancerId, "a load balancer's ID", standard;
+    Algorithm, "ROUND_ROBIN, LEAST_CONNECTIONS, SOURCE_IP or SOURCE_IP_PORT", standard;
+    NodeSelector, "labels as key=value or key, separated by commas", standard;
+    SubnetPattern, "a name, a glob or ~regex, of at most 1024 bytes; a leading ! negates it", standard;
+    SubnetTags, "a,b (either), &a,b (both), !a,b (not both) or !&a,b (neither)", standard;
+    ConnectionLimit, "a number of connections, or -1 for no limit", connection_limit;
+    Proxy, "true, v1, v2 or false", proxy;
+    Hostname, "a DNS name", hostname;
+    AddressKind, "InternalIP or ExternalIP", address_type;
+    UrlPath, "a URL's path, such as /healthz, of at most 255 bytes", url_path;
+    SecretNames, "the names of up to 16 Secrets in the Service's namespace, separated by commas", secret_names;
+    Record, "only what the controller wrote", |text| serde_json::from_str(text).ok();
+    Ranges, "up to 1000 ranges such as 192.0.2.0/24, separated by commas", range_list;
+    Tags, "up to 1000 tags separated by commas, none of which looks like a mark such as kube_service_x", tags;
+}
+
+/// The items of a list that is separated by commas, whitespace or both.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty())
+}
+
+fn standard<T: FromStr>(text: &str) -> Option<T> {
+    text.parse().ok()
+}
+
+fn flag(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Number<const MIN: u32, const MAX: u32>(pub u32);
+
+impl<const MIN: u32, const MAX: u32> Value for Number<MIN, MAX> {
+    fn takes() -> String {
+        format!("a whole number from {MIN} to {MAX}")
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        standard(text).filter(|number| (MIN..=MAX).contains(number)).map(Self)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ConnectionLimit(pub i32);
+
+fn connection_limit(text: &str) -> Option<ConnectionLimit> {
+    standard(text).filter(|limit| *limit >= -1).map(ConnectionLimit)
+}
+
+/// The PROXY protocol that a pool speaks, if any.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Proxy(pub Option<Protocol>);
+
+fn proxy(text: &str) -> Option<Proxy> {
+    match text.to_ascii_lowercase().as_str() {
+        "v1" => Some(Proxy(Some(Protocol::Proxy))),
+        "v2" => Some(Proxy(Some(Protocol::ProxyV2))),
+        other => flag(other).map(|on| Proxy(on.then_some(Protocol::Proxy))),
+    }
+}
+
+/// A name that the API server accepts in a Service's status.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Hostname(pub String);
+
+fn is_dns_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        let inner = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        inner && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+fn hostname(text: &str) -> Option<Hostname> {
+    let name = text.strip_suffix('.').unwrap_or(text);
+    let valid = is_dns_name(name) && name.parse::<IpAddr>().is_err();
+    valid.then(|| Hostname(name.to_ascii_lowercase()))
+}
+
+fn address_type(text: &str) -> Option<AddressKind> {
+    match text.to_ascii_lowercase().as_str() {
+        "internalip" => Some(AddressKind::Internal),
+        "externalip" => Some(AddressKind::External),
+        _ => None,
+    }
+}
+
+/// With a query, if any. Amphora writes it into HAProxy's configuration, so it has no quotes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct UrlPath(pub String);
+
+fn url_path(text: &str) -> Option<UrlPath> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~%?&=+,:@".contains(&byte);
+    let is_path = text.starts_with('/') && !text.starts_with("//");
+    (is_path && text.len() <= MAX_NAME_BYTES && text.bytes().all(is_plain))
+        .then(|| UrlPath(text.to_owned()))
+}
+
+/// In the order given, without repeats. None has a `/`, so none leads out of the namespace.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct SecretNames(pub Vec<String>);
+
+fn secret_names(text: &str) -> Option<SecretNames> {
+    let mut names = Vec::new();
+    for word in words(text) {
+        let name = is_dns_name(word).then(|| word.to_owned())?;
+        if !names.contains(&name) {
+            names.push(name);
+        }
+        if names.len() > MAX_SECRETS {
+            return None;
+        }
+    }
+    // As with ranges, bare commas are a template's mistake, and mustn't turn TLS off.
+    (text.is_empty() || !names.is_empty()).then_some(SecretNames(names))
+}
+
+/// Sorted, without repeats, and with no host bits.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Ranges(pub Vec<IpNet>);
+
+/// Bare commas are what a template leaves of ranges that it lacked, and don't mean everyone.
+fn range_list(text: &str) -> Option<Ranges> {
+    ranges(words(text)).filter(|ranges| text.is_empty() || !ranges.0.is_empty())
+}
+
+pub fn ranges<'a>(items: impl Iterator<Item = &'a str>) -> Option<Ranges> {
+    let parsed = items.map(|item| standard::<IpNet>(item.trim()).map(|range| range.trunc()));
+    let mut ranges: Vec<_> = parsed.collect::<Option<_>>()?;
+    ranges.sort();
+    ranges.dedup();
+    (ranges.len() <= MAX_LIST_ITEMS).then_some(Ranges(ranges))
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Tags(pub Arc<[String]>);
+
+fn tags(text: &str) -> Option<Tags> {
+    let tags: Arc<[_]> = words(text).map(str::to_owned).collect();
+    let allowed = |tag: &String| tag.len() <= MAX_NAME_BYTES && !is_reserved(tag);
+    (tags.len() <= MAX_LIST_ITEMS && tags.iter().all(allowed)).then_some(Tags(tags))
+}

@@ -1,0 +1,101 @@
+//! Turns Nodes into the servers of a load balancer, and picks those that are to be members.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use ipnet::IpNet;
+use kube_support::Key;
+use load_balancer::spec::{LoadBalancerSpec, Server};
+use openstack_client::network::IpFamily;
+
+use super::annotations::NodeSelector;
+use crate::cluster::{AddressType, Node, SHUTDOWN_TAINT};
+
+pub const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const SCALE_DOWN_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+
+/// The cluster's nodes at one moment, converted once for all Services.
+#[derive(Default)]
+pub struct Nodes {
+    readable: Vec<(Arc<Node>, Arc<Server>)>,
+    pub unreadable: Vec<Key>,
+    pod_ranges: Vec<IpNet>,
+}
+
+impl Nodes {
+    pub fn new(nodes: Vec<Arc<Node>>, unreadable: Vec<Key>) -> Self {
+        let pod_ranges =
+            IpNet::aggregate(&nodes.iter().flat_map(|it| &it.pod_cidrs).copied().collect());
+        let readable =
+            nodes.into_iter().map(|node| (node.clone(), Arc::new(server(&node)))).collect();
+        Self { readable, unreadable, pod_ranges }
+    }
+
+    pub fn pod_ranges(&self, cluster_cidrs: &[IpNet]) -> Vec<IpNet> {
+        IpNet::aggregate(&[cluster_cidrs, &self.pod_ranges].concat())
+    }
+}
+
+pub fn server(node: &Node) -> Server {
+    let addresses =
+        |kind| [IpFamily::V4, IpFamily::V6].into_iter().flat_map(|it| node.ips(kind, it)).collect();
+    Server {
+        name: node.meta.key.name.clone(),
+        id: node.server_id(),
+        internal_addresses: addresses(AddressType::InternalIp),
+        external_addresses: addresses(AddressType::ExternalIp),
+    }
+}
+
+/// The servers that are to be in the pools, and all of them. With no selector, any node fits.
+pub fn servers(
+    nodes: &Nodes,
+    selector: Option<&NodeSelector>,
+) -> (Vec<Arc<Server>>, Vec<Arc<Server>>) {
+    let all = || nodes.readable.iter();
+    let running = || all().filter(|(node, _)| !is_shut_down(node));
+    // When most kubelets fall silent, the control plane is cut off, and the nodes still serve.
+    let unreachable = running().filter(|(node, _)| node.is_unreachable).count();
+    let most_are_reachable = running().count() - unreachable >= unreachable;
+
+    let (mut up, mut down) = (Vec::new(), Vec::new());
+    for (node, server) in all() {
+        if may_be_member(node) && selector.is_none_or(|it| it.matches(&node.labels)) {
+            let is_down = is_shut_down(node) || (node.is_unreachable && most_are_reachable);
+            if is_down { &mut down } else { &mut up }.push(server.clone());
+        }
+    }
+    // An empty pool serves nobody, and nodes that are down serve again the moment they are back.
+    (if up.is_empty() { down } else { up }, all().map(|(_, server)| server.clone()).collect())
+}
+
+/// Changes when the members, the managed group's ports or the default source ranges might, and
+/// when the first or last node of the cluster gets or loses its addresses.
+pub fn fingerprint(spec: &LoadBalancerSpec) -> u64 {
+    let (backends, mut hasher) = (&spec.backends, DefaultHasher::new());
+    let has_address = |server: &&Arc<Server>| server.usual_address(spec.address.family).is_some();
+    backends.selected.iter().filter(has_address).for_each(|server| server.hash(&mut hasher));
+    backends.all.iter().any(|server| has_address(&server)).hash(&mut hasher);
+    // A node that is no member keeps the group, or its place in a pool that has no other.
+    if spec.firewall.manage_group == Some(true) || backends.selected.is_empty() {
+        backends.all.iter().for_each(|server| server.id.hash(&mut hasher));
+    }
+    if spec.address.is_internal() && spec.address.families().any(|it| it == IpFamily::V6) {
+        spec.firewall.pod_ranges.hash(&mut hasher);
+    }
+    hasher.finish()
+}
+
+/// A node that reports itself not Ready may be one, since its kube-proxy usually still forwards.
+pub fn may_be_member(node: &Node) -> bool {
+    let is_false = |value: &str| matches!(value.to_ascii_lowercase().as_str(), "false" | "f" | "0");
+    !node.meta.deleting
+        && !node.has_taint(SCALE_DOWN_TAINT)
+        && node.labels.get(EXCLUDE_LABEL).is_none_or(is_false)
+}
+
+pub fn is_shut_down(node: &Node) -> bool {
+    node.has_taint(SHUTDOWN_TAINT)
+}

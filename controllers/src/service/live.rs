@@ -1,0 +1,158 @@
+//! A pass that reads and writes OpenStack and the Service itself.
+
+use load_balancer::{
+    apply::{Executor, Failure, Progress, Taken, WriteDelay},
+    feedback::MonitorRollout,
+    finding::Finding,
+    observe::{Inventory, Observed},
+    plan::Plan,
+    step::{Action, Change},
+};
+
+use super::{
+    adoption,
+    desired::Desired,
+    memory::{Cause, Memory},
+    monitor_rollout::MonitorWatch,
+    other_services,
+    reconcile::{self, Environment, Outcome},
+    secrets,
+    shared::Shared,
+    status::{Readiness, ServiceWriter, failure},
+    writes::writes,
+};
+
+pub async fn pass(
+    shared: &Shared,
+    desired: &mut Desired,
+    writer: &mut ServiceWriter<'_>,
+    memory: &mut Memory,
+) -> Result<Outcome, Failure> {
+    if let Some(outcome) = reconcile::without_pass(&shared.cloud, desired).await? {
+        memory.monitor = MonitorWatch::default();
+        return Ok(outcome);
+    }
+    if !desired.service.has_finalizer {
+        let readiness =
+            Readiness::in_progress(&desired.service, "the load balancer is being set up");
+        writer
+            .add_finalizer(desired.service.ready.is_none().then_some(readiness))
+            .await
+            .map_err(failure)?;
+    }
+    desired.spec.certificates.key_pairs =
+        secrets::read(&shared.reader, desired).await.map_err(failure)?;
+    desired.spec.names.cluster_id = shared.cluster_id.get().await.map_err(failure)?;
+    let _load_balancer = shared.load_balancer_locks.acquire(desired.spec.claim.id().cloned()).await;
+    let _address = shared.address_locks.acquire(desired.spec.address.asked.ok().flatten()).await;
+    desired.spec.address.asked_is_held_by =
+        other_services::address_holder(desired, || shared.services.all());
+
+    let mut live = Live {
+        shared,
+        desired,
+        writer,
+        cause: memory.cause,
+        is_announced: &mut memory.is_announced,
+        monitor: &mut memory.monitor,
+        planning: Some(shared.cloud_writer.delay_port_writes()),
+        halted_adoption: None,
+    };
+    let Outcome { plan, applied } =
+        reconcile::pass(&mut live, desired, &mut memory.history).await?;
+    Ok(Outcome { plan: plan.with_findings(live.halted_adoption), applied })
+}
+
+struct Live<'a, 'w> {
+    shared: &'a Shared,
+    desired: &'a Desired,
+    writer: &'a mut ServiceWriter<'w>,
+    cause: Cause,
+    is_announced: &'a mut bool,
+    monitor: &'a mut MonitorWatch,
+    planning: Option<WriteDelay>,
+    halted_adoption: Option<Finding>,
+}
+
+impl Environment for Live<'_, '_> {
+    type Resources = Inventory;
+    type Surroundings = Inventory;
+
+    fn resources(&self) -> &Inventory {
+        &self.shared.inventory
+    }
+
+    fn surroundings(&self) -> &Inventory {
+        &self.shared.inventory
+    }
+
+    fn monitor_rollout(&self) -> MonitorRollout {
+        let failed_for =
+            other_services::failed_monitor(self.desired, || self.shared.services.all());
+        MonitorRollout { failed_for, ..MonitorRollout::default() }
+    }
+
+    async fn review(&mut self, plan: &Plan, rollout: &mut MonitorRollout) -> Result<bool, Failure> {
+        self.planning = None;
+        let (Shared { reader, default_monitors, .. }, Some(state)) =
+            (self.shared, plan.default_monitor)
+        else {
+            return Ok(false);
+        };
+        self.monitor
+            .observe(reader, default_monitors, self.desired, state, rollout)
+            .await
+            .map_err(failure)
+    }
+
+    async fn begin(&mut self, plan: &Plan, _: Option<Observed>) -> Result<(), Failure> {
+        self.planning = None;
+        let service = &self.desired.service;
+        // Drift, and an edit that was made while no controller ran, show only now.
+        if let Some(step) = plan.steps.iter().find(|step| !step.action.is_housekeeping())
+            && self.cause != Cause::Nodes
+            && self.writer.service.is_ready()
+        {
+            let message =
+                format!("the load balancer is being changed; the first step is to {}", step.action);
+            self.writer
+                .set_readiness(&Readiness::in_progress(service, &message))
+                .await
+                .map_err(failure)?;
+        }
+        if !*self.is_announced {
+            *self.is_announced = self.shared.events.announce(service, plan, self.cause);
+        }
+        Ok(())
+    }
+}
+
+impl Executor for Live<'_, '_> {
+    async fn take(&mut self, action: &Action) -> Result<Taken, Failure> {
+        let Self { shared, desired, .. } = *self;
+        match action {
+            Action::Owner(change) => {
+                for write in writes(change, &self.writer.service, &desired.style) {
+                    self.writer.write(write).await.map_err(failure)?;
+                }
+                return Ok(Taken::Done);
+            }
+            Action::Octavia(_, Change::Adopt(_)) => {
+                if !shared.adoptions.has_turn(&desired.service.meta.key) {
+                    return Ok(Taken::NotYet(Progress::AwaitingAdoption));
+                }
+                let halted = adoption::halted(&shared.cloud.octavia(), &desired.spec.names).await;
+                self.halted_adoption = halted.map_err(Failure::reading)?;
+                if self.halted_adoption.is_some() {
+                    return Ok(Taken::NotYet(Progress::Settled));
+                }
+            }
+            // The watch may be behind, and a person may just have asked to keep the address.
+            _ if action.is_irreversible() && !self.writer.refresh().await.map_err(failure)? => {
+                return Ok(Taken::NotYet(Progress::Again));
+            }
+            _ => {}
+        }
+        shared.cloud_writer.take(action).await
+    }
+}

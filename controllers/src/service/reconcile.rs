@@ -1,0 +1,131 @@
+//! One pass over one Service: observe, plan, apply. The controller and `plan` both run this.
+
+use load_balancer::{
+    apply::{Applied, Executor, Failure, History, apply, next_member_update},
+    feedback::{Feedback, MonitorRollout},
+    finding::{Finding, Reason},
+    observe::{Observed, ReadResources, ReadSurroundings, observe},
+    plan::{self, Plan},
+    step::{Action, OwnerChange, Publication, Step},
+};
+use openstack_client::Cloud;
+
+use super::{desired::Desired, writes::writes};
+
+/// Where a pass reads and writes.
+pub trait Environment: Executor {
+    type Resources: ReadResources;
+    type Surroundings: ReadSurroundings;
+
+    fn resources(&self) -> &Self::Resources;
+    fn surroundings(&self) -> &Self::Surroundings;
+    fn monitor_rollout(&self) -> MonitorRollout;
+    /// May change `rollout` in the light of a first plan. Says whether that calls for another.
+    async fn review(&mut self, plan: &Plan, rollout: &mut MonitorRollout) -> Result<bool, Failure>;
+    /// Comes between the plan and its first step. The short path for members observes nothing.
+    async fn begin(&mut self, plan: &Plan, observed: Option<Observed>) -> Result<(), Failure>;
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub plan: Plan,
+    pub applied: Applied,
+}
+
+impl Outcome {
+    pub fn failed(failure: Failure) -> Self {
+        Self {
+            applied: Applied { failure: Some(failure), ..Applied::default() },
+            ..Self::default()
+        }
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        &self.plan.findings
+    }
+
+    pub fn problem(&self) -> Option<&Finding> {
+        self.findings().iter().find(|finding| finding.reason.is_problem())
+    }
+
+    /// The failure of this pass, or else that of a step which it has left out.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.applied.failure.as_ref().or(self.applied.earlier_failure.as_ref())
+    }
+
+    pub fn done(&self) -> impl Iterator<Item = &Step> {
+        self.applied.done.iter().filter_map(|index| self.plan.steps.get(*index))
+    }
+}
+
+/// The outcome for a Service that is not to be looked at in the cloud at all.
+pub async fn without_pass(cloud: &Cloud, desired: &Desired) -> Result<Option<Outcome>, Failure> {
+    let findings = if desired.is_paused {
+        let paused = Reason::Paused
+            .because("nothing is written to OpenStack until the paused annotation is removed");
+        [paused].into_iter().chain(desired.spec.findings.iter().cloned()).collect()
+    } else if cloud.load_balancer().await.map_err(Failure::reading)?.is_none() {
+        vec![Reason::OctaviaMissing.because(
+            "the catalog has no load-balancer endpoint (Octavia) for this region and interface; the Service is served as soon as it has",
+        )]
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(Outcome { plan: Plan { findings, ..Plan::default() }, ..Outcome::default() }))
+}
+
+pub async fn pass(
+    environment: &mut impl Environment,
+    desired: &Desired,
+    history: &mut History,
+) -> Result<Outcome, Failure> {
+    let short =
+        next_member_update(environment.resources(), history).await.map_err(Failure::reading)?;
+    let (plan, observed) = match short {
+        Some(plan) => (plan, None),
+        None => {
+            let (plan, observed) =
+                observe_and_plan(environment, desired, history.feedback()).await?;
+            (plan, Some(observed))
+        }
+    };
+    environment.begin(&plan, observed).await?;
+    let mut applied = apply(&plan, &desired.spec.claim, history, environment).await;
+    Ok(Outcome { plan: plan.with_findings(applied.findings.drain(..)), applied })
+}
+
+pub async fn observe_and_plan(
+    environment: &mut impl Environment,
+    desired: &Desired,
+    mut feedback: Feedback,
+) -> Result<(Plan, Observed), Failure> {
+    feedback.default_monitor = environment.monitor_rollout();
+    let observed = observe(
+        environment.resources(),
+        environment.surroundings(),
+        &desired.spec,
+        &feedback.refusals,
+    );
+    let observed = observed.await.map_err(Failure::reading)?;
+    let mut plan = plan::plan(&desired.spec, &observed, &feedback);
+    if environment.review(&plan, &mut feedback.default_monitor).await? {
+        plan = plan::plan(&desired.spec, &observed, &feedback);
+    }
+    drop_needless_writes(&mut plan, desired);
+    Ok((plan, observed))
+}
+
+/// The planner says what the Service is to show, without knowing what it shows already.
+fn drop_needless_writes(plan: &mut Plan, desired: &Desired) {
+    let mut service = (*desired.service).clone();
+    plan.steps.retain(|step| match &step.action {
+        Action::Owner(OwnerChange::Publish(Publication { address: None, .. })) => true,
+        Action::Owner(change) => {
+            let writes = writes(change, &service, &desired.style);
+            let is_needed = !writes.is_empty();
+            writes.into_iter().for_each(|write| write.apply_to(&mut service));
+            is_needed
+        }
+        _ => true,
+    });
+}

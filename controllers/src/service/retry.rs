@@ -1,0 +1,209 @@
+//! What follows from a pass: the Service's condition, and when the next pass is due.
+
+use std::time::Duration;
+
+use kube_support::{Backoff, jittered};
+use load_balancer::{
+    apply::{Failure, FailureKind, Progress},
+    finding::Reason,
+    plan::Wait,
+};
+use openstack_client::load_balancer::ProvisioningStatus;
+use tracing::debug;
+
+use super::{
+    events::{Events, serves},
+    memory::Memory,
+    reconcile::Outcome,
+    status::Readiness,
+};
+use crate::cluster::Service;
+
+/// A ready Service stays so while its members follow the nodes, unless one step takes half this
+/// long. A waiting Service is looked at this often if the shared poll doesn't wake it.
+pub const ROUTINE_WAIT: Duration = Duration::from_secs(60);
+/// Transient failures in a row before a ready Service is called not ready.
+const TOLERATED_FAILURES: u32 = 3;
+/// By then a create whose reply was lost has either shown up or failed.
+const SECOND_LOOK: Duration = Duration::from_secs(20);
+const PARTS_BACKOFF: Backoff = Backoff::new(Duration::from_millis(300), Duration::from_secs(15));
+
+const QUOTA_EXCEEDED: &str = "QuotaExceeded";
+const FAILED: &str = "failed";
+const CLOUD_REFUSED: &str = "CloudRefused";
+
+pub struct Next {
+    /// None leaves the condition as it is.
+    pub readiness: Option<Readiness>,
+    pub pass: Option<Duration>,
+}
+
+pub fn decide(
+    service: &Service,
+    outcome: &Outcome,
+    resync_period: Option<Duration>,
+    events: &Events,
+    memory: &mut Memory,
+) -> Next {
+    if !matches!(outcome.applied.progress, Progress::Waiting(_)) {
+        memory.waiting_since = None;
+    }
+    match (outcome.failure(), &outcome.applied.progress) {
+        (Some(failure), _) if failure.kind == FailureKind::Outdated => {
+            debug!(%failure, "planning again from a newer reading");
+            Next { readiness: None, pass: Some(at_once(memory)) }
+        }
+        (Some(failure), _) => failed(service, outcome, failure, memory),
+        (None, Progress::Settled | Progress::AwaitingAdoption) => {
+            settled(service, outcome, resync_period.map(jittered), events, memory)
+        }
+        (None, Progress::Waiting(wait)) => waiting(service, wait, events, memory),
+        (None, Progress::Again) => Next { readiness: None, pass: Some(at_once(memory)) },
+        (None, Progress::AwaitingCreate) => {
+            let says_why = matches!(service.ready_reason(), Some(QUOTA_EXCEEDED | CLOUD_REFUSED));
+            let message = "the last attempt to create the load balancer failed; the events say why";
+            Next {
+                readiness: (!says_why)
+                    .then(|| Readiness::new(false, "CreateFailed", message.to_owned())),
+                pass: Some(memory.history.create_delay().unwrap_or_default()),
+            }
+        }
+    }
+}
+
+fn settled(
+    service: &Service,
+    outcome: &Outcome,
+    resync: Option<Duration>,
+    events: &Events,
+    memory: &mut Memory,
+) -> Next {
+    let findings = outcome.findings();
+    let mut lines: Vec<_> = findings.iter().map(|finding| finding.message.clone()).collect();
+    let not_ready = findings.iter().find_map(|finding| condition_reason(finding.reason));
+    memory.idle_passes = 0;
+    let pass = if let Some(problem) = outcome.problem() {
+        memory.setbacks = memory.setbacks.saturating_add(1);
+        match problem.reason {
+            Reason::Paused => None,
+            // This costs no request, since the client decides when to look at the catalog again.
+            Reason::OctaviaMissing => Some(Backoff::PERSISTENT.after(1)),
+            _ => resync.into_iter().chain([Backoff::PERSISTENT.after(memory.setbacks)]).min(),
+        }
+    } else {
+        events.served(service, memory);
+        memory.forget_problems();
+        lines.insert(0, serves(service));
+        let looks_again = std::mem::take(&mut memory.history.create_in_doubt)
+            || findings.iter().any(|finding| finding.reason == Reason::AdoptionHalted);
+        resync.into_iter().chain(looks_again.then(|| jittered(SECOND_LOOK))).min()
+    };
+    let readiness =
+        Readiness::new(not_ready.is_none(), not_ready.unwrap_or("Ready"), lines.join("\n"));
+    Next { readiness: Some(readiness), pass }
+}
+
+fn waiting(service: &Service, wait: &Wait, events: &Events, memory: &mut Memory) -> Next {
+    let is_stuck = memory.keep_waiting() >= ROUTINE_WAIT / 2 && memory.idle_passes > 0;
+    if is_stuck {
+        events.still_waiting(service, wait);
+    }
+    let is_routine = !matches!(
+        wait,
+        Wait::LoadBalancer(
+            _,
+            ProvisioningStatus::PendingCreate | ProvisioningStatus::PendingDelete
+        )
+    );
+    // Upstream's Services have no condition, and are as ready as they were.
+    let was_ready =
+        service.wants_load_balancer() && (service.is_ready() || service.ready.is_none());
+    // A retry doesn't end a problem, and the alert for it counts unbroken time.
+    let has_problem = memory.setbacks > 0 && state(service) == FAILED;
+    let is_news = is_stuck || !(is_routine && (was_ready || has_problem));
+    let readiness = is_news.then(|| Readiness::in_progress(service, &wait.to_string()));
+    Next { readiness, pass: Some(until_next_look(wait, memory)) }
+}
+
+fn until_next_look(wait: &Wait, memory: &mut Memory) -> Duration {
+    memory.idle_passes = memory.idle_passes.saturating_add(1);
+    match wait {
+        // The shared poll can't list these.
+        Wait::LoadBalancer(_, ProvisioningStatus::Unknown) | Wait::Parts(_) => {
+            PARTS_BACKOFF.after(memory.idle_passes)
+        }
+        Wait::LoadBalancer(..) => jittered(ROUTINE_WAIT),
+    }
+}
+
+fn failed(service: &Service, outcome: &Outcome, failure: &Failure, memory: &mut Memory) -> Next {
+    memory.setbacks = memory.setbacks.saturating_add(outcome.applied.failure.is_some().into());
+    let reason = match (failure.kind, &failure.cause) {
+        (FailureKind::OverQuota, _) => QUOTA_EXCEEDED,
+        (FailureKind::Refused, _) => CLOUD_REFUSED,
+        (_, Some(_)) => "CloudUnavailable",
+        (_, None) => "KubernetesUnavailable",
+    };
+    let is_tolerated = service.is_ready() && memory.setbacks <= TOLERATED_FAILURES;
+    let is_news = failure.is_refusal() || (service.ready_reason() != Some(reason) && !is_tolerated);
+    let closings =
+        outcome.findings().iter().filter(|it| it.shuts_out_clients).map(|it| it.message.as_str());
+    let message = Vec::from_iter([failure.message.as_str()].into_iter().chain(closings)).join("\n");
+    let backoff = if failure.is_refusal() { Backoff::PERSISTENT } else { Backoff::TRANSIENT };
+    // The steps that don't need the failed one go on at their own pace.
+    let pass = match &outcome.applied.progress {
+        Progress::Again => at_once(memory),
+        Progress::Waiting(wait) => {
+            until_next_look(wait, memory).min(Backoff::PERSISTENT.after(memory.setbacks))
+        }
+        _ => backoff.after(memory.setbacks),
+    };
+    Next { readiness: is_news.then(|| Readiness::new(false, reason, message)), pass: Some(pass) }
+}
+
+/// At once, unless that has led nowhere a few times in a row.
+fn at_once(memory: &mut Memory) -> Duration {
+    memory.idle_passes = memory.idle_passes.saturating_add(1);
+    match memory.idle_passes {
+        ..=2 => Duration::ZERO,
+        passes => Backoff::TRANSIENT.after(passes - 2),
+    }
+}
+
+/// The reason in the `LoadBalancerReady` condition. None for a warning, which leaves it true.
+pub fn condition_reason(reason: Reason) -> Option<&'static str> {
+    use Reason::*;
+    Some(match reason {
+        Paused => "Paused",
+        OctaviaMissing => "OctaviaMissing",
+        NotOwned => "NotOwned",
+        LoadBalancerMissing => "LoadBalancerMissing",
+        LoadBalancerError => "LoadBalancerError",
+        InvalidConfiguration | InvalidMethod => "InvalidConfiguration",
+        SourceRangesUnenforceable => "SourceRangesUnenforceable",
+        SharingRefused => "SharingRefused",
+        AddressUnavailable => "AddressUnavailable",
+        CertificateUnavailable => "CertificateUnavailable",
+        Disabled => "Disabled",
+        NoMembers => "NoMembers",
+        WriteIgnored => CLOUD_REFUSED,
+        _ if reason.is_warning() => return None,
+        _ => "PartlyApplied",
+    })
+}
+
+/// Whether the Service may be waiting for an address, a port or a place that another has.
+pub fn waits_for_another(service: &Service) -> bool {
+    matches!(service.ready_reason(), Some("AddressUnavailable" | "SharingRefused" | QUOTA_EXCEEDED))
+}
+
+/// The `state` label of a Service in metrics.
+pub fn state(service: &Service) -> &'static str {
+    match service.ready_reason() {
+        Some("Ready") => "ready",
+        Some("Paused") => "paused",
+        Some("Deleting") => "deleting",
+        Some("Provisioning") | None => "provisioning",
+        Some(_) => FAILED,
+    }
+}

@@ -1,0 +1,71 @@
+//! What a load balancer's plan comes to on its Service.
+
+use k8s_openapi::api::core::v1::LoadBalancerIngress;
+use load_balancer::step::OwnerChange;
+use serde_json::json;
+
+use super::{
+    annotations::{ADDRESS, ADOPT, ID, RECORD},
+    ingress::{IngressStyle, is_shown, without},
+};
+use crate::cluster::Service;
+
+/// One request. A Service's annotations and its status can't be written together.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ServiceWrite {
+    /// An annotation with no value is removed.
+    Annotate(Vec<(&'static str, Option<String>)>),
+    SetIngress(Vec<LoadBalancerIngress>),
+    /// Removes the finalizer, the addresses and the condition.
+    Release,
+}
+
+/// Leaves out what the Service says already.
+pub fn writes(change: &OwnerChange, service: &Service, style: &IngressStyle) -> Vec<ServiceWrite> {
+    let (mut annotations, mut ingress) = (Vec::new(), None);
+    match change {
+        OwnerChange::Record { record, claim } => {
+            annotations.push((RECORD.key, Some(json!(record).to_string())));
+            annotations.extend(claim.then(|| (ID.key, Some(record.id.to_string()))));
+        }
+        OwnerChange::EndTransfer => annotations.push((ADOPT.key, None)),
+        // The annotation goes first, because it is how a detached address is found again.
+        OwnerChange::Publish(publication) => {
+            annotations.extend(publication.address.map(|it| (ADDRESS.key, Some(it.to_string()))));
+            ingress = publication.address.map(|it| style.entries(it, publication));
+        }
+        OwnerChange::Unpublish(Some(address)) => {
+            ingress = Some(without(&service.ingress, *address))
+        }
+        OwnerChange::Unpublish(None) => ingress = Some(Vec::new()),
+        OwnerChange::Finish { .. } if service.meta.deleting => {}
+        OwnerChange::Finish { forget_id } => {
+            annotations.extend([(RECORD.key, None), (ADDRESS.key, None)]);
+            annotations.extend(forget_id.then_some((ID.key, None)));
+        }
+    }
+    annotations.retain(|(key, value)| service.meta.annotation(key) != value.as_deref());
+    let annotate = (!annotations.is_empty()).then_some(ServiceWrite::Annotate(annotations));
+    let ingress =
+        ingress.filter(|it| !is_shown(it, &service.ingress)).map(ServiceWrite::SetIngress);
+    let release = matches!(change, OwnerChange::Finish { .. }).then_some(ServiceWrite::Release);
+    [annotate, ingress, release].into_iter().flatten().collect()
+}
+
+impl ServiceWrite {
+    /// Does to a copy of the Service what the request does in the API server.
+    pub fn apply_to(self, service: &mut Service) {
+        match self {
+            Self::Annotate(annotations) => {
+                for (key, value) in annotations {
+                    service.meta.annotations.remove(key);
+                    service.meta.annotations.extend(value.map(|value| (key.to_owned(), value)));
+                }
+            }
+            Self::SetIngress(ingress) => service.ingress = ingress,
+            Self::Release => {
+                (service.has_finalizer, service.ingress, service.ready) = (false, Vec::new(), None)
+            }
+        }
+    }
+}

@@ -1,0 +1,385 @@
+//! One watch per kind, feeding one cache and every controller that cares.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    convert::Infallible,
+    pin::pin,
+    sync::Arc,
+};
+
+use futures::StreamExt;
+use kube::{
+    Api, Resource,
+    api::ListParams,
+    runtime::{
+        WatchStreamExt,
+        watcher::{self, watcher},
+    },
+};
+use parking_lot::RwLock;
+use tokio::sync::watch;
+use tracing::{debug, warn};
+
+use crate::{
+    backoff::Backoff,
+    error::KubeError,
+    object::{Key, Object},
+    received::{Received, Unreadable},
+};
+
+/// A page is held whole while it is parsed, so this bounds the memory that a relist takes.
+const PAGE_SIZE: u32 = 100;
+
+/// An object that appeared, went, or changed in a field that we keep.
+pub struct Change<'a, T> {
+    pub key: &'a Key,
+    pub old: Option<&'a T>,
+    pub new: Option<&'a T>,
+}
+
+type Subscriber<T> = Box<dyn Fn(&Change<'_, T>) + Send + Sync>;
+type Filter<T> = Arc<dyn Fn(&T) -> bool + Send + Sync>;
+
+/// A cache, and which of its objects this handle shows.
+#[derive(Clone)]
+pub struct Informer<T> {
+    shared: Arc<Shared<T>>,
+    shows: Filter<T>,
+}
+
+struct Shared<T> {
+    objects: RwLock<BTreeMap<Key, Arc<T>>>,
+    unreadable: RwLock<BTreeMap<Key, Unreadable>>,
+    subscribers: RwLock<Vec<Subscriber<T>>>,
+    synced: watch::Sender<bool>,
+}
+
+impl<T> Default for Informer<T> {
+    fn default() -> Self {
+        let shared = Arc::new(Shared {
+            objects: RwLock::default(),
+            unreadable: RwLock::default(),
+            subscribers: RwLock::default(),
+            synced: watch::Sender::new(false),
+        });
+        Self { shared, shows: Arc::new(|_| true) }
+    }
+}
+
+impl<T: Object> Informer<T> {
+    /// The same cache, in which the objects that `shows` refuses seem not to exist.
+    pub fn only(&self, shows: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        Self { shared: self.shared.clone(), shows: Arc::new(shows) }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.shared.objects.read().get(key).filter(|object| (self.shows)(object)).cloned()
+    }
+
+    /// Every object, ordered by key.
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.shared.objects.read().values().filter(|object| (self.shows)(object)).cloned().collect()
+    }
+
+    /// The objects that exist and that [`Self::all`] lacks, since no version of them could be read.
+    /// Whoever deletes something for an absent object must ask for these first, and then for all.
+    pub fn unreadable(&self) -> Vec<Key> {
+        let mut keys = Vec::from_iter(self.shared.unreadable.read().keys().cloned());
+        keys.retain(|key| !self.shared.objects.read().contains_key(key));
+        keys
+    }
+
+    /// Calls `subscriber` for each object that is already cached, and then for each change.
+    /// It runs on the watch's task, so it should do no more than queue work. It must not hold
+    /// this informer, which would then never be freed.
+    pub fn subscribe(&self, subscriber: impl Fn(&Change<'_, T>) + Send + Sync + 'static) {
+        let mut subscribers = self.shared.subscribers.write();
+        for object in self.all() {
+            subscriber(&Change { key: &object.meta().key, old: None, new: Some(&object) });
+        }
+        let shows = self.shows.clone();
+        subscribers.push(Box::new(move |change| {
+            let [old, new] = [change.old, change.new].map(|side| side.filter(|it| shows(it)));
+            if old.or(new).is_some() {
+                subscriber(&Change { key: change.key, old, new });
+            }
+        }));
+    }
+
+    /// Waits for the first complete list. Before it, an object's absence means nothing.
+    pub async fn synced(&self) {
+        // The sender lives in `self`, so the wait can't fail.
+        let _ = self.shared.synced.subscribe().wait_for(|synced| *synced).await;
+    }
+
+    pub async fn run(self, client: kube::Client) -> Infallible {
+        let config = watcher::Config::default().page_size(PAGE_SIZE);
+        let events = watcher(Api::<Received<T>>::all(client), config);
+        let mut events = pin!(events.backoff(Backoff::TRANSIENT.for_watch()));
+        let mut listed = HashSet::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(event) => self.apply(event, &mut listed),
+                Err(error) if is_routine(&error) => {
+                    debug!(%error, "restarting the watch of {}", T::PLURAL)
+                }
+                Err(error) => warn!(%error, "cannot watch {}; retrying", T::PLURAL),
+            }
+        }
+        // The watcher's stream has no end.
+        std::future::pending().await
+    }
+
+    /// A relist updates the cache in place, so that it needs no second copy.
+    fn apply(&self, event: watcher::Event<Received<T>>, listed: &mut HashSet<Key>) {
+        match event {
+            watcher::Event::Init => listed.clear(),
+            watcher::Event::InitApply(received) => {
+                let key = Key::of(received.meta());
+                // Taken even if it looks older: a restored etcd counts versions from the past.
+                if !matches!(self.take(received, |_| true), Ok(None)) {
+                    listed.insert(key);
+                }
+            }
+            watcher::Event::InitDone => {
+                let listed = std::mem::take(listed);
+                self.shared.unreadable.write().retain(|key, _| listed.contains(key));
+                for object in
+                    self.all().iter().filter(|object| !listed.contains(&object.meta().key))
+                {
+                    self.replace(&object.meta().key, None, |_| true);
+                }
+                self.shared.synced.send_replace(true);
+            }
+            watcher::Event::Apply(received) => {
+                let version = version_of(&received);
+                _ = self.take(received, |cached| cached.is_none_or(|it| !is_newer(it, version)));
+            }
+            watcher::Event::Delete(received) => {
+                let key = Key::of(received.meta());
+                self.shared.unreadable.write().remove(&key);
+                self.replace(&key, None, |_| true);
+            }
+        }
+    }
+
+    /// An object that can't be read is logged, and its last readable version stays in the cache.
+    fn take(
+        &self,
+        received: Received<T>,
+        admit: impl FnOnce(Option<&T>) -> bool,
+    ) -> Result<Option<Arc<T>>, Unreadable> {
+        let key = Key::of(received.meta());
+        let object = received.read().inspect_err(|error| {
+            let earlier = self.shared.unreadable.write().insert(key.clone(), error.clone());
+            if earlier.as_ref() != Some(error) {
+                warn!("{error}");
+            }
+        })?;
+        let object = object.map(Arc::new);
+        self.replace(&key, object.clone(), admit);
+        self.shared.unreadable.write().remove(&key);
+        Ok(object)
+    }
+
+    /// Takes in an object as if the watch had shown it.
+    pub fn show(&self, received: Received<T>) {
+        self.apply(watcher::Event::Apply(received), &mut HashSet::new());
+    }
+
+    /// Takes in the reply to a write or a direct read, so that the next pass doesn't act on the
+    /// older object that the watch may still be showing.
+    pub(crate) fn record(&self, received: Received<T>) -> Result<Option<Arc<T>>, Unreadable> {
+        let (key, version) = (Key::of(received.meta()), version_of(&received));
+        let object = received.read()?.map(Arc::new);
+        // An object that isn't cached may have been deleted since; only the watch adds objects.
+        self.replace(&key, object.clone(), |cached| {
+            version.is_some() && cached.is_some_and(|cached| !is_newer(cached, version))
+        });
+        Ok(object)
+    }
+
+    fn replace(&self, key: &Key, new: Option<Arc<T>>, admit: impl FnOnce(Option<&T>) -> bool) {
+        let old = {
+            let mut objects = self.shared.objects.write();
+            if !admit(objects.get(key).map(Arc::as_ref)) {
+                return;
+            }
+            match &new {
+                Some(object) => objects.insert(object.meta().key.clone(), object.clone()),
+                None => objects.remove(key),
+            }
+        };
+        let change = Change { key, old: old.as_deref(), new: new.as_deref() };
+        if differs(&change) {
+            self.shared.subscribers.read().iter().for_each(|subscriber| subscriber(&change));
+        }
+    }
+}
+
+fn version_of<T: Object>(received: &Received<T>) -> Option<u64> {
+    received.meta().resource_version.as_ref()?.parse().ok()
+}
+
+fn is_newer<T: Object>(cached: &T, than: Option<u64>) -> bool {
+    cached.meta().resource_version.parse::<u64>().ok().zip(than).is_some_and(|(a, b)| a > b)
+}
+
+/// A heartbeat changes only the resource version of what we keep.
+fn differs<T: Object>(change: &Change<'_, T>) -> bool {
+    match (change.old, change.new) {
+        (Some(old), Some(new)) => {
+            let mut old = old.clone();
+            old.meta_mut().resource_version.clone_from(&new.meta().resource_version);
+            old != *new
+        }
+        (old, new) => old.is_some() || new.is_some(),
+    }
+}
+
+/// Watches expire and connections end on a healthy cluster too.
+fn is_routine(error: &watcher::Error) -> bool {
+    match error {
+        watcher::Error::WatchError(status) => status.code == 410,
+        watcher::Error::WatchFailed(_) => true,
+        _ => false,
+    }
+}
+
+/// Every object of a kind.
+pub struct Listing<T> {
+    pub objects: Vec<Arc<T>>,
+    pub unreadable: Vec<Unreadable>,
+}
+
+/// The objects of [`list_all`] that can be read, for a caller to whom absence means nothing.
+pub async fn list<T: Object>(client: &kube::Client) -> Result<Vec<Arc<T>>, KubeError> {
+    let Listing { objects, unreadable } = list_all(client).await?;
+    unreadable.iter().for_each(|error| warn!("{error}"));
+    Ok(objects)
+}
+
+/// Reads every object once, for commands that don't watch.
+pub async fn list_all<T: Object>(client: &kube::Client) -> Result<Listing<T>, KubeError> {
+    let api = Api::<Received<T>>::all(client.clone());
+    let mut params = ListParams::default().limit(PAGE_SIZE);
+    let mut listing = Listing { objects: Vec::new(), unreadable: Vec::new() };
+    loop {
+        let page = api
+            .list(&params)
+            .await
+            .map_err(|error| KubeError::new(format!("list {}", T::PLURAL), error))?;
+        for received in page.items {
+            match received.read() {
+                Ok(object) => listing.objects.extend(object.map(Arc::new)),
+                Err(error) => listing.unreadable.push(error),
+            }
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(listing);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+    use serde_json::json;
+    use watcher::Event::{Apply, Delete, InitApply, InitDone};
+
+    use super::*;
+    use crate::widget::Widget;
+
+    fn widget(name: &str, version: u64, zone: &str) -> Received<Widget> {
+        let metadata =
+            json!({"name": name, "resourceVersion": version.to_string(), "labels": {"zone": zone}});
+        serde_json::from_value(json!({ "metadata": metadata })).unwrap()
+    }
+
+    /// An informer that has listed `a`, and the changes that it has announced since.
+    fn informer() -> (Informer<Widget>, Arc<Mutex<Vec<String>>>) {
+        let (informer, seen) = (Informer::<Widget>::default(), Arc::new(Mutex::new(Vec::new())));
+        informer.apply(Apply(widget("a", 1, "x")), &mut HashSet::new());
+        let log = seen.clone();
+        informer.subscribe(move |change| {
+            let zone = change.new.map_or("gone", |it| &it.zone);
+            log.lock().push(format!("{} {zone}", change.key));
+        });
+        assert_eq!(std::mem::take(&mut *seen.lock()), ["a x"]);
+        (informer, seen)
+    }
+
+    #[test]
+    fn a_kind_may_be_in_any_group() {
+        assert_eq!(Received::<Widget>::url_path(&(), None), "/apis/example.com/v2/widgets");
+        assert_eq!(informer().0.all()[0].reference().api_version.unwrap(), "example.com/v2");
+    }
+
+    #[test]
+    fn a_heartbeat_updates_the_version_and_wakes_nobody() {
+        let (informer, seen) = informer();
+        informer.apply(Apply(widget("a", 2, "x")), &mut HashSet::new());
+        assert_eq!(informer.all()[0].meta.resource_version, "2");
+        assert!(seen.lock().is_empty());
+    }
+
+    #[test]
+    fn a_relist_announces_what_was_missed() {
+        let (informer, seen) = informer();
+        let mut listed = HashSet::new();
+        informer.apply(InitApply(widget("b", 5, "y")), &mut listed);
+        informer.apply(InitDone, &mut listed);
+        assert_eq!(*seen.lock(), ["b y", "a gone"]);
+    }
+
+    fn unreadable(name: &str) -> Received<Widget> {
+        serde_json::from_value(json!({"metadata": {"name": name}, "status": 7})).unwrap()
+    }
+
+    #[test]
+    fn an_object_that_turns_unreadable_keeps_its_last_version_until_it_is_deleted() {
+        let (informer, seen) = informer();
+        let mut listed = HashSet::new();
+        for event in [Apply(unreadable("a")), InitApply(unreadable("a")), InitDone] {
+            informer.apply(event, &mut listed);
+        }
+        assert!(informer.record(unreadable("a")).is_err());
+        assert!(seen.lock().is_empty() && informer.unreadable().is_empty());
+
+        informer.apply(Delete(unreadable("a")), &mut listed);
+        assert_eq!(*seen.lock(), ["a gone"]);
+        assert!(informer.unreadable().is_empty());
+    }
+
+    #[test]
+    fn an_object_that_was_never_readable_is_known_until_it_is_corrected_or_goes() {
+        let (informer, _) = informer();
+        let mut listed = HashSet::new();
+        let names = || Vec::from_iter(informer.unreadable().iter().map(Key::to_string));
+        for event in [InitApply(unreadable("b")), InitApply(unreadable("c")), InitDone] {
+            informer.apply(event, &mut listed);
+        }
+        assert_eq!(names(), ["b", "c"]);
+        informer.apply(Apply(widget("b", 2, "x")), &mut listed);
+        assert_eq!(names(), ["c"]);
+        informer.apply(InitDone, &mut listed);
+        assert!(names().is_empty());
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_our_write() {
+        let (informer, seen) = informer();
+        informer.record(widget("a", 3, "z")).unwrap();
+        informer.apply(Apply(widget("a", 2, "y")), &mut HashSet::new());
+        assert_eq!(*seen.lock(), ["a z"]);
+    }
+
+    #[test]
+    fn a_late_reply_does_not_revive_a_deleted_object() {
+        let (informer, _) = informer();
+        informer.apply(Delete(widget("a", 4, "x")), &mut HashSet::new());
+        informer.record(widget("a", 3, "z")).unwrap();
+        assert!(informer.all().is_empty());
+    }
+}

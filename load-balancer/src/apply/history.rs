@@ -1,0 +1,283 @@
+//! What applying remembers of one owner between passes. It paces writes and avoids what the cloud
+//! has refused. After a restart the same end is reached without it.
+
+use std::{
+    collections::{HashMap, HashSet},
+    hash::{DefaultHasher, Hash, Hasher},
+    net::IpAddr,
+    time::Duration,
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use openstack_client::{Error, ErrorKind, load_balancer::NewLoadBalancer};
+use tokio::time::Instant;
+
+use super::failure::{Failure, FailureKind};
+use crate::{
+    feedback::{Feedback, Refusals},
+    plan::{MemberUpdates, Plan},
+    resources::ListenerPort,
+    spec::Claim,
+    step::{Action, Change, DeleteReason, Goal, Step},
+};
+
+/// A create is the dearest thing that we can ask of a cloud, so failed ones are repeated slowly.
+const CREATE_BACKOFF: ExponentialBuilder = backoff(5, 300);
+/// A little quicker than the retries of a Service with a problem, so that each finds it due.
+const REPEAT_BACKOFF: ExponentialBuilder = backoff(10, 240);
+/// How long a failed step is left out while the other steps go on.
+const FAILURE_MEMORY: Duration = Duration::from_secs(15);
+/// OVN leaves some parts pending for good.
+const PENDING_PARTS_PATIENCE: Duration = Duration::from_secs(120);
+/// After this many server errors in a row, a step that narrows access counts as refused.
+const NARROWING_ATTEMPTS: u32 = 3;
+/// After this many writes of members in a row, the other parts go first for once.
+const MEMBER_WRITES_IN_A_ROW: u32 = 32;
+const FEW_MEMBER_WRITES: usize = 2;
+
+const fn backoff(first_seconds: u64, most_seconds: u64) -> ExponentialBuilder {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_secs(first_seconds))
+        .with_max_delay(Duration::from_secs(most_seconds))
+        .with_max_times(16)
+}
+
+fn after(backoff: ExponentialBuilder, attempts: usize) -> Instant {
+    Instant::now() + backoff.build().take(attempts).last().unwrap_or_default()
+}
+
+#[derive(Default)]
+pub struct History {
+    refusals: Refusals,
+    /// The steps that have failed since the last pass that got no further, by their digests.
+    failed: HashMap<u64, (Failure, Instant)>,
+    /// How often each step has been taken and planned again, and when it may be taken next.
+    repeated: HashMap<u64, (usize, Instant)>,
+    failed_narrowings: u32,
+    failed_creates: usize,
+    create_not_before: Option<Instant>,
+    /// Whether a create may be in flight whose reply we never got.
+    pub create_in_doubt: bool,
+    parts_pending_since: Option<Instant>,
+    member_writes: u32,
+    /// The pools that the next passes update without a new plan.
+    pub(super) member_updates: MemberUpdates,
+}
+
+impl History {
+    /// As if the cloud had refused these things already.
+    pub fn with_refusals(refusals: Refusals) -> Self {
+        Self { refusals, ..Self::default() }
+    }
+
+    pub fn feedback(&self) -> Feedback {
+        let waited = self.parts_pending_since.map(|since| since.elapsed());
+        Feedback {
+            refusals: self.refusals.clone(),
+            parts_are_overdue: waited >= Some(PENDING_PARTS_PATIENCE),
+            members_go_last: self.member_writes >= MEMBER_WRITES_IN_A_ROW,
+            ..Feedback::default()
+        }
+    }
+
+    /// How long it is until a create may be tried again. None if it may be now.
+    pub fn create_delay(&self) -> Option<Duration> {
+        self.create_not_before?.checked_duration_since(Instant::now())
+    }
+
+    pub fn skip_create_delay(&mut self) {
+        self.create_not_before = None;
+    }
+
+    /// The spec has been edited, so whatever has failed is worth trying at once.
+    pub fn forget_failures(&mut self) {
+        let refusals = &mut self.refusals;
+        (refusals.attach, refusals.monitor, self.create_not_before) = (None, None, None);
+        refusals.narrowing.clear();
+        self.failed.clear();
+        self.repeated.clear();
+        self.forget_backends();
+    }
+
+    /// The backends have changed, so the members that were worked out for them no longer hold.
+    pub fn forget_backends(&mut self) {
+        self.member_updates = MemberUpdates::new();
+    }
+
+    /// The owner is served as it asks.
+    pub fn forget_problems(&mut self) {
+        // Each try at a monitor rewrites the members, so a refused one waits for an edit.
+        self.refusals = Refusals { monitor: self.refusals.monitor.take(), ..Refusals::default() };
+        (self.failed_creates, self.create_not_before, self.member_writes) = (0, None, 0);
+    }
+
+    pub(super) fn note_plan(&mut self, plan: &Plan) {
+        let Some(has_pending_parts) = plan.has_pending_parts else { return };
+        let since = self.parts_pending_since.unwrap_or_else(Instant::now);
+        self.parts_pending_since = has_pending_parts.then_some(since);
+        if self.member_writes >= MEMBER_WRITES_IN_A_ROW {
+            self.member_writes = 0;
+        }
+        if !self.repeated.is_empty() {
+            let planned: HashSet<_> = plan.steps.iter().map(|step| digest(&step.action)).collect();
+            self.repeated.retain(|digest, _| planned.contains(digest));
+        }
+    }
+
+    /// Keeps the plan's other member changes for the short path, if nothing is more urgent.
+    pub(super) fn note_member_write(&mut self, plan: &Plan, taken: &Step) {
+        let is_of_same_pool = |step: &&Step| {
+            step.action.changes_members() && step.goals.first() == taken.goals.first()
+        };
+        let members = plan.steps.iter().filter(|step| step.action.changes_members()).count();
+        let is_pool_done = plan.steps.iter().filter(is_of_same_pool).count() == 1;
+        // With few to go, a new plan costs little, and saves keeping every backend in memory.
+        if !plan.is_partial && members > FEW_MEMBER_WRITES && taken.narrows().is_none() {
+            self.member_updates.clone_from(&plan.member_updates);
+        }
+        if is_pool_done {
+            self.member_updates.retain(|pool| !taken.goals.contains(&Goal::MembersSet(pool.port)));
+        }
+    }
+
+    /// The pass has taken no step that calls for another at once, so the next one tries everything.
+    pub(super) fn note_standstill(&mut self) {
+        self.failed.clear();
+    }
+
+    pub(super) fn recent_failure(&self, step: &Step) -> Option<&Failure> {
+        if self.failed.is_empty() {
+            return None;
+        }
+        let (failure, at) = self.failed.get(&digest(&step.action))?;
+        (at.elapsed() < FAILURE_MEMORY).then_some(failure)
+    }
+
+    /// Whether the step has been taken too often, to no effect, to be taken again now.
+    pub(super) fn is_backing_off(&self, step: &Step) -> bool {
+        !self.repeated.is_empty()
+            && self
+                .repeated
+                .get(&digest(&step.action))
+                .is_some_and(|(_, due)| Instant::now() < *due)
+    }
+
+    pub(super) fn note_success(&mut self, step: &Step) {
+        match step.action.change() {
+            _ if !step.action.is_in_cloud() => return,
+            Some(Change::Delete { why: DeleteReason::LacksVip, .. }) => {
+                self.refusals.second_vip = true
+            }
+            Some(Change::Delete { why: DeleteReason::Failed, .. }) => self.note_failed_create(),
+            Some(_) if step.action.changes_members() => self.member_writes += 1,
+            Some(_) => self.member_writes = 0,
+            None => {}
+        }
+        if step.narrows().is_some() {
+            self.failed_narrowings = 0;
+        }
+        if step.action.is_removal() {
+            self.failed.retain(|_, (failure, _)| failure.kind != FailureKind::OverQuota);
+        }
+        let digest = digest(&step.action);
+        if let Some(Change::Delete { .. }) = step.action.change() {
+            // The next create is no repeat of the one that made this load balancer.
+            self.repeated.retain(|other, _| *other == digest);
+        }
+        // One repeat is free, since a list can lag behind a write. A resend is that repeat.
+        let earlier =
+            self.repeated.get(&digest).map_or(usize::from(step.is_resend), |(times, _)| *times);
+        self.repeated.insert(digest, (earlier + 1, after(REPEAT_BACKOFF, earlier)));
+    }
+
+    /// Says whether the planner can now work around the failure, which is to be done at once.
+    pub(super) fn note_failure(&mut self, claim: &Claim, step: &Step, failure: &Failure) -> bool {
+        if let (Action::Create(new), Some(cause)) = (&step.action, &failure.cause) {
+            return self.note_create_failure(new, cause);
+        }
+        self.failed.insert(digest(&step.action), (failure.clone(), Instant::now()));
+        self.failed_narrowings += u32::from(step.narrows().is_some());
+        match &step.action {
+            _ if !failure.is_refusal() => false,
+            // The address that it was to replace is detached, and must go back.
+            Action::AttachAddress { ip, .. }
+                if claim.address.is_some_and(|it| it != ip.address) =>
+            {
+                self.refusals.attach = Some((ip.address, failure.cause_text()));
+                true
+            }
+            Action::Octavia(_, Change::CreateMonitor(..)) => {
+                self.refusals.monitor.replace(failure.cause_text()).is_none()
+            }
+            _ => false,
+        }
+    }
+
+    /// Notes that access to these ports can't be narrowed. Says whether they are to be closed now.
+    pub(super) fn note_not_narrowed(
+        &mut self,
+        ports: Option<ListenerPort>,
+        failure: &Failure,
+    ) -> bool {
+        let is_lasting = failure.is_refusal()
+            || (failure.kind == FailureKind::Failed
+                && self.failed_narrowings >= NARROWING_ATTEMPTS);
+        let is_new = is_lasting && !self.refusals.narrowing.contains_key(&ports);
+        if is_new {
+            self.refusals.narrowing.insert(ports, failure.cause_text());
+        }
+        is_new
+    }
+
+    fn note_create_failure(&mut self, new: &NewLoadBalancer, cause: &Error) -> bool {
+        if cause.is_transient() && cause.kind() != ErrorKind::Conflict {
+            self.create_in_doubt = true;
+            return false;
+        }
+        let refusals = &mut self.refusals;
+        if cause.is_out_of_addresses() {
+            if refusals.full_subnets.insert(new.vip_subnet_id.clone()) {
+                return true;
+            }
+            // All have been tried, and any may be the first to have room again.
+            refusals.full_subnets.clear();
+        }
+        refusals.create = true;
+        refusals.vips.extend(taken_vips(new, cause));
+        refusals.second_vip |= cause.is_additional_vip_unsupported();
+        self.note_failed_create();
+        false
+    }
+
+    fn note_failed_create(&mut self) {
+        self.failed_creates += 1;
+        self.create_not_before = Some(after(CREATE_BACKOFF, self.failed_creates));
+    }
+}
+
+/// Tells an action from others. Revision numbers are left out, since a useless write changes them.
+fn digest(action: &Action) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    action.to_string().hash(&mut hasher);
+    match action {
+        Action::Octavia(id, change) => (id, change).hash(&mut hasher),
+        Action::AddRules(_, openings) => openings.hash(&mut hasher),
+        Action::JoinGroup(_, ports) | Action::LeaveGroup(_, ports) => {
+            ports.iter().for_each(|port| port.id.hash(&mut hasher));
+        }
+        Action::StoreCertificate { name, .. } => name.hash(&mut hasher),
+        _ => {}
+    }
+    hasher.finish()
+}
+
+/// Those that the refusal names. If it names none, any may be the one.
+fn taken_vips(new: &NewLoadBalancer, refusal: &Error) -> Vec<IpAddr> {
+    let additional = new.additional_vips.iter().filter_map(|vip| vip.ip_address);
+    let asked =
+        new.vip_address.into_iter().chain(additional).filter(|_| refusal.is_address_taken());
+    let message = refusal.cloud_message().unwrap_or_default();
+    let (named, others): (Vec<_>, Vec<_>) =
+        asked.partition(|vip| message.contains(&vip.to_string()));
+    if named.is_empty() { others } else { named }
+}

@@ -1,0 +1,149 @@
+//! One poll for all the load balancers that Octavia is working on.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    time::Duration,
+};
+
+use backon::{ExponentialBuilder, Retryable};
+use openstack_client::{
+    Cloud, LoadBalancerId, Result,
+    load_balancer::{Filter, ProvisioningStatus},
+};
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+use tracing::debug;
+
+/// Most updates are done within a second or two, and a creation takes from seconds to minutes.
+/// Polling at a fraction of the time waited so far adds little to either.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(300);
+const USUAL_INTERVAL: Duration = Duration::from_secs(1);
+/// The list costs Octavia more with each load balancer in it, just when it is busy making them.
+const CROWDED_INTERVAL: Duration = Duration::from_secs(2);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
+/// After this, the load balancer is more likely stuck than about to be done.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(500))
+    .with_max_delay(LONGEST_INTERVAL)
+    .without_max_times();
+
+/// `K` names whoever waits.
+pub struct PendingPoll<K> {
+    waiters: Mutex<BTreeMap<K, Waiter>>,
+    added: Notify,
+}
+
+impl<K> Default for PendingPoll<K> {
+    fn default() -> Self {
+        Self { waiters: Mutex::default(), added: Notify::new() }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+struct Waiter {
+    id: LoadBalancerId,
+    status: ProvisioningStatus,
+    since: Instant,
+}
+
+impl<K: Clone + Ord> PendingPoll<K> {
+    /// The waiter is woken once the load balancer has left `status`.
+    pub fn wait(&self, key: K, id: LoadBalancerId, status: ProvisioningStatus) {
+        let mut waiters = self.waiters.lock();
+        let same = waiters.get(&key).filter(|waiter| waiter.id == id && waiter.status == status);
+        let since = same.map_or_else(Instant::now, |waiter| waiter.since);
+        waiters.insert(key, Waiter { id, status, since });
+        self.added.notify_one();
+    }
+
+    pub fn cancel(&self, key: &K) {
+        self.waiters.lock().remove(key);
+    }
+
+    pub async fn run(&self, cloud: &Cloud, wake: impl Fn(K)) -> Infallible {
+        let mut polled = Instant::now();
+        loop {
+            let Some(interval) = self.interval() else {
+                self.added.notified().await;
+                polled = Instant::now();
+                continue;
+            };
+            if tokio::time::timeout_at(polled + interval, self.added.notified()).await.is_ok() {
+                continue;
+            }
+            let poll = (|| self.poll(cloud)).retry(RETRIES);
+            let done =
+                poll.notify(|error, _| debug!(%error, "cannot poll the pending load balancers"));
+            done.await.into_iter().flatten().for_each(&wake);
+            polled = Instant::now();
+        }
+    }
+
+    /// None while nobody waits.
+    fn interval(&self) -> Option<Duration> {
+        let waiters = self.waiters.lock();
+        let waits = waiters.values().map(|waiter| waiter.since.elapsed());
+        let recent: Vec<_> = waits.filter(|waited| *waited <= PATIENCE).collect();
+        let Some(&shortest) = recent.iter().min() else {
+            return (!waiters.is_empty()).then_some(LONGEST_INTERVAL);
+        };
+        let for_crowd = SHORTEST_INTERVAL.mul_f64(recent.len() as f64).min(CROWDED_INTERVAL);
+        Some((shortest / 2).min(USUAL_INTERVAL).max(for_crowd))
+    }
+
+    /// Lists by status, so the cost depends on what is pending and not on the project's size.
+    async fn poll(&self, cloud: &Cloud) -> Result<Vec<K>> {
+        let asked = self.waiters.lock().clone();
+        let mut still = BTreeSet::new();
+        if let Some(octavia) = cloud.load_balancer().await? {
+            for status in asked.values().map(|waiter| waiter.status).collect::<BTreeSet<_>>() {
+                let listed = octavia.load_balancers(&Filter::Status(status)).await?;
+                still.extend(listed.into_iter().map(|found| (found.id, found.provisioning_status)));
+            }
+        }
+        let mut waiters = self.waiters.lock();
+        let is_done = |key: &K, waiter: &mut Waiter| {
+            asked.get(key) == Some(waiter) && !still.contains(&(waiter.id.clone(), waiter.status))
+        };
+        Ok(waiters.extract_if(.., is_done).map(|(key, _)| key).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    fn wait_for(pending: &PendingPoll<usize>, indices: std::ops::Range<usize>) {
+        for index in indices {
+            let id = format!("00000000-0000-4000-8000-{index:012x}").parse().unwrap();
+            pending.wait(index, id, ProvisioningStatus::PendingCreate);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn polls_slow_down_as_the_wait_goes_on() {
+        let pending = PendingPoll::default();
+        assert_eq!(pending.interval(), None);
+        wait_for(&pending, 0..1);
+        assert_eq!(pending.interval(), Some(SHORTEST_INTERVAL));
+        advance(Duration::from_secs(20)).await;
+        assert_eq!(pending.interval(), Some(USUAL_INTERVAL));
+        advance(PATIENCE).await;
+        assert_eq!(pending.interval(), Some(LONGEST_INTERVAL));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_crowd_slows_polls_down_but_stuck_load_balancers_do_not() {
+        let pending = PendingPoll::default();
+        wait_for(&pending, 0..100);
+        assert_eq!(pending.interval(), Some(CROWDED_INTERVAL));
+        advance(PATIENCE * 2).await;
+        wait_for(&pending, 100..101);
+        assert_eq!(pending.interval(), Some(SHORTEST_INTERVAL));
+    }
+}

@@ -1,0 +1,248 @@
+//! One pass over a plan.
+
+use std::{collections::HashMap, net::IpAddr};
+
+use openstack_client::config::Service;
+
+use super::{
+    failure::{Failure, FailureKind},
+    history::History,
+};
+use crate::{
+    finding::{Finding, Reason},
+    plan::{Plan, Wait},
+    spec::Claim,
+    step::{Action, Goal, OwnerChange, Priority, Publication, Step},
+};
+
+/// Carries out actions, in OpenStack or in a model of it.
+pub trait Executor {
+    async fn take(&mut self, action: &Action) -> Result<Taken, Failure>;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Taken {
+    Done,
+    Allocated(IpAddr),
+    /// Octavia has accepted the action, and is working on it.
+    Accepted(Wait),
+    /// The action wasn't taken, and the pass ends here.
+    NotYet(Progress),
+}
+
+/// Where a pass stopped.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Progress {
+    /// There is nothing more that can be done now.
+    #[default]
+    Settled,
+    /// The plan has to be made again from what there is now.
+    Again,
+    Waiting(Wait),
+    /// All is done but the adoption, which waits for its turn.
+    AwaitingAdoption,
+    /// The next step is a create, and it is too soon after the last attempt.
+    AwaitingCreate,
+}
+
+#[derive(Debug, Default)]
+pub struct Applied {
+    pub progress: Progress,
+    /// The indices of the steps that were taken.
+    pub done: Vec<usize>,
+    /// The first failure of this pass.
+    pub failure: Option<Failure>,
+    /// The failure of a step that this pass has left out, because it failed a moment ago.
+    pub earlier_failure: Option<Failure>,
+    pub findings: Vec<Finding>,
+}
+
+/// Why a step wasn't taken.
+#[derive(Clone)]
+enum Obstacle {
+    Busy,
+    Failed(Failure),
+}
+
+pub async fn apply(
+    plan: &Plan,
+    claim: &Claim,
+    history: &mut History,
+    executor: &mut impl Executor,
+) -> Applied {
+    history.note_plan(plan);
+    let mut pass = Pass {
+        plan,
+        claim,
+        history,
+        applied: Applied::default(),
+        unmet: HashMap::new(),
+        outages: Vec::new(),
+        busy: None,
+        allocated: None,
+        has_made_room: false,
+    };
+    let mut stop = None;
+    for (index, step) in plan.steps.iter().enumerate() {
+        stop = pass.step(index, step, executor).await;
+        if stop.is_some() {
+            break;
+        }
+    }
+    pass.finish(stop)
+}
+
+struct Pass<'a> {
+    plan: &'a Plan,
+    claim: &'a Claim,
+    history: &'a mut History,
+    applied: Applied,
+    /// The goals of the steps that weren't taken.
+    unmet: HashMap<Goal, Obstacle>,
+    /// The services that aren't asked again in this pass.
+    outages: Vec<(Option<Service>, Failure)>,
+    /// What Octavia is doing with a step of this pass.
+    busy: Option<Wait>,
+    allocated: Option<IpAddr>,
+    /// Whether something was removed after a quota had refused a step.
+    has_made_room: bool,
+}
+
+impl Pass<'_> {
+    /// Returns how the pass ends, if it ends here.
+    async fn step(
+        &mut self,
+        index: usize,
+        step: &Step,
+        executor: &mut impl Executor,
+    ) -> Option<Progress> {
+        if let Some(obstacle) = self.obstacle(step) {
+            return self.skip(step, obstacle);
+        }
+        if let Some(wait) = self.octavia_wait(step) {
+            // Later steps don't need these members, but may rely on coming after anything else.
+            let can_be_passed = step.action.changes_members() && step.priority != Priority::Build;
+            return if can_be_passed {
+                self.skip(step, Obstacle::Busy)
+            } else {
+                Some(Progress::Waiting(wait))
+            };
+        }
+        let result = match &step.action {
+            Action::Create(_) if self.history.create_delay().is_some() => {
+                return Some(Progress::AwaitingCreate);
+            }
+            Action::Owner(OwnerChange::Publish(it @ Publication { address: None, .. })) => {
+                let publication = Publication { address: self.allocated, ..*it };
+                executor.take(&OwnerChange::Publish(publication).into()).await
+            }
+            action => executor.take(action).await,
+        };
+        match result {
+            Ok(Taken::NotYet(progress)) => return Some(progress),
+            Ok(Taken::Done) => {}
+            Ok(Taken::Allocated(address)) => self.allocated = Some(address),
+            Ok(Taken::Accepted(wait)) => self.busy = Some(wait),
+            Err(failure) => return self.fail(step, failure),
+        }
+        self.applied.done.push(index);
+        self.history.note_success(step);
+        self.has_made_room |= step.action.is_removal() && self.is_over_quota(Goal::AllDone);
+        step.outdates_plan().then(|| self.busy.clone().map_or(Progress::Again, Progress::Waiting))
+    }
+
+    fn obstacle(&mut self, step: &Step) -> Option<Obstacle> {
+        let unless_over_quota = step.makes_room_for.filter(|goal| !self.is_over_quota(*goal));
+        if let Some(obstacle) =
+            step.needs.iter().chain(&unless_over_quota).find_map(|it| self.unmet.get(it))
+        {
+            return Some(obstacle.clone());
+        }
+        if let Some((_, failure)) =
+            self.outages.iter().find(|(service, _)| *service == step.action.service())
+        {
+            return Some(Obstacle::Failed(failure.clone()));
+        }
+        if let Some(failure) = self.history.recent_failure(step) {
+            self.applied.earlier_failure.get_or_insert_with(|| failure.clone());
+            return Some(Obstacle::Failed(failure.clone()));
+        }
+        if !self.history.is_backing_off(step) {
+            return None;
+        }
+        let message = format!(
+            "the cloud has agreed more than once to {}, but doesn't show that; it is asked again from time to time, so tell its operator, or stop whatever undoes the change",
+            step.action
+        );
+        // The planner has reported the part that is sent again.
+        self.applied
+            .findings
+            .extend((!step.is_resend).then(|| Reason::WriteIgnored.because(&message)));
+        Some(Obstacle::Failed(Failure { kind: FailureKind::Refused, message, cause: None }))
+    }
+
+    /// Octavia takes one change at a time. Those that narrow access don't wait for pending parts.
+    fn octavia_wait(&self, step: &Step) -> Option<Wait> {
+        step.action.change()?;
+        match &self.plan.wait {
+            Some(Wait::Parts(_)) if step.priority > Priority::Narrow => {
+                self.busy.clone().or(self.plan.wait.clone())
+            }
+            _ => self.busy.clone(),
+        }
+    }
+
+    fn is_over_quota(&self, goal: Goal) -> bool {
+        matches!(self.unmet.get(&goal), Some(Obstacle::Failed(it)) if it.kind == FailureKind::OverQuota)
+    }
+
+    fn fail(&mut self, step: &Step, failure: Failure) -> Option<Progress> {
+        let service = step.action.service();
+        if failure.kind == FailureKind::Outdated {
+            self.applied.failure = Some(failure);
+            return Some(Progress::Again);
+        }
+        self.applied.failure.get_or_insert_with(|| failure.clone());
+        if failure.kind == FailureKind::Unavailable {
+            self.outages.push((service, failure.clone()));
+        }
+        let has_workaround = self.history.note_failure(self.claim, step, &failure);
+        self.skip(step, Obstacle::Failed(failure)).or(has_workaround.then_some(Progress::Again))
+    }
+
+    /// A step that can't narrow access ends the pass, so that the next one closes its ports first.
+    fn skip(&mut self, step: &Step, obstacle: Obstacle) -> Option<Progress> {
+        for goal in step.all_goals() {
+            self.unmet.entry(goal).or_insert_with(|| obstacle.clone());
+        }
+        let (Some(ports), Obstacle::Failed(failure)) = (step.narrows(), &obstacle) else {
+            return None;
+        };
+        self.history.note_not_narrowed(ports, failure).then_some(Progress::Again)
+    }
+
+    fn finish(self, stop: Option<Progress>) -> Applied {
+        let Self { plan, history, mut applied, busy, has_made_room, .. } = self;
+        let stop = stop.or(plan.is_partial.then_some(Progress::Again));
+        let is_moving = busy.is_some() || stop == Some(Progress::Again);
+        if !is_moving {
+            history.note_standstill();
+        }
+        if applied.failure.is_some() || applied.done.is_empty() {
+            history.forget_backends();
+        } else if let Some(step) = applied
+            .done
+            .iter()
+            .filter_map(|it| plan.steps.get(*it))
+            .find(|it| it.action.changes_members())
+        {
+            history.note_member_write(plan, step);
+        }
+        let waiting = |wait: Option<Wait>| wait.map(Progress::Waiting);
+        applied.progress = (waiting(busy).or(stop))
+            .or(has_made_room.then_some(Progress::Again))
+            .or(waiting(plan.wait.clone()))
+            .unwrap_or_default();
+        applied
+    }
+}

@@ -1,0 +1,132 @@
+//! What a provider can do, at a version of Octavia's API.
+
+use openstack_client::{
+    load_balancer::{Algorithm, ApiVersion},
+    network::IpProtocol,
+};
+
+use crate::spec::ProviderChoice;
+
+const AMPHORA: &str = "amphora";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Capabilities {
+    pub tags: bool,
+    pub additive_batches: bool,
+    pub flavors: bool,
+    pub zones: bool,
+    pub timeouts: bool,
+    pub connection_limit: bool,
+    pub allowed_cidrs: bool,
+    pub metrics: bool,
+    pub session_persistence: bool,
+    /// HTTP, TLS and the PROXY protocol.
+    pub http: bool,
+    pub http_monitors_on_udp: bool,
+    pub sctp_monitors: bool,
+    /// Whether members see the client's address, so that their security groups can filter by it.
+    pub keeps_client_address: bool,
+    pub changes_algorithm: bool,
+    pub usual_algorithm: Algorithm,
+    algorithms: &'static [Algorithm],
+    /// Whether every write makes a proxy reload its configuration.
+    pub reloads_on_write: bool,
+    /// Whether naming a member's subnet gives the load balancer a port or an address on it.
+    pub plugs_member_subnets: bool,
+    /// Whether the VIP's port is leaked when a request for a whole load balancer is refused.
+    pub leaks_port_on_refusal: bool,
+    /// Whether an update of a pool gets stuck unless it has `admin_state_up`.
+    pub pool_updates_need_admin_state: bool,
+    lack: Lack,
+}
+
+/// Why a feature is missing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Lack {
+    NotInOvn,
+    TooOld(ApiVersion),
+}
+
+impl Capabilities {
+    /// Any provider but OVN is taken to be like amphora.
+    pub fn new(version: ApiVersion, provider: &str) -> Self {
+        use Algorithm::{LeastConnections, RoundRobin, SourceIp, SourceIpPort};
+        let is_proxy = provider != "ovn";
+        let since = |first| is_proxy && version >= first;
+        Self {
+            tags: version >= ApiVersion::TAGS,
+            additive_batches: version >= ApiVersion::ADDITIVE_BATCHES,
+            flavors: since(ApiVersion::FLAVORS),
+            zones: since(ApiVersion::ZONES),
+            timeouts: since(ApiVersion::TIMEOUTS),
+            connection_limit: is_proxy,
+            allowed_cidrs: since(ApiVersion::ALLOWED_CIDRS),
+            metrics: since(ApiVersion::PROMETHEUS),
+            session_persistence: is_proxy || version >= ApiVersion::OVN_PERSISTENCE,
+            http: is_proxy,
+            http_monitors_on_udp: since(ApiVersion::HTTP_MONITORS_ON_UDP),
+            sctp_monitors: is_proxy,
+            keeps_client_address: !is_proxy,
+            changes_algorithm: is_proxy,
+            usual_algorithm: if is_proxy { RoundRobin } else { SourceIpPort },
+            algorithms: if is_proxy {
+                &[RoundRobin, LeastConnections, SourceIp]
+            } else {
+                &[SourceIpPort, SourceIp]
+            },
+            reloads_on_write: is_proxy,
+            plugs_member_subnets: is_proxy,
+            leaks_port_on_refusal: !is_proxy,
+            pool_updates_need_admin_state: !is_proxy,
+            lack: if is_proxy { Lack::TooOld(version) } else { Lack::NotInOvn },
+        }
+    }
+
+    pub fn http_monitor(self, protocol: IpProtocol) -> bool {
+        if protocol == IpProtocol::Tcp { self.http } else { self.http_monitors_on_udp }
+    }
+
+    pub fn balances_by(self, algorithm: Algorithm) -> bool {
+        self.algorithms.contains(&algorithm)
+    }
+
+    /// Whether we refuse the algorithm ourselves, because the provider's refusal would leak a port.
+    pub fn rules_out(self, algorithm: Algorithm) -> bool {
+        self.leaks_port_on_refusal && !self.balances_by(algorithm)
+    }
+
+    /// Says why a feature that is false here is missing.
+    pub fn why_missing(self) -> String {
+        match self.lack {
+            Lack::NotInOvn => "the OVN provider has none".to_owned(),
+            Lack::TooOld(version) => format!("Octavia's API {version} is too old for it"),
+        }
+    }
+}
+
+/// The provider of a new load balancer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Provider<'a> {
+    /// With none, the request leaves the choice to the cloud.
+    pub asked: Option<&'a str>,
+    /// None if the cloud's default can't be known.
+    pub expected: Option<&'a str>,
+}
+
+impl<'a> Provider<'a> {
+    /// `offered` is empty if Octavia doesn't list its providers.
+    pub fn choose(choice: &'a ProviderChoice, offered: &'a [String]) -> Self {
+        let named = |name| Self { asked: Some(name), expected: Some(name) };
+        match (choice, offered) {
+            (ProviderChoice::Named(name), _) => named(name),
+            (ProviderChoice::Unset, _) if named(AMPHORA).is_among(offered) => named(AMPHORA),
+            (_, [only]) => Self { asked: None, expected: Some(only) },
+            _ => Self { asked: None, expected: None },
+        }
+    }
+
+    /// Whether Octavia would accept the request, as far as its list tells.
+    pub fn is_among(self, offered: &[String]) -> bool {
+        offered.is_empty() || self.asked.is_none_or(|name| offered.iter().any(|it| it == name))
+    }
+}

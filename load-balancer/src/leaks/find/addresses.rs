@@ -1,0 +1,63 @@
+//! A floating IP is proven ours only on the VIP of a proven leak, by naming the same Service.
+
+use openstack_client::network::FloatingIp;
+
+use super::finder::{Finder, Unused};
+use crate::{
+    leaks::leak::{Kind, Leak},
+    naming::{KEEP_PREFIX, address_cluster, describe_one_service},
+    plan::release_or_keep,
+};
+
+impl Finder<'_> {
+    pub fn addresses(&self, unused: &[Unused]) -> Vec<Leak> {
+        let attached = unused.iter().flat_map(|on| {
+            self.addresses_on(on.load_balancer).filter_map(|ip| self.attached(ip, on))
+        });
+        attached
+            .chain(self.project.floating_ips.iter().filter_map(|ip| self.detached(ip)))
+            .collect()
+    }
+
+    fn attached(&self, ip: &FloatingIp, on: &Unused) -> Option<Leak> {
+        let load_balancer = on.load_balancer;
+        let leak = Leak::new(Kind::FloatingIp, &ip.id, ip.address);
+        let was_allocated = describe_one_service(&ip.description, &load_balancer.description);
+        if !on.is_proven() {
+            let fact = format!("it is on load balancer {}, which is unproven", load_balancer.id);
+            return was_allocated.then(|| leak.because(fact));
+        }
+        let leak = leak.because(format!("it is on the leaked load balancer {}", load_balancer.id));
+        if !was_allocated {
+            return Some(leak.because("a person supplied it, or it was kept before").kept(None));
+        }
+        let keep = || Some(on.when_idle(release_or_keep(ip, true)));
+        Some(if load_balancer.tags.iter().any(|tag| tag.starts_with(KEEP_PREFIX)) {
+            leak.because("its Service had keep-floatingip").kept(keep())
+        } else if let Some(service) = self.users.asked.get(&ip.address) {
+            leak.because(format!("Service {service} asks for it")).kept(keep())
+        } else if self.scope.release_floating_ips {
+            leak.because("its description names the same Service")
+                .proven(on.when_idle(release_or_keep(ip, false)))
+        } else {
+            // keep-floatingip may have been set while no controller could copy it to the tags.
+            leak.because("its description names the same Service")
+                .because("it is released only with --release-floating-ips")
+                .kept(keep())
+        })
+    }
+
+    /// One that is on any other port is in use by somebody.
+    fn detached(&self, ip: &FloatingIp) -> Option<Leak> {
+        let is_leak = ip.port.is_none()
+            && address_cluster(&ip.description) == Some(&self.scope.name)
+            && !self.users.addresses.contains(&ip.address)
+            && !self.users.asked.contains_key(&ip.address);
+        is_leak.then(|| {
+            Leak::new(Kind::FloatingIp, &ip.id, ip.address)
+                .because("it is on no port, and no Service has it or asks for it")
+                .because(format!("its description is {:?}", ip.description))
+                .because("but it may have been kept on purpose, or be another cluster's")
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! A certificate that we stored in Barbican has this cluster's ID in its name.
+
+use openstack_client::{
+    key_manager::{Certificate, StoredSecret},
+    load_balancer::Listener,
+};
+
+use super::finder::{Finder, Unused, has_mark_of};
+use crate::{
+    leaks::leak::{Kind, Leak, Next},
+    naming::{CertificateName, is_named_for},
+    step::Action,
+};
+
+impl<'a> Finder<'a> {
+    /// Those that are leaks unless a listener refers to them, and whether each has our ID.
+    pub fn unclaimed_secrets(&self) -> Vec<(&'a StoredSecret, bool)> {
+        let unclaimed = |secret: &'a StoredSecret| {
+            let name = CertificateName::parse(&secret.name)?;
+            let has_our_id = name.cluster.zip(self.scope.id.as_deref()).map(|(a, b)| a == b);
+            let looks_ours = has_our_id.unwrap_or_else(|| {
+                is_named_for(name.load_balancer, &self.scope.name)
+                    && !self.is_another_clusters(name.service)
+            });
+            let is_claimed =
+                self.users.uids.contains(name.service) || self.users.secrets.contains(&secret.id);
+            (looks_ours && !is_claimed).then_some((secret, has_our_id == Some(true)))
+        };
+        self.project.secrets.iter().filter_map(unclaimed).collect()
+    }
+
+    pub fn secrets(&self, unused: &[Unused]) -> Vec<Leak> {
+        let unclaimed = self.unclaimed_secrets().into_iter();
+        unclaimed.filter_map(|(secret, is_ours)| self.secret(secret, is_ours, unused)).collect()
+    }
+
+    fn secret(&self, secret: &StoredSecret, is_ours: bool, unused: &[Unused]) -> Option<Leak> {
+        let is_going = |listener: &Listener| {
+            unused
+                .iter()
+                .any(|on| on.is_proven() && listener.loadbalancers.contains(&on.load_balancer.id))
+        };
+        let listeners: Vec<_> =
+            self.project.listeners.iter().filter(|it| refers(it, secret)).collect();
+        if !listeners.iter().all(|listener| is_going(listener)) {
+            return None;
+        }
+        // Octavia may need the certificate for as long as the listener exists.
+        let (fact, next) = if listeners.is_empty() {
+            (
+                "no listener refers to it",
+                Next::Take(Action::DeleteCertificate(secret.clone()).into()),
+            )
+        } else {
+            ("only a leaked load balancer refers to it", Next::After(Kind::LoadBalancer))
+        };
+        let leak = Leak::new(Kind::Secret, &secret.id, &secret.name)
+            .because("no Service has the UID in its name")
+            .because(fact);
+        let service = CertificateName::parse(&secret.name)?.service;
+        let in_doubt =
+            unused.iter().find(|on| !on.is_proven() && has_mark_of(on.load_balancer, service));
+        Some(if let Some(on) = in_doubt {
+            leak.because(format!(
+                "load balancer {} has that UID, and is unproven",
+                on.load_balancer.id
+            ))
+        } else if is_ours {
+            leak.because("its name has this cluster's ID").proven(next)
+        } else {
+            leak.because("it has this cluster's name, but another cluster may have that name")
+        })
+    }
+}
+
+/// By ID, since Barbican can have several URLs.
+fn refers(listener: &Listener, secret: &StoredSecret) -> bool {
+    listener.certificates().any(|url| {
+        matches!(url.trim_end_matches('/').parse(), Ok(Certificate::Secret(id)) if id == secret.id)
+    })
+}

@@ -1,0 +1,13 @@
+//! Decides which load balancer, if any, a Service may change. Names and annotations can be copied
+//! from cluster to cluster, so they only nominate one. A tag or other evidence has to prove it.
+
+mod evidence;
+mod owned;
+mod resolve;
+mod rules;
+
+pub use self::{
+    evidence::{allocated_for, is_in_use, made_claimed_load_balancer},
+    owned::{Ownership, Proof, Role},
+    resolve::{Resolution, resolve},
+};

@@ -1,0 +1,216 @@
+//! A load balancer in ERROR. It takes no change but its deletion, and may still carry traffic.
+
+use openstack_client::{
+    load_balancer::{Listener, ProvisioningStatus},
+    network::IpFamily,
+};
+
+use super::{
+    address::{hold_on_move, publication},
+    changes::Changes,
+    closing::cause_to_close,
+    create,
+    exposure::{Exposure, ServedAt},
+    floating_ips::{address_step, give_up_previous},
+    groups, record,
+    update::Update,
+};
+use crate::{
+    capabilities::Capabilities,
+    context::Context,
+    finding::{Checked, Effect, Finding, Reason},
+    observe::Lookup,
+    ownership::{Ownership, Proof, is_in_use, made_claimed_load_balancer},
+    record::Record,
+    step::{Action, Change, DeleteReason, Goal, OwnerChange, Priority, Step},
+    validate::{Access, Target, second_vip, validate, vips_of},
+};
+
+/// `of_exposure` is what `exposure` takes, which needs no Octavia.
+pub fn plan(
+    cx: Context,
+    ownership: &Ownership,
+    exposure: Exposure,
+    of_exposure: Changes,
+) -> Changes {
+    let (id, policy) = (&ownership.load_balancer().id, &cx.spec.policy);
+    let (has_served, mut changes) = (has_served(cx, ownership), of_exposure);
+    if ownership.is_sole_owner()
+        && (!has_served || policy.recreate_on_error)
+        && ownership.proof != Proof::Network
+    {
+        let (can_be_made, findings) = can_be_made_again(cx, ownership, &changes.findings);
+        changes += findings;
+        if can_be_made {
+            if has_served {
+                changes += prepare_replacement(cx, ownership, exposure, &changes.findings);
+            }
+            let delete = Change::Delete { cascade: true, why: DeleteReason::Failed };
+            return changes + Step::on(id, Priority::Tidy, delete).needing([Goal::AllDone]);
+        }
+    }
+    let is_closed = has_served && ownership.proof != Proof::Joining && {
+        let (is_closed, kept_safe) = keep_safe(cx, ownership, exposure, &changes.findings);
+        changes += kept_safe;
+        changes += record::amend(cx, ownership.load_balancer(), exposure, &changes.findings);
+        is_closed
+    };
+    // No listener can be disabled now, so the Service must not be told that it is closed.
+    changes.findings.retain(|finding| is_closed || finding.effect != Effect::Closes);
+    let remedy = if ownership.is_sole_owner() {
+        format!(
+            ", or set {}: \"true\" to replace it and keep the address",
+            cx.spec.setting_names.recreate_on_error
+        )
+    } else {
+        "; it is shared, so it is never replaced".to_owned()
+    };
+    changes + Reason::LoadBalancerError.because(format!(
+        "load balancer {id} is in ERROR and can't be changed; ask the cloud's operator to fail it over{remedy}"
+    ))
+}
+
+/// The Service claims a load balancer when that is first ACTIVE.
+fn has_served(Context { spec, cloud, .. }: Context, ownership: &Ownership) -> bool {
+    let it = ownership.load_balancer();
+    match spec.claim.id() {
+        Some(claimed) if *claimed == it.id => true,
+        // A replacement has the published VIP from the start.
+        Some(_) if made_claimed_load_balancer(spec, cloud) => cloud.floating_ip_on(it).is_some(),
+        Some(_) => is_in_use(spec, cloud, it),
+        None => spec.claim.is_published || is_in_use(spec, cloud, it),
+    }
+}
+
+fn can_be_made_again(cx: Context, ownership: &Ownership, earlier: &[Finding]) -> Checked<bool> {
+    let load_balancer = ownership.load_balancer();
+    let (provider, mut findings) = match &cx.around.placement {
+        Lookup::Found(placement) => {
+            let (provider, findings) = create::provider(cx, placement);
+            let of_vips = placement.subnets().flat_map(|it| create::vip_address(cx, it).1);
+            (
+                provider.expected,
+                of_vips.filter(|it| it.effect == Effect::Blocks).chain(findings).collect(),
+            )
+        }
+        Lookup::Invalid(problem) => (None, vec![problem.clone().with(Effect::Blocks)]),
+        Lookup::NotNeeded => (None, Vec::new()),
+    };
+    let can = Capabilities::new(cx.cloud.version, provider.unwrap_or(&load_balancer.provider));
+    let (vips, of_vips) = vips_of(&cx.spec.address, load_balancer);
+    let is_internal = cx.spec.address.is_internal();
+    let (wanted, of_spec) =
+        validate(cx, &Target { can, vips: &vips, ownership: Some(ownership), is_internal });
+    findings.extend(of_vips.into_iter().chain(of_spec));
+    let blocked = Access::new(cx.spec, &[earlier, &findings].concat()).blocked;
+    let can_be_made = blocked.is_none() && !wanted.backends.is_empty();
+    findings.extend(blocked.map(|finding| finding.with(Effect::None)));
+    (can_be_made, findings)
+}
+
+/// Stores what lets the next plan make another load balancer, with the same address.
+fn prepare_replacement(
+    cx: Context,
+    ownership: &Ownership,
+    exposure: Exposure,
+    earlier: &[Finding],
+) -> Changes {
+    let (load_balancer, mut changes) = (ownership.load_balancer(), Changes::none());
+    let current = cx.cloud.floating_ip_on(load_balancer);
+    if exposure.at != ServedAt::Vip {
+        // The replacement won't be a takeover, so this is the last chance to record a hold.
+        if let (Some(ip), Ok(Some(asked))) =
+            (current.or(cx.detached_address()), cx.spec.address.asked_in(IpFamily::V4))
+        {
+            changes += hold_on_move(cx, ip.address, asked);
+            // At the end of a move, the Service is about to stop claiming the old address.
+            if ip.address == asked {
+                changes +=
+                    give_up_previous(cx, Priority::Address, &[Some(asked), exposure.reserved]);
+            }
+        }
+        changes += current.filter(|ip| cx.spec.claim.address != Some(ip.address)).map(|ip| {
+            address_step(
+                Priority::Address,
+                OwnerChange::Publish(publication(cx, ownership, Some(ip.address))),
+            )
+        });
+    }
+    let old = cx.spec.claim.record_of(&load_balancer.id).cloned();
+    let old = old.unwrap_or_else(|| Record::owner_of(&load_balancer.id));
+    let findings = [earlier, &changes.findings].concat();
+    let second_vip = second_vip(&cx.spec.address, load_balancer).address();
+    let record = record::with_settings(cx, old, load_balancer, exposure, &findings);
+    changes + record::save(cx, Record { owner: true, second_vip, ..record })
+}
+
+/// Does Neutron's part of narrowing access. Says whether that closes the Service.
+fn keep_safe(
+    cx: Context,
+    ownership: &Ownership,
+    exposure: Exposure,
+    earlier: &[Finding],
+) -> (bool, Changes) {
+    let load_balancer = ownership.load_balancer();
+    let can = Capabilities::new(cx.cloud.version, &load_balancer.provider);
+    let (vips, of_vips) = vips_of(&cx.spec.address, load_balancer);
+    let is_internal = cx.spec.address.is_internal();
+    let (wanted, of_spec) =
+        validate(cx, &Target { can, vips: &vips, ownership: Some(ownership), is_internal });
+    let access = Access::new(cx.spec, &[earlier, &of_spec].concat());
+    let update = Update { cx, ownership, wanted: &wanted, access: &access };
+
+    let mut changes = Changes::from(of_vips) + of_spec;
+    if can.keeps_client_address {
+        changes += groups::narrow(cx, load_balancer);
+    }
+    let is_too_open = |it: &Listener| {
+        it.admin_state_up
+            && (cause_to_close(update, it, false).is_some() || wanted.is_wider_than_asked(it))
+    };
+    if !ownership.is_sole_owner() {
+        (false, changes)
+    } else if ownership.listeners().any(is_too_open) {
+        let closing = close_by_detaching(update);
+        (closing.is_some(), changes + closing)
+    } else {
+        (false, changes + reopen_by_attaching(update, exposure))
+    }
+}
+
+/// The floating IP is detached in place of disabling the listeners. It stays the Service's.
+fn close_by_detaching(update: Update) -> Option<Changes> {
+    let (cx, load_balancer) = (update.cx, update.load_balancer());
+    let ip = cx.cloud.floating_ip_at(cx.spec.claim.address?)?;
+    if cx.spec.address.is_internal() {
+        return None;
+    }
+    let cause = Reason::LoadBalancerError.because(format!(
+        "the Service is closed and floating IP {} is detached, because load balancer {} lets in more than was asked for; undo that setting to open it again",
+        ip.address, load_balancer.id
+    ));
+    let detach = ip.is_on(load_balancer.vip_port_id.as_ref()).then(|| {
+        Step::new(Priority::Close, Action::DetachAddress { ip: ip.clone(), disown: false })
+    });
+    Some(Changes::from(cause.shutting_out_clients()) + detach)
+}
+
+fn reopen_by_attaching(update: Update, exposure: Exposure) -> Option<Changes> {
+    let (cx, tree) = (update.cx, &update.ownership.tree);
+    let (ip, port) = (cx.detached_address()?, tree.load_balancer.vip_port_id.clone()?);
+    // What Octavia shows of any other listener may not be what it does.
+    let is_in_effect = |it: &Listener| it.provisioning_status == ProvisioningStatus::Active;
+    let is_right = exposure.at == ServedAt::FloatingIp
+        && tree.is_consistent()
+        && tree.listeners.iter().all(is_in_effect)
+        && cx.cloud.floating_ip_on(&tree.load_balancer).is_none()
+        && cx
+            .spec
+            .address
+            .asked_in(IpFamily::V4)
+            .is_ok_and(|it| it.is_none_or(|it| it == ip.address));
+    let attach =
+        Step::new(Priority::Reopen, Action::AttachAddress { ip: ip.clone(), port, disown: false });
+    is_right
+        .then(|| Changes::from(attach.needing([Goal::AllNarrowed])).unless_blocked(update.access))
+}

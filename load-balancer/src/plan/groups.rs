@@ -1,0 +1,196 @@
+//! The security group that lets a load balancer's traffic in to the servers.
+
+use std::collections::{BTreeSet, HashSet};
+
+use ipnet::IpNet;
+use openstack_client::{
+    load_balancer::LoadBalancer,
+    network::{IpFamily, IpProtocol, Opening, Port, SecurityGroup, SecurityRule},
+};
+
+use super::{changes::Changes, update::Update};
+use crate::{
+    context::Context,
+    finding::Reason,
+    step::{Action, Goal, Priority, Step},
+};
+
+pub fn plan(update: Update) -> Changes {
+    let (cx, groups) = (update.cx, update.cx.our_groups());
+    if !cx.manages_group() {
+        return delete(cx, &groups);
+    }
+    let mut changes = Changes::none();
+    if cx.spec.firewall.manage_group.is_none() {
+        changes += Reason::KeyMissing.because(
+            "the Service keeps its security group, because a missing manage-security-groups in cloud.conf deletes nothing; set it to true or false",
+        );
+    }
+    let Some((group, duplicates)) = groups.split_first() else {
+        let (name, description) = (cx.spec.names.group(), cx.spec.names.group_description());
+        return changes + Step::new(Priority::Firewall, Action::CreateGroup { name, description });
+    };
+    changes + delete(cx, duplicates) + rules(update, group) + ports(update, group)
+}
+
+fn rules(update: Update, group: &SecurityGroup) -> Changes {
+    let Update { cx, wanted, .. } = update;
+    let subnets = load_balancer_sources(update);
+    let sources = if wanted.can.keeps_client_address {
+        wanted.source_ranges.as_ref().ok()
+    } else {
+        Some(&subnets)
+    };
+    let is_unknown = subnets.is_empty() && !wanted.backends.is_empty();
+    // Neutron gives a new group rules that let everything out. They go before any port joins.
+    let (Some(sources), false) = (sources, is_unknown) else {
+        let foreign = group.rules.iter().filter(|rule| rule.opening().is_none());
+        let problem = is_unknown.then(|| Reason::InvalidConfiguration.because(
+            "the security group needs the range of the member subnet, which this project can't read; set member-subnet-id",
+        ));
+        return replace_rules(group, foreign.collect(), &BTreeSet::new(), |_| false) + problem;
+    };
+    let listeners = wanted.listeners.iter().map(|it| it.spec);
+    let ports: Vec<_> =
+        listeners.filter_map(|it| Some((it.port.protocol, it.pool.member_port?))).collect();
+    let health_check = cx.spec.firewall.health_check_port.map(|port| (IpProtocol::Tcp, port));
+    let mut openings = openings(&ports, sources);
+    openings.extend(self::openings(health_check.as_slice(), &subnets));
+    let stale =
+        group.rules.iter().filter(|it| it.opening().is_none_or(|it| !openings.contains(&it)));
+    let admits_clients = |rule: &SecurityRule| {
+        let opens = |&(protocol, port): &_| {
+            rule.ingress.as_ref().is_some_and(|it| it.opens(protocol, port))
+        };
+        wanted.can.keeps_client_address && ports.iter().any(opens)
+    };
+    replace_rules(group, stale.collect(), &openings, admits_clients)
+}
+
+/// Narrows the group to the source ranges, which needn't wait while Octavia is busy.
+pub fn narrow(cx: Context, load_balancer: &LoadBalancer) -> Changes {
+    let (groups, ports) = (cx.our_groups(), Vec::from_iter(cx.spec.member_ports()));
+    let (Some(group), Ok(ranges)) = (groups.first(), &cx.spec.firewall.source_ranges) else {
+        return Changes::none();
+    };
+    let is_too_wide = |opening: Opening| {
+        ports.contains(&(opening.protocol, opening.port))
+            && !ranges.is_empty()
+            && !ranges.iter().any(|range| range.contains(&opening.from))
+    };
+    let stale: Vec<_> =
+        group.rules.iter().filter(|it| it.opening().is_some_and(is_too_wide)).collect();
+    let has_vip_for = |range: &IpNet| {
+        load_balancer.vips().any(|(vip, _)| vip.is_ipv4() == range.addr().is_ipv4())
+    };
+    let mut wanted = BTreeSet::new();
+    for old in stale.iter().filter_map(|rule| rule.opening()) {
+        let within = ranges.iter().filter(|range| has_vip_for(range) && old.from.contains(*range));
+        wanted.extend(within.map(|&from| Opening { from, ..old }));
+    }
+    replace_rules(group, stale, &wanted, |_| true)
+}
+
+/// The new rules come first, so that nobody who is asked for is dropped in between.
+fn replace_rules(
+    group: &SecurityGroup,
+    stale: Vec<&SecurityRule>,
+    wanted: &BTreeSet<Opening>,
+    admits_clients: impl Fn(&SecurityRule) -> bool,
+) -> Changes {
+    let present: BTreeSet<_> = group.rules.iter().filter_map(SecurityRule::opening).collect();
+    let missing: Vec<_> = wanted.difference(&present).copied().collect();
+    let would_make_room = stale.len() >= missing.len();
+    let add = (!missing.is_empty()).then(|| {
+        let add = Action::AddRules(group.id.clone(), missing);
+        // Wider rules may be meant for an internal address, so they wait until a public one is gone.
+        Step::new(Priority::Firewall, add)
+            .achieving([Goal::RulesAdded])
+            .needing([Goal::Narrowed(None)])
+    });
+    let delete = |rule: &SecurityRule| {
+        let step = Step::new(Priority::Firewall, Action::DeleteRule(rule.id.clone()));
+        if !rule.opening().is_some_and(|old| is_covered(old, wanted)) {
+            let narrows = admits_clients(rule).then_some(Goal::Narrowed(None));
+            step.achieving([Goal::RulesRemoved]).achieving(narrows)
+        } else if would_make_room {
+            Step { makes_room_for: Some(Goal::RulesAdded), ..step }
+        } else {
+            step.needing([Goal::RulesAdded])
+        }
+    };
+    Changes::from(add) + stale.into_iter().map(delete).collect::<Changes>()
+}
+
+/// Whether one of `wanted` lets in everyone whom `old` does.
+fn is_covered(old: Opening, wanted: &BTreeSet<Opening>) -> bool {
+    let mut ranges = std::iter::successors(Some(old.from), IpNet::supernet);
+    ranges.any(|from| wanted.contains(&Opening { from, ..old }))
+}
+
+fn openings(ports: &[(IpProtocol, u16)], sources: &[IpNet]) -> BTreeSet<Opening> {
+    let to =
+        |&(protocol, port): &_| sources.iter().map(move |&from| Opening { protocol, port, from });
+    ports.iter().flat_map(to).collect()
+}
+
+/// An amphora connects from its port on each member's subnet. It reaches the other subnets of the
+/// VIP's network from the VIP's if the members name none, and always before Zed.
+fn load_balancer_sources(update: Update) -> Vec<IpNet> {
+    let Update { cx, ownership, wanted, .. } = update;
+    let of_backends = wanted.backends.iter().filter_map(|backend| backend.subnet.as_ref());
+    let of_members = ownership.members().filter_map(|member| member.subnet_id.as_ref());
+    let ids: BTreeSet<_> = of_backends.chain(of_members).collect();
+    let mut subnets: Vec<_> = ids.into_iter().filter_map(|id| cx.around.subnet(id)).collect();
+    if wanted.can.plugs_member_subnets && cx.spec.backends.subnet == Ok(None) {
+        let of_vips = update.load_balancer().vips().filter_map(|(_, id)| cx.around.subnet(id?));
+        let beside_members =
+            of_vips.filter(|vip| subnets.iter().any(|it| it.network_id == vip.network_id));
+        subnets.extend(beside_members.collect::<Vec<_>>());
+    }
+    let ranges = subnets.into_iter().map(|subnet| subnet.cidr);
+    ranges.filter(|range| wanted.families.contains(&IpFamily::of(range.addr()))).collect()
+}
+
+fn ports(Update { cx, wanted, .. }: Update, group: &SecurityGroup) -> Changes {
+    if wanted.backends.is_empty() {
+        return Changes::none();
+    }
+    // A server is a member in each family, through one port.
+    let mut seen = HashSet::new();
+    let ports = wanted.backends.iter().filter_map(|backend| backend.port);
+    let joining = ports.filter(|it| it.is_secured() && !it.security_groups.contains(&group.id));
+    let joining: Vec<_> = joining.filter(|port| seen.insert(&port.id)).cloned().collect();
+    let join = (!joining.is_empty()).then(|| {
+        let step = Step::new(Priority::Firewall, Action::JoinGroup(group.id.clone(), joining));
+        step.achieving([Goal::GroupJoined]).needing([Goal::RulesRemoved])
+    });
+    // A server that has left the pools still has connections, which would hang without the group.
+    // Any other port may belong to a server about which nothing is known.
+    let backends = &cx.spec.backends;
+    let servers: HashSet<_> =
+        backends.all.iter().filter_map(|it| Some(it.id.as_ref()?.as_str())).collect();
+    let has_gone = |port: &Port| backends.unknown.is_empty() && !servers.contains(&*port.device_id);
+    Changes::from(join) + leave(cx, group, has_gone)
+}
+
+pub fn delete(cx: Context, groups: &[&SecurityGroup]) -> Changes {
+    let delete = |group: &&SecurityGroup| {
+        // A duplicate may be what lets the traffic in until the first group does.
+        let first_works = [Goal::RulesAdded, Goal::GroupJoined];
+        let leave = leave(cx, group, |_| true).map(|step| step.needing(first_works));
+        let delete = Step::new(Priority::Tidy, Action::DeleteGroup(group.id.clone()));
+        Changes::from(leave) + delete.needing([Goal::GroupLeft])
+    };
+    groups.iter().map(delete).collect()
+}
+
+fn leave(cx: Context, group: &SecurityGroup, leaves: impl Fn(&Port) -> bool) -> Option<Step> {
+    let ports =
+        cx.cloud.ports.iter().filter(|it| it.security_groups.contains(&group.id) && leaves(it));
+    let ports: Vec<_> = ports.cloned().collect();
+    (!ports.is_empty()).then(|| {
+        Step::new(Priority::Tidy, Action::LeaveGroup(group.id.clone(), ports))
+            .achieving([Goal::GroupLeft])
+    })
+}

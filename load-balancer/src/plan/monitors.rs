@@ -1,0 +1,80 @@
+//! The health monitor of each pool.
+
+use openstack_client::load_balancer::{
+    HttpProbe, Monitor, MonitorFields, NewMonitor, ProvisioningStatus,
+};
+
+use super::update::{Update, if_changed};
+use crate::{
+    context::Context,
+    naming::Part,
+    resources::PoolTree,
+    step::{Change, Goal, Priority, Step},
+    validate::{HealthCheck, ResolvedListener},
+};
+
+pub fn new_monitor(cx: Context, listener: &ResolvedListener, check: &HealthCheck) -> NewMonitor {
+    let probe = check.path.clone().map(|path| HttpProbe {
+        http_method: Some("GET".to_owned()),
+        url_path: Some(path),
+        expected_codes: Some("200".to_owned()),
+    });
+    let name = Some(Part::Monitor.name(listener.spec.index, &cx.spec.names.service));
+    let fields = MonitorFields { name, admin_state_up: None, timing: Some(check.timing), probe };
+    NewMonitor { kind: check.kind, fields }
+}
+
+/// The members' check port changes between the removal of one monitor and the making of the next.
+/// So the removal takes `removal_priority`, which must be no later than the members'.
+pub fn plan(
+    update: Update,
+    listener: &ResolvedListener,
+    tree: &PoolTree,
+    removal_priority: Priority,
+) -> Vec<Step> {
+    // Members that stay as they are keep their check port, which must fit the monitor.
+    let (Ok(check), false) = (&listener.check, update.wanted.backends.is_empty()) else {
+        return Vec::new();
+    };
+    let port = listener.spec.port;
+    let after_members = |change| {
+        let step = update.step(Priority::Monitors, change);
+        step.needing([Goal::MonitorRemoved(port), Goal::MembersSet(port)])
+    };
+    if let (Some(check), Some(monitor)) = (check, &tree.monitor)
+        && can_become(monitor, check, tree)
+    {
+        let wanted = new_monitor(update.cx, listener, check).fields;
+        let is_resend = monitor.provisioning_status == ProvisioningStatus::Error;
+        let fields = MonitorFields {
+            name: update.renamed(Part::Monitor, &monitor.name),
+            admin_state_up: if_changed(true, &monitor.admin_state_up),
+            timing: wanted.timing.filter(|timing| is_resend || *timing != monitor.timing),
+            probe: wanted.probe.filter(|probe| *probe != monitor.probe),
+        };
+        if fields == MonitorFields::default() {
+            return Vec::new();
+        }
+        return vec![Step {
+            is_resend,
+            ..after_members(Change::UpdateMonitor(monitor.id.clone(), port, fields))
+        }];
+    }
+    let delete = tree.monitor.iter().map(|monitor| {
+        let change = Change::DeleteMonitor(monitor.id.clone(), Some(port));
+        update.step(removal_priority, change).achieving([Goal::MonitorRemoved(port)])
+    });
+    let create = check.iter().map(|check| {
+        let new = new_monitor(update.cx, listener, check);
+        after_members(Change::CreateMonitor(tree.pool.id.clone(), port, new))
+    });
+    delete.chain(create).collect()
+}
+
+/// Not if its type differs, or if both its path and the port that it asks would change.
+fn can_become(monitor: &Monitor, check: &HealthCheck, tree: &PoolTree) -> bool {
+    let keeps_port =
+        tree.members.iter().all(|it| it.monitor_port.is_some() == check.port.is_some());
+    let keeps_path = check.path.is_none() || monitor.probe.url_path == check.path;
+    monitor.kind == check.kind && (keeps_port || keeps_path)
+}

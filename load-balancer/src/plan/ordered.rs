@@ -1,0 +1,49 @@
+//! A finished plan.
+
+use openstack_client::LoadBalancerId;
+
+use super::{
+    changes::{Changes, Wait},
+    members::MemberUpdates,
+};
+use crate::{finding::Finding, step::Step, validate::DefaultMonitor};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// Sorted, so problems come first.
+    pub findings: Vec<Finding>,
+    /// What stands in the way of further steps.
+    pub wait: Option<Wait>,
+    /// Whether parts are being created or deleted. None if they weren't read.
+    pub has_pending_parts: Option<bool>,
+    /// None if the plan didn't get to look.
+    pub default_monitor: Option<DefaultMonitor>,
+    /// The load balancer that the Service had, which is gone and is made again.
+    pub replaces: Option<LoadBalancerId>,
+    /// The pools among `steps` whose members can be brought up to date without a new plan.
+    pub member_updates: MemberUpdates,
+    /// Whether it covers one pool's members alone, so that a whole plan has to follow.
+    pub is_partial: bool,
+}
+
+impl From<Changes> for Plan {
+    fn from(Changes { mut steps, findings, wait }: Changes) -> Self {
+        steps.sort_by_key(|step| step.priority);
+        Self { steps, wait, ..Self::default() }.with_findings(findings)
+    }
+}
+
+impl Plan {
+    #[must_use]
+    pub fn with_findings(mut self, findings: impl IntoIterator<Item = Finding>) -> Self {
+        self.findings.extend(findings);
+        self.findings.sort();
+        self.findings.dedup_by(|next, kept| {
+            let is_same = (next.reason, &next.message) == (kept.reason, &kept.message);
+            kept.shuts_out_clients |= is_same && next.shuts_out_clients;
+            is_same
+        });
+        self
+    }
+}

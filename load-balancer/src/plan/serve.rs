@@ -1,0 +1,201 @@
+//! Brings an existing load balancer into line with its spec.
+
+use std::collections::HashSet;
+
+use openstack_client::load_balancer::ProvisioningStatus;
+
+use super::{
+    address, certificates,
+    changes::{Changes, Wait},
+    closing,
+    exposure::{self, Exposure, ServedAt},
+    failed, groups, listeners,
+    members::{MemberUpdates, PoolMembers},
+    metrics,
+    ordered::Plan,
+    record, removal, tags,
+    update::Update,
+};
+use crate::{
+    capabilities::Capabilities,
+    context::Context,
+    finding::{Effect, Finding, Reason},
+    ownership::{Ownership, Proof, Role, is_in_use},
+    record::Record,
+    step::{Change, DeleteReason, Goal, OwnerChange, Priority, Step},
+    validate::{
+        Access, DefaultMonitor, Target, dropped_vip, immutable_settings, second_vip,
+        unsupported_settings, validate, vip_in, vips_of,
+    },
+};
+
+pub fn plan(cx: Context, ownership: &Ownership, duplicates: &[Ownership]) -> Plan {
+    let load_balancer = ownership.load_balancer();
+    let can = Capabilities::new(cx.cloud.version, &load_balancer.provider);
+    let (exposure, mut changes) = exposure::plan(cx, ownership);
+    let wait = match load_balancer.provisioning_status {
+        ProvisioningStatus::Active | ProvisioningStatus::Error
+            if lacks_first_vip(cx, ownership) =>
+        {
+            let delete = Change::Delete { cascade: true, why: DeleteReason::LacksVip };
+            return (changes + Step::on(&load_balancer.id, Priority::Tidy, delete)).into();
+        }
+        ProvisioningStatus::Error => return failed::plan(cx, ownership, exposure, changes).into(),
+        ProvisioningStatus::Active if ownership.tree.is_consistent() => {
+            return running(cx, can, ownership, duplicates, exposure, changes);
+        }
+        ProvisioningStatus::Active => Wait::Parts(load_balancer.id.clone()),
+        _ => Wait::on(load_balancer),
+    };
+    // Narrowing in Neutron must not wait for Octavia.
+    if can.keeps_client_address {
+        changes += groups::narrow(cx, load_balancer);
+    }
+    changes += record::amend(cx, load_balancer, exposure, &changes.findings);
+    (changes + wait).into()
+}
+
+/// `changes` are those that `exposure` takes.
+fn running(
+    cx: Context,
+    can: Capabilities,
+    ownership: &Ownership,
+    duplicates: &[Ownership],
+    exposure: Exposure,
+    mut changes: Changes,
+) -> Plan {
+    let (tree, load_balancer) = (&ownership.tree, ownership.load_balancer());
+    let (vips, of_vips) = vips_of(&cx.spec.address, load_balancer);
+    let is_internal = exposure.at == ServedAt::Vip && cx.spec.address.is_internal();
+    let (wanted, of_spec) =
+        validate(cx, &Target { can, vips: &vips, ownership: Some(ownership), is_internal });
+    changes += [of_vips, of_spec, listeners::unenforced_ranges(ownership, &wanted)].concat();
+    changes += refusal_to_join(cx, can, ownership);
+    let access = Access::new(cx.spec, &changes.findings);
+    let update = Update { cx, ownership, wanted: &wanted, access: &access };
+
+    if ownership.proof == Proof::Joining && access.blocked.is_some() {
+        changes += access.blocked.clone();
+    } else {
+        changes = with_parts(update, exposure, changes)
+            + duplicates.iter().map(|it| delete_duplicate(cx, it)).collect::<Changes>()
+            + unsupported_settings(cx, can)
+            + immutable_settings(cx, can, load_balancer)
+            + dropped_vip(cx, can, tree)
+            + closing::private_ipv6_notice(update, &vips);
+        if !cx.is_settled(tree) {
+            changes.wait = Some(Wait::Parts(load_balancer.id.clone()));
+        }
+    }
+    let plan = Plan::from(changes);
+    Plan {
+        has_pending_parts: Some(tree.has_pending_parts()),
+        default_monitor: Some(wanted.default_monitor),
+        member_updates: member_updates(update, &plan.steps),
+        ..plan
+    }
+}
+
+fn with_parts(update: Update, exposure: Exposure, mut changes: Changes) -> Changes {
+    let Update { cx, ownership, wanted, .. } = update;
+    let load_balancer = update.load_balancer();
+    let is_internal = match exposure.at {
+        // A refused guest still tells its owner that it has no use for the public address.
+        ServedAt::Unchanged => cx.spec.address.is_internal().then_some(true),
+        at => Some(at == ServedAt::Vip),
+    };
+    changes += tags::plan(update, is_internal);
+    changes += groups::plan(update);
+    changes += wanted.can.http.then(|| certificates::store_new(cx));
+    changes += listeners::plan(update) + metrics::plan(update);
+    changes += closing::plan(update, &changes.steps);
+    changes += certificates::delete_unused(cx);
+    let (detached, of_address) = address::plan(update, exposure);
+    changes += of_address;
+
+    let record = Record::owner_of(&load_balancer.id);
+    changes += record::save(
+        cx,
+        Record {
+            owner: ownership.role == Role::Owner,
+            requested: detached.requested,
+            reserved: detached.reserved,
+            second_vip: second_vip(&cx.spec.address, load_balancer).address(),
+            monitor_failed: wanted.default_monitor == DefaultMonitor::Failed,
+            ..record::with_settings(cx, record, load_balancer, exposure, &changes.findings)
+        },
+    );
+    let is_transferred = cx.spec.claim.adopt && ownership.proof == Proof::Tag;
+    changes + is_transferred.then(|| Step::new(Priority::Record, OwnerChange::EndTransfer))
+}
+
+/// The pools whose member steps rest on nothing but the list of backends, in the plan's order.
+fn member_updates(update: Update, steps: &[Step]) -> MemberUpdates {
+    let Update { cx, ownership, wanted, .. } = update;
+    if wanted.backends.is_empty() || !cx.spec.backends.unknown.is_empty() {
+        return MemberUpdates::new();
+    }
+    let goals: HashSet<_> = steps.iter().flat_map(|step| &step.goals).collect();
+    let mut seen = HashSet::new();
+    let pool_of = |step: &Step| {
+        let (&[Goal::MembersSet(port), ..], None, false) =
+            (&step.goals[..], step.narrows(), step.is_resend)
+        else {
+            return None;
+        };
+        let waits = |need: &Goal| *need != Goal::MembersAdded(port) && goals.contains(need);
+        if !seen.insert(port) || step.needs.iter().any(waits) {
+            return None;
+        }
+        let listener = wanted.listeners.iter().find(|it| it.spec.port == port)?;
+        Some(PoolMembers::new(
+            update,
+            listener,
+            ownership.tree.pool_of(ownership.tree.listener_on(port)?)?,
+        ))
+    };
+    steps.iter().filter_map(pool_of).collect()
+}
+
+/// The OVN provider of 2023.1 and 2023.2 takes a second VIP and gives it no address. If that is
+/// the Service's first family, a load balancer that nobody uses yet is made again with only it.
+fn lacks_first_vip(cx: Context, ownership: &Ownership) -> bool {
+    let it = ownership.load_balancer();
+    it.additional_vips.iter().any(|vip| vip.ip_address.is_none())
+        && vip_in(it, cx.spec.address.family).is_none()
+        && (ownership.role, ownership.proof) == (Role::Owner, Proof::Tag)
+        && !is_in_use(cx.spec, cx.cloud, it)
+}
+
+fn refusal_to_join(cx: Context, can: Capabilities, ownership: &Ownership) -> Option<Finding> {
+    let (id, family, most) =
+        (&ownership.load_balancer().id, cx.spec.address.family, cx.spec.policy.max_shared);
+    let refusal = if ownership.proof != Proof::Joining {
+        return None;
+    } else if !can.tags {
+        format!("sharing load balancer {id} needs tags, which came with Octavia's API 2.5")
+    } else if ownership.other_services() >= most {
+        format!("load balancer {id} is full: max-shared-lb in cloud.conf allows {most} Services")
+    } else if vip_in(ownership.load_balancer(), family).is_none() {
+        format!("load balancer {id} has no {family} address")
+    } else {
+        return listeners::conflict(cx.spec, ownership).map(|it| it.with(Effect::Blocks));
+    };
+    Some(Reason::SharingRefused.blocks(refusal))
+}
+
+fn delete_duplicate(cx: Context, duplicate: &Ownership) -> Changes {
+    let it = duplicate.load_balancer();
+    let is_proven =
+        duplicate.role == Role::Owner && matches!(duplicate.proof, Proof::Tag | Proof::Member);
+    if !is_proven || is_in_use(cx.spec, cx.cloud, it) {
+        Reason::Duplicate.because(format!(
+            "load balancer {} also seems to be this Service's, but may be in use; delete it by hand if it isn't",
+            it.id
+        )).into()
+    } else if it.provisioning_status.is_busy() {
+        Wait::on(it).into()
+    } else {
+        removal::delete_load_balancer(cx, &duplicate.tree, DeleteReason::Duplicate)
+    }
+}

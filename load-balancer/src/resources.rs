@@ -1,0 +1,197 @@
+//! The resources that a plan can change. Some may be other people's: being here proves nothing.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+    net::IpAddr,
+    sync::Arc,
+};
+
+use openstack_client::{
+    ListenerId, ProjectId, ServerId,
+    key_manager::StoredSecret,
+    load_balancer::{
+        ApiVersion, Listener, LoadBalancer, Member, Monitor, Pool, Protocol, ProvisioningStatus,
+    },
+    network::{FloatingIp, IpProtocol, Port, SecurityGroup},
+};
+
+use crate::finding::Finding;
+
+#[derive(Debug, Clone)]
+pub struct CloudResources {
+    pub version: ApiVersion,
+    pub project: ProjectId,
+    /// Those with the owner's tags or names, or the ID that it claims.
+    pub load_balancers: Vec<Arc<LoadBalancerTree>>,
+    /// Those on the load balancers' VIPs, and at the addresses that the spec names.
+    pub floating_ips: Vec<FloatingIp>,
+    /// Those with the name of the owner's group.
+    pub groups: Vec<SecurityGroup>,
+    /// Of servers, of members, and in `groups`, as far as the plan depends on them.
+    pub ports: Vec<Port>,
+    /// What Barbican holds for the owner, oldest first, or why that can't be known.
+    pub certificates: Result<Vec<StoredSecret>, Finding>,
+}
+
+/// A load balancer and its parts. The parts of one that is busy are not read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LoadBalancerTree {
+    pub load_balancer: LoadBalancer,
+    pub listeners: Vec<Listener>,
+    pub pools: Vec<PoolTree>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PoolTree {
+    pub pool: Pool,
+    pub members: Vec<Member>,
+    pub monitor: Option<Monitor>,
+}
+
+/// A port number and protocol, which only one listener of a load balancer can have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ListenerPort {
+    pub number: u16,
+    pub protocol: IpProtocol,
+}
+
+impl ListenerPort {
+    pub fn of(listener: &Listener) -> Self {
+        Self::new(listener.protocol_port, listener.protocol)
+    }
+
+    pub fn new(number: u16, protocol: Protocol) -> Self {
+        let protocol = match protocol {
+            Protocol::Udp => IpProtocol::Udp,
+            Protocol::Sctp => IpProtocol::Sctp,
+            _ => IpProtocol::Tcp,
+        };
+        Self { number, protocol }
+    }
+}
+
+impl fmt::Display for ListenerPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.number, self.protocol)
+    }
+}
+
+impl LoadBalancerTree {
+    pub fn without_parts(load_balancer: LoadBalancer) -> Self {
+        Self { load_balancer, listeners: Vec::new(), pools: Vec::new() }
+    }
+
+    pub fn listener_on(&self, port: ListenerPort) -> Option<&Listener> {
+        self.listeners.iter().find(|listener| ListenerPort::of(listener) == port)
+    }
+
+    pub fn pool_of(&self, listener: &Listener) -> Option<&PoolTree> {
+        self.pools.iter().find(|tree| Some(&tree.pool.id) == listener.default_pool_id.as_ref())
+    }
+
+    pub fn listener_of(&self, pool: &Pool) -> Option<&Listener> {
+        self.listeners.iter().find(|it| it.default_pool_id.as_ref() == Some(&pool.id))
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.pools.iter().flat_map(|pool| &pool.members)
+    }
+
+    /// The parts are read one list after another, so they may not fit each other.
+    pub fn is_consistent(&self) -> bool {
+        let is_listed = |id: &ListenerId| self.listeners.iter().any(|listener| listener.id == *id);
+        let has_its_pool =
+            |it: &Listener| it.default_pool_id.is_none() || self.pool_of(it).is_some();
+        let has_its_monitor =
+            |it: &PoolTree| it.pool.healthmonitor_id.is_some() == it.monitor.is_some();
+        self.load_balancer.listeners.iter().all(is_listed)
+            && self.listeners.iter().all(has_its_pool)
+            && self.pools.iter().all(has_its_monitor)
+    }
+
+    /// OVN reports a load balancer ACTIVE while parts are still being created or deleted.
+    pub fn has_pending_parts(&self) -> bool {
+        let listeners = self.listeners.iter().map(|listener| listener.provisioning_status);
+        listeners.chain(self.pools.iter().flat_map(PoolTree::statuses)).any(is_pending)
+    }
+}
+
+/// Whether a part is being created or deleted. An update doesn't count, because it shows in the
+/// part at once and OVN forgets to end some of them.
+pub fn is_pending(status: ProvisioningStatus) -> bool {
+    status.is_busy() && status != ProvisioningStatus::PendingUpdate
+}
+
+/// A pending part is planned against only once it has been waited for in vain.
+pub fn is_stuck(status: ProvisioningStatus) -> bool {
+    status == ProvisioningStatus::Error || is_pending(status)
+}
+
+impl PoolTree {
+    pub fn statuses(&self) -> impl Iterator<Item = ProvisioningStatus> {
+        let members = self.members.iter().map(|member| member.provisioning_status);
+        members
+            .chain([self.pool.provisioning_status])
+            .chain(self.monitor.iter().map(|monitor| monitor.provisioning_status))
+    }
+}
+
+impl CloudResources {
+    pub fn has_tags(&self) -> bool {
+        self.version >= ApiVersion::TAGS
+    }
+
+    /// The groups with this name. The one to keep comes first: one that is in use, else the oldest.
+    pub fn groups_named(&self, name: &str) -> Vec<&SecurityGroup> {
+        let mut groups: Vec<_> = self.groups.iter().filter(|group| group.name == name).collect();
+        groups.sort_by_key(|group| {
+            let is_unused = self.ports.iter().all(|it| !it.security_groups.contains(&group.id));
+            (is_unused, &group.created_at, &group.id)
+        });
+        groups
+    }
+
+    pub fn floating_ip_on(&self, load_balancer: &LoadBalancer) -> Option<&FloatingIp> {
+        self.floating_ips.iter().find(|ip| ip.is_on(load_balancer.vip_port_id.as_ref()))
+    }
+
+    /// An address can exist once per external network. The project's own is preferred.
+    pub fn floating_ip_at(&self, address: IpAddr) -> Option<&FloatingIp> {
+        let at_address = self.floating_ips.iter().filter(|ip| ip.address == address);
+        at_address.max_by_key(|ip| self.is_in_project(ip))
+    }
+
+    /// The project's floating IP at this address, if it is on no port.
+    pub fn detached_ip_at(&self, address: Option<IpAddr>) -> Option<&FloatingIp> {
+        self.floating_ip_at(address?).filter(|ip| ip.port.is_none() && self.is_in_project(ip))
+    }
+
+    pub fn is_in_project(&self, ip: &FloatingIp) -> bool {
+        ip.project.as_ref().is_none_or(|project| *project == self.project)
+    }
+
+    /// The later reading of a port replaces the earlier one.
+    pub fn add_ports(&mut self, mut ports: Vec<Port>) {
+        ports.append(&mut self.ports);
+        let mut seen = HashSet::new();
+        ports.retain(|port| seen.insert(port.id.clone()));
+        self.ports = ports;
+    }
+
+    pub fn ports_by_server(&self) -> PortsByServer<'_> {
+        let mut by_server = HashMap::<_, Vec<_>>::new();
+        for port in &self.ports {
+            by_server.entry(port.device_id.as_str()).or_default().push(port);
+        }
+        PortsByServer(by_server)
+    }
+}
+
+pub struct PortsByServer<'a>(HashMap<&'a str, Vec<&'a Port>>);
+
+impl<'a> PortsByServer<'a> {
+    pub fn of(&self, server: &Option<ServerId>) -> &[&'a Port] {
+        server.as_ref().and_then(|id| self.0.get(id.as_str())).map_or(&[], Vec::as_slice)
+    }
+}

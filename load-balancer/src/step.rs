@@ -1,0 +1,517 @@
+//! What a plan consists of: actions, each with its place in the order and what it needs first.
+
+use std::{fmt, net::IpAddr};
+
+use openstack_client::{
+    ListenerId, LoadBalancerId, MemberId, MonitorId, PoolId, PortId, SecurityGroupId,
+    SecurityRuleId,
+    config::Service,
+    key_manager::StoredSecret,
+    load_balancer::*,
+    network::{FloatingIp, NewFloatingIp, Opening, Port},
+};
+use serde::Serialize;
+
+use crate::{key_pair::KeyPair, record::Record, resources::ListenerPort};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Step {
+    pub action: Action,
+    pub priority: Priority,
+    pub goals: Vec<Goal>,
+    /// The step is taken only if every earlier step with one of these goals has been.
+    pub needs: Vec<Goal>,
+    /// As `needs`, but if a quota has refused that goal, this step goes first to make room.
+    pub makes_room_for: Option<Goal>,
+    /// Whether it repeats a write to a part that is in ERROR or stuck.
+    pub is_resend: bool,
+}
+
+/// Steps are taken in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    Close,
+    Record,
+    Narrow,
+    Claim,
+    Firewall,
+    /// Pools that have members to remove. The one with the fewest good members goes first.
+    StaleMembers {
+        remaining: usize,
+    },
+    Certificates,
+    Build,
+    RemovePorts,
+    Address,
+    NewMembers,
+    Reopen,
+    Monitors,
+    Tidy,
+    Tag,
+}
+
+/// What a step achieves, and a later one may need.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Goal {
+    /// The owner has stored the record.
+    Recorded,
+    /// The load balancer's tags name a new guest or owner.
+    Claimed,
+    /// Floating IPs have been moved, and the owner says so.
+    AddressSet,
+    /// One port or, with None, every port admits no more than was asked for. If a step with this
+    /// goal can't be taken, the next plan closes those ports.
+    Narrowed(Option<ListenerPort>),
+    RulesAdded,
+    RulesRemoved,
+    GroupJoined,
+    GroupLeft,
+    PoolRemoved(ListenerPort),
+    ListenerRemoved(ListenerPort),
+    MonitorRemoved(ListenerPort),
+    MembersAdded(ListenerPort),
+    MembersSet(ListenerPort),
+    /// Every step with a `Narrowed` goal has this one too.
+    AllNarrowed,
+    /// Every write to an existing load balancer has this goal.
+    OctaviaDone,
+    /// Every step has this goal.
+    AllDone,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    Owner(OwnerChange),
+    Create(Box<NewLoadBalancer>),
+    /// Octavia is busy with the load balancer afterwards, so a pass takes one of these.
+    Octavia(LoadBalancerId, Change),
+
+    AllocateAddress(NewFloatingIp),
+    /// `disown` clears the description, after which the address is never released.
+    AttachAddress {
+        ip: FloatingIp,
+        port: PortId,
+        disown: bool,
+    },
+    DetachAddress {
+        ip: FloatingIp,
+        disown: bool,
+    },
+    DisownAddress(FloatingIp),
+    ReleaseAddress(FloatingIp),
+
+    CreateGroup {
+        name: String,
+        description: String,
+    },
+    AddRules(SecurityGroupId, Vec<Opening>),
+    DeleteRule(SecurityRuleId),
+    JoinGroup(SecurityGroupId, Vec<Port>),
+    LeaveGroup(SecurityGroupId, Vec<Port>),
+    DeleteGroup(SecurityGroupId),
+
+    StoreCertificate {
+        secret: String,
+        name: String,
+        pair: KeyPair,
+    },
+    DeleteCertificate(StoredSecret),
+}
+
+/// What the owner is to store, or show its clients. It may be doing so already.
+#[derive(Debug, Clone, PartialEq)]
+pub enum OwnerChange {
+    /// With `claim`, the record's ID becomes the one that the owner claims.
+    Record {
+        record: Record,
+        claim: bool,
+    },
+    /// Withdraws the request to adopt, so that a backup of this cluster doesn't carry it.
+    EndTransfer,
+    Publish(Publication),
+    /// Stops showing one address or, with None, all. It may be anybody's after the next step.
+    Unpublish(Option<IpAddr>),
+    /// Removes all that was stored, and lets the owner go.
+    Finish {
+        forget_id: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Publication {
+    /// With none, the address that an earlier step has allocated.
+    pub address: Option<IpAddr>,
+    pub second: SecondVip,
+    pub uses_proxy_protocol: bool,
+}
+
+/// Where the VIP of the other family stands beside the main address, in the owner's order.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum SecondVip {
+    #[default]
+    None,
+    Before(IpAddr),
+    After(IpAddr),
+    /// The owner has given up the main address's family.
+    Instead(IpAddr),
+}
+
+#[derive(Debug, Clone, PartialEq, Hash)]
+pub enum Change {
+    Update(LoadBalancerFields),
+    /// An update that only adds our tags. These go one at a time across all load balancers.
+    Adopt(LoadBalancerFields),
+    Delete {
+        cascade: bool,
+        why: DeleteReason,
+    },
+    CreateListener(Box<NewListener>),
+    UpdateListener(ListenerId, ListenerPort, Box<ListenerFields>),
+    /// Disables the listener, and gives it this description.
+    CloseListener(ListenerId, ListenerPort, String),
+    ReopenListener(ListenerId, ListenerPort, String),
+    DeleteListener(ListenerId, ListenerPort),
+    CreatePool(ListenerId, ListenerPort, Box<NewPool>),
+    UpdatePool(PoolId, ListenerPort, PoolFields),
+    /// With no port, a pool that no listener uses.
+    DeletePool(PoolId, Option<ListenerPort>),
+    SetMembers {
+        pool: PoolId,
+        port: ListenerPort,
+        members: Vec<NewMember>,
+        added: usize,
+        removed: usize,
+    },
+    /// Adds or updates some of the members of a pool that is too large for one request.
+    AddMembers(PoolId, ListenerPort, Vec<NewMember>),
+    CreateMember(PoolId, ListenerPort, NewMember),
+    UpdateMember(PoolId, ListenerPort, MemberId, MemberFields),
+    DeleteMember(PoolId, ListenerPort, MemberId),
+    CreateMonitor(PoolId, ListenerPort, NewMonitor),
+    UpdateMonitor(MonitorId, ListenerPort, MonitorFields),
+    DeleteMonitor(MonitorId, Option<ListenerPort>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum DeleteReason {
+    Unwanted,
+    Duplicate,
+    Failed,
+    /// The provider took the request for a second VIP, and left that one without an address.
+    LacksVip,
+}
+
+impl Step {
+    pub fn new(priority: Priority, action: impl Into<Action>) -> Self {
+        let (goals, needs, action) = (Vec::new(), Vec::new(), action.into());
+        Self { action, priority, goals, needs, makes_room_for: None, is_resend: false }
+    }
+
+    pub fn on(load_balancer: &LoadBalancerId, priority: Priority, change: Change) -> Self {
+        Self::new(priority, Action::Octavia(load_balancer.clone(), change))
+    }
+
+    #[must_use]
+    pub fn achieving(mut self, goals: impl IntoIterator<Item = Goal>) -> Self {
+        self.goals.extend(goals);
+        self
+    }
+
+    #[must_use]
+    pub fn needing(mut self, goals: impl IntoIterator<Item = Goal>) -> Self {
+        self.needs.extend(goals);
+        self
+    }
+
+    /// The ports to which the step narrows access: one or, with None inside, all.
+    pub fn narrows(&self) -> Option<Option<ListenerPort>> {
+        self.goals.iter().find_map(|goal| match goal {
+            Goal::Narrowed(port) => Some(*port),
+            _ => None,
+        })
+    }
+
+    /// Whether the rest of the plan has to wait for a new look at the cloud.
+    pub fn outdates_plan(&self) -> bool {
+        match &self.action {
+            Action::AllocateAddress(new) => new.address.is_some(),
+            // Servers can come and go without end, and the address must not wait for that.
+            Action::Octavia(..) => !self.replaces_members(),
+            Action::Create(_)
+            | Action::CreateGroup { .. }
+            | Action::StoreCertificate { .. }
+            | Action::AttachAddress { .. } => true,
+            _ => false,
+        }
+    }
+
+    pub fn replaces_members(&self) -> bool {
+        matches!(self.priority, Priority::StaleMembers { .. }) && self.action.changes_members()
+    }
+
+    /// Its own goals, and those that follow from them.
+    pub fn all_goals(&self) -> impl Iterator<Item = Goal> {
+        let narrowing = self.narrows().map(|_| Goal::AllNarrowed);
+        let octavia = self.action.change().map(|_| Goal::OctaviaDone);
+        self.goals.iter().copied().chain(narrowing).chain(octavia).chain([Goal::AllDone])
+    }
+}
+
+impl From<OwnerChange> for Action {
+    fn from(change: OwnerChange) -> Self {
+        Self::Owner(change)
+    }
+}
+
+impl Action {
+    /// The service that it writes to. None for the owner.
+    pub fn service(&self) -> Option<Service> {
+        match self {
+            Self::Owner(_) => None,
+            Self::Create(_) | Self::Octavia(..) => Some(Service::LoadBalancer),
+            Self::StoreCertificate { .. } | Self::DeleteCertificate(_) => Some(Service::KeyManager),
+            _ => Some(Service::Network),
+        }
+    }
+
+    pub fn is_in_cloud(&self) -> bool {
+        self.service().is_some()
+    }
+
+    pub fn change(&self) -> Option<&Change> {
+        if let Self::Octavia(_, change) = self { Some(change) } else { None }
+    }
+
+    pub fn changes_members(&self) -> bool {
+        use Change::{AddMembers, CreateMember, DeleteMember, SetMembers, UpdateMember};
+        matches!(
+            self.change(),
+            Some(
+                SetMembers { .. }
+                    | AddMembers(..)
+                    | CreateMember(..)
+                    | UpdateMember(..)
+                    | DeleteMember(..)
+            )
+        )
+    }
+
+    /// Whether it gives some quota room.
+    pub fn is_removal(&self) -> bool {
+        use Change::{Delete, DeleteListener, DeleteMember, DeleteMonitor, DeletePool};
+        matches!(
+            self,
+            Self::Octavia(
+                _,
+                Delete { .. }
+                    | DeleteListener(..)
+                    | DeletePool(..)
+                    | DeleteMember(..)
+                    | DeleteMonitor(..)
+            ) | Self::ReleaseAddress(_)
+                | Self::DeleteRule(_)
+                | Self::DeleteGroup(_)
+                | Self::DeleteCertificate(_)
+        )
+    }
+
+    /// Whether it destroys or exposes something, which a later pass couldn't make up for.
+    pub fn is_irreversible(&self) -> bool {
+        matches!(
+            self,
+            Self::AllocateAddress(_)
+                | Self::AttachAddress { .. }
+                | Self::ReleaseAddress(_)
+                | Self::Octavia(_, Change::Delete { .. })
+        )
+    }
+
+    /// Whether clients are served as asked before this action too.
+    pub fn is_housekeeping(&self) -> bool {
+        match self {
+            Self::Octavia(_, Change::UpdateListener(_, _, fields)) => {
+                let certificates = ListenerFields {
+                    default_tls_container_ref: fields.default_tls_container_ref.clone(),
+                    sni_container_refs: fields.sni_container_refs.clone(),
+                    ..ListenerFields::default()
+                };
+                **fields == certificates
+            }
+            Self::Octavia(
+                _,
+                Change::Update(_) | Change::Adopt(_) | Change::DeletePool(_, None),
+            )
+            | Self::Octavia(_, Change::Delete { why: DeleteReason::Duplicate, .. })
+            | Self::Owner(_)
+            | Self::StoreCertificate { .. }
+            | Self::DeleteCertificate(_)
+            | Self::LeaveGroup(..)
+            | Self::DeleteGroup(_) => true,
+            _ => false,
+        }
+    }
+}
+
+impl SecondVip {
+    pub fn address(self) -> Option<IpAddr> {
+        match self {
+            Self::None => None,
+            Self::Before(vip) | Self::After(vip) | Self::Instead(vip) => Some(vip),
+        }
+    }
+}
+
+impl fmt::Display for OwnerChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Record { record, .. } => {
+                write!(f, "note load balancer {} on the Service", record.id)
+            }
+            Self::EndTransfer => f.write_str("remove the adopt annotation"),
+            Self::Publish(Publication { address, second, .. }) => {
+                match address {
+                    Some(address) => write!(f, "publish {address}")?,
+                    None => f.write_str("publish the new address")?,
+                }
+                second.address().map_or(Ok(()), |vip| write!(f, " and {vip}"))
+            }
+            Self::Unpublish(_) => f.write_str("take the old address out of the status"),
+            Self::Finish { .. } => f.write_str("remove the finalizer"),
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Owner(change) => change.fmt(f),
+            Self::Create(new) => write!(
+                f,
+                "create load balancer {} with {}{}",
+                new.name,
+                if new.additional_vips.is_empty() { "" } else { "an IPv4 and an IPv6 VIP, and " },
+                count(new.listeners.len(), "listener")
+            ),
+            Self::Octavia(id, change) => change.describe(id, f),
+            Self::AllocateAddress(NewFloatingIp { address: Some(address), .. }) => {
+                write!(f, "allocate floating IP {address}")
+            }
+            Self::AllocateAddress(new) => {
+                write!(f, "allocate a floating IP on network {}", new.network)
+            }
+            Self::AttachAddress { ip, .. } => write!(f, "attach floating IP {}", ip.address),
+            Self::DetachAddress { ip, .. } => write!(f, "detach floating IP {}", ip.address),
+            Self::DisownAddress(ip) => write!(f, "keep floating IP {}", ip.address),
+            Self::ReleaseAddress(ip) => write!(f, "release floating IP {}", ip.address),
+            Self::CreateGroup { name, .. } => write!(f, "create security group {name}"),
+            Self::AddRules(group, rules) => {
+                write!(f, "add {} to security group {group}", count(rules.len(), "rule"))
+            }
+            Self::DeleteRule(id) => write!(f, "delete security group rule {id}"),
+            Self::JoinGroup(group, ports) => {
+                write!(f, "add {} to security group {group}", count(ports.len(), "port"))
+            }
+            Self::LeaveGroup(group, ports) => {
+                write!(f, "remove {} from security group {group}", count(ports.len(), "port"))
+            }
+            Self::DeleteGroup(id) => write!(f, "delete security group {id}"),
+            Self::StoreCertificate { secret, .. } => {
+                write!(f, "store the certificate of Secret {secret} in Barbican")
+            }
+            Self::DeleteCertificate(stored) => {
+                write!(f, "delete the unused certificate {} from Barbican", stored.id)
+            }
+        }
+    }
+}
+
+impl Change {
+    /// The status of the load balancer while Octavia works on the change.
+    pub fn pending_status(&self) -> ProvisioningStatus {
+        match self {
+            Self::Delete { .. } => ProvisioningStatus::PendingDelete,
+            _ => ProvisioningStatus::PendingUpdate,
+        }
+    }
+
+    fn describe(&self, id: &LoadBalancerId, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Update(fields) => write!(f, "set {} of load balancer {id}", field_names(fields)),
+            Self::Adopt(fields) => {
+                write!(f, "adopt load balancer {id} by setting {}", field_names(fields))
+            }
+            Self::Delete { why: DeleteReason::Unwanted, .. } => {
+                write!(f, "delete load balancer {id}")
+            }
+            Self::Delete { why: DeleteReason::Duplicate, .. } => {
+                write!(f, "delete load balancer {id}, an unused duplicate")
+            }
+            Self::Delete { why: DeleteReason::Failed, .. } => {
+                write!(f, "delete load balancer {id}, which is in ERROR")
+            }
+            Self::Delete { why: DeleteReason::LacksVip, .. } => {
+                write!(f, "delete load balancer {id}, whose second VIP has no address")
+            }
+            Self::CreateListener(new) => {
+                write!(
+                    f,
+                    "create the {} listener of {}",
+                    new.protocol,
+                    ListenerPort::new(new.protocol_port, new.protocol)
+                )
+            }
+            Self::UpdateListener(_, port, fields) => {
+                write!(f, "set {} of the listener of {port}", field_names(fields))
+            }
+            Self::CloseListener(_, port, _) => write!(f, "close the listener of {port}"),
+            Self::ReopenListener(_, port, _) => write!(f, "reopen the listener of {port}"),
+            Self::DeleteListener(_, port) => write!(f, "delete the listener of {port}"),
+            Self::CreatePool(_, port, new) => {
+                write!(f, "create the {} pool of {port}", new.protocol)
+            }
+            Self::UpdatePool(_, port, fields) => {
+                write!(f, "set {} of the pool of {port}", field_names(fields))
+            }
+            Self::DeletePool(_, Some(port)) => write!(f, "delete the pool of {port}"),
+            Self::DeletePool(pool, None) => write!(f, "delete pool {pool}, which no listener uses"),
+            Self::SetMembers { port, members, added, removed, .. } => {
+                write!(
+                    f,
+                    "set the members of {port} to {} ({added} added, {removed} removed)",
+                    count(members.len(), "node")
+                )
+            }
+            Self::AddMembers(_, port, members) => {
+                write!(f, "add or update {} of {port}", count(members.len(), "member"))
+            }
+            Self::CreateMember(_, port, new) => write!(f, "add member {} to {port}", new.address),
+            Self::UpdateMember(_, port, member, fields) => {
+                write!(f, "set {} of member {member} of {port}", field_names(fields))
+            }
+            Self::DeleteMember(_, port, member) => write!(f, "remove member {member} from {port}"),
+            Self::CreateMonitor(_, port, new) => {
+                write!(f, "create the {} monitor of {port}", new.kind)
+            }
+            Self::UpdateMonitor(_, port, fields) => {
+                write!(f, "set {} of the monitor of {port}", field_names(fields))
+            }
+            Self::DeleteMonitor(_, Some(port)) => write!(f, "delete the monitor of {port}"),
+            Self::DeleteMonitor(monitor, None) => write!(f, "delete monitor {monitor}"),
+        }
+    }
+}
+
+/// The fields that an update sends, by their names in the API.
+fn field_names(fields: &impl Serialize) -> String {
+    let body = serde_json::json!(fields);
+    body.as_object()
+        .into_iter()
+        .flat_map(|fields| fields.keys())
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

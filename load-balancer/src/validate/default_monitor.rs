@@ -1,0 +1,141 @@
+//! The health monitor that a Service gets when no setting asks for one.
+//!
+//! Without it, servers that don't want the traffic get their share and drop it. But where probes
+//! can't reach the servers, it takes every member down, so it is added with care.
+
+use openstack_client::{
+    load_balancer::{MonitorTiming, MonitorType, OperatingStatus},
+    network::IpProtocol,
+};
+
+use super::members::Backend;
+use crate::{
+    capabilities::Capabilities,
+    context::Context,
+    finding::{Checked, Reason},
+    resources::{ListenerPort, PoolTree},
+};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum DefaultMonitor {
+    /// The Service has no use for one, or can't have it.
+    #[default]
+    Absent,
+    /// The servers' security groups would keep its probes out.
+    Blocked,
+    /// The Service is running, and waits for its turn.
+    Queued,
+    Adding,
+    InPlace {
+        timing: MonitorTiming,
+        all_members_are_down: bool,
+    },
+    /// It took every member down, and has been removed.
+    Failed,
+}
+
+impl DefaultMonitor {
+    pub fn is_wanted(self) -> bool {
+        matches!(self, Self::Adding | Self::InPlace { .. })
+    }
+}
+
+/// `pools` are those that the Service has now.
+pub fn default_monitor(
+    cx: Context,
+    can: Capabilities,
+    backends: &[Backend],
+    pools: &[(ListenerPort, &PoolTree)],
+) -> Checked<DefaultMonitor> {
+    let (state, obstacle) = decide(cx, can, backends, pools);
+    // Groups that keep probes out are the operator's choice, as turning the monitor off would be.
+    let is_blocked = state == DefaultMonitor::Blocked;
+    let reason = if is_blocked { Reason::MonitorOff } else { Reason::MonitorMissing };
+    let finding = obstacle.map(|obstacle| {
+        reason.because(format!(
+            "with externalTrafficPolicy: Local and no health monitor, traffic also goes to nodes that have no pod for it, but {obstacle}; set {} to \"true\" or \"false\" to decide",
+            cx.spec.setting_names.monitor
+        ))
+    });
+    (state, Vec::from_iter(finding))
+}
+
+fn decide(
+    cx: Context,
+    can: Capabilities,
+    backends: &[Backend],
+    pools: &[(ListenerPort, &PoolTree)],
+) -> (DefaultMonitor, Option<String>) {
+    let (claim, refusals, rollout) =
+        (&cx.spec.claim, &cx.feedback.refusals, &cx.feedback.default_monitor);
+    let wanted: Vec<_> = cx.spec.default_monitors().collect();
+    let Some((_, first)) = wanted.first() else { return (DefaultMonitor::Absent, None) };
+    let has_default = |port| wanted.iter().any(|it| it.0 == port);
+    let monitored =
+        pools.iter().filter(|(port, pool)| pool.monitor.is_some() && has_default(*port));
+    let monitored: Vec<_> = monitored.map(|(_, pool)| *pool).collect();
+    let all_members_are_down = all_members_are_down(&monitored);
+    if claim.record.as_ref().is_some_and(|record| record.monitor_failed)
+        || (all_members_are_down && rollout.members_stay_down)
+    {
+        let obstacle = "its monitor took every member down and was removed, and no other Service gets one by default; a firewall on the nodes may block the probes";
+        return (DefaultMonitor::Failed, Some(obstacle.to_owned()));
+    }
+    let refused = refusals.monitor.as_ref().map(|it| format!("Octavia refuses a monitor: {it}"));
+    if !monitored.is_empty() {
+        let state = DefaultMonitor::InPlace { timing: first.timing, all_members_are_down };
+        return (state, if monitored.len() < wanted.len() { refused } else { None });
+    }
+
+    let uses_http = wanted.iter().any(|(port, _)| can.http_monitor(port.protocol));
+    let blocked = match first.health_check_port {
+        Some(port) if uses_http && !cx.manages_group() => blocked_probe(cx, backends, port),
+        _ => None,
+    };
+    if blocked.is_some() {
+        (DefaultMonitor::Blocked, blocked)
+    } else if let Some(other) = &rollout.failed_for {
+        let obstacle = format!("the monitor of Service {other} took all its members down");
+        (DefaultMonitor::Absent, Some(obstacle))
+    } else if refused.is_some() {
+        (DefaultMonitor::Absent, refused)
+    } else if pools.is_empty() && refusals.create {
+        // The monitor may be what the cloud has refused, and must not cost the load balancer.
+        (DefaultMonitor::Absent, None)
+    } else if !claim.is_published || rollout.has_turn {
+        (DefaultMonitor::Adding, None)
+    } else {
+        let obstacle = "running Services get their monitors one at a time, and this one waits";
+        (DefaultMonitor::Queued, Some(obstacle.to_owned()))
+    }
+}
+
+/// Names a server whose security groups are known to keep the amphora's probes out.
+fn blocked_probe(cx: Context, backends: &[Backend], port: u16) -> Option<String> {
+    backends.iter().find_map(|backend| {
+        let source = cx.around.subnet(backend.subnet.as_ref()?)?.cidr;
+        let ids = backend.port.filter(|it| it.is_secured())?.security_groups.iter();
+        let groups: Vec<_> = ids.map(|id| cx.around.server_group(id)).collect::<Option<_>>()?;
+        let mut rules = groups.iter().flat_map(|it| &it.rules).filter_map(|it| it.ingress.as_ref());
+        let is_admitted = rules.any(|rule| {
+            rule.opens(IpProtocol::Tcp, port)
+                && rule.remote.is_none()
+                && rule.from.contains(&source)
+        });
+        let name = &backend.target.name;
+        (!is_admitted).then(|| {
+            format!("no security group of node {name} admits TCP port {port} from {source}")
+        })
+    })
+}
+
+fn all_members_are_down(pools: &[&PoolTree]) -> bool {
+    // A UDP check takes silence for health, so it counts only where there is no other.
+    let (udp, others): (Vec<&PoolTree>, Vec<_>) = pools
+        .iter()
+        .partition(|it| it.monitor.as_ref().is_some_and(|it| it.kind == MonitorType::UdpConnect));
+    let judged = if others.is_empty() { udp } else { others };
+    let mut members = judged.into_iter().flat_map(|pool| &pool.members).peekable();
+    members.peek().is_some()
+        && members.all(|it| it.operating_status == Some(OperatingStatus::Error))
+}

@@ -1,0 +1,206 @@
+//! At which address and on which subnet each server is a member.
+
+use std::{collections::HashSet, net::IpAddr, sync::Arc};
+
+use openstack_client::{
+    SubnetId,
+    load_balancer::Member,
+    network::{IpFamily, Port, Subnet},
+};
+
+use super::families::Vip;
+use crate::{
+    capabilities::Capabilities,
+    context::Context,
+    finding::{Checked, Finding, Reason},
+    record::HeldSetting,
+    resources::PortsByServer,
+    spec::{AddressKind, Server, Setting, Unreadable},
+};
+
+/// What the members for one server and family have in common, in every pool.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MemberTarget {
+    pub name: Arc<str>,
+    pub address: IpAddr,
+    /// With none, an amphora reaches the member from a VIP's subnet.
+    pub subnet: Option<SubnetId>,
+}
+
+/// A server in one IP family.
+pub struct Backend<'a> {
+    pub target: MemberTarget,
+    /// The subnet that it is reached on, whether or not its members name that.
+    pub subnet: Option<SubnetId>,
+    /// Read only where the plan depends on it.
+    pub port: Option<&'a Port>,
+}
+
+impl Backend<'_> {
+    pub fn is_secured(&self) -> bool {
+        self.port.is_some_and(Port::is_secured)
+    }
+}
+
+/// `present` are the members that the Service has now.
+pub fn backends<'a>(
+    cx: Context<'a>,
+    can: Capabilities,
+    vips: &[Vip],
+    present: &[&Member],
+) -> Checked<Vec<Backend<'a>>> {
+    let (ports, manages_group) = (cx.cloud.ports_by_server(), cx.manages_group());
+    let in_use = present.iter().map(|member| member.address).collect();
+    let (mut backends, mut findings) = (Vec::new(), Vec::new());
+    for &vip in vips {
+        let chosen = chosen_subnet(cx, vip.family).map_err(|problem| {
+            findings.extend(problem);
+            Unreadable
+        });
+        let named = named_subnet(cx, vip, chosen, present);
+        let family = Family { cx, can, vip, chosen, named, ports: &ports, in_use: &in_use };
+        let hold = family.hold();
+        let keeps_addresses =
+            hold.is_some() || chosen.is_err() || cx.spec.backends.address_kind.is_err();
+        findings.extend(hold);
+
+        let mut seen = HashSet::new();
+        for server in &cx.spec.backends.selected {
+            let Some(backend) = family.backend(server, keeps_addresses) else { continue };
+            if !seen.insert(backend.target.address) {
+                continue;
+            }
+            if manages_group && server.id.is_some() && backend.port.is_none() {
+                findings.push(port_missing(&backend.target));
+            }
+            backends.push(backend);
+        }
+    }
+    if backends.is_empty() {
+        findings.push(Reason::NoMembers.because(format!(
+            "no node can be a member, so the pools keep those whose servers still exist; a member needs an {} address and the labels of node-selector",
+            cx.spec.address.family
+        )));
+    }
+    (backends, findings)
+}
+
+fn port_missing(MemberTarget { name, address, .. }: &MemberTarget) -> Finding {
+    let message = format!(
+        "the server in the provider ID of node {name} has no port with the address {address}, so no security group lets load balancers in; if the server was replaced, delete the Node and restart its kubelet"
+    );
+    Finding { server: Some(name.clone()), ..Reason::MemberPortMissing.because(message) }
+}
+
+/// The subnet of `member-subnet-id`. An error has a finding unless the spec has one already.
+fn chosen_subnet(cx: Context<'_>, family: IpFamily) -> Result<Option<&Subnet>, Option<Finding>> {
+    let Some(id) = cx.spec.backends.subnet.as_ref().or(Err(None))? else { return Ok(None) };
+    let fault = match cx.around.subnet(id) {
+        Some(subnet) if subnet.family() == family => return Ok(Some(subnet)),
+        Some(_) if cx.spec.address.second_family.is_some() => return Ok(None),
+        Some(_) => format!("is not {family} like the Service"),
+        None => "doesn't exist, or this project can't see it".to_owned(),
+    };
+    let message = format!("the member subnet {id} {fault}; correct member-subnet-id");
+    Err(Some(Reason::InvalidConfiguration.blocks(message)))
+}
+
+/// The subnet that a setting gives all members. With none, each is on its server's own.
+fn named_subnet(
+    cx: Context,
+    vip: Vip,
+    chosen: Setting<Option<&Subnet>>,
+    present: &[&Member],
+) -> Option<SubnetId> {
+    let Ok(chosen) = chosen else {
+        let mut present = present.iter().filter(|it| IpFamily::of(it.address) == vip.family);
+        return present.find_map(|member| member.subnet_id.clone());
+    };
+    // The operator's subnet is for every Service, and so may be of the other family.
+    let default = cx.spec.backends.default_subnet.as_ref().and_then(|id| cx.around.subnet(id));
+    let default = default.filter(|subnet| subnet.family() == vip.family);
+    let of_vip = cx.spec.creation.vip.as_ref().ok().and_then(|it| it.subnet.as_ref());
+    let of_vip = of_vip.filter(|id| Some(*id) == vip.subnet);
+    chosen.or(default).map(|subnet| &subnet.id).or(of_vip).cloned()
+}
+
+/// Places servers in the family of one VIP.
+struct Family<'a, 'b> {
+    cx: Context<'a>,
+    can: Capabilities,
+    vip: Vip<'b>,
+    chosen: Setting<Option<&'a Subnet>>,
+    named: Option<SubnetId>,
+    ports: &'b PortsByServer<'a>,
+    /// The addresses of the present members.
+    in_use: &'b HashSet<IpAddr>,
+}
+
+impl<'a> Family<'a, '_> {
+    /// The spec may lack a server's address on a second network, which Neutron knows.
+    fn all_addresses(&self, server: &Server) -> impl Iterator<Item = IpAddr> {
+        let fixed_ips = self.ports.of(&server.id).iter().flat_map(|port| &port.fixed_ips);
+        let all = server.addresses().chain(fixed_ips.map(|ip| ip.ip_address));
+        all.filter(|address| IpFamily::of(*address) == self.vip.family)
+    }
+
+    fn asked_address(&self, server: &Server) -> Option<IpAddr> {
+        let subnet = self.chosen.ok().flatten();
+        let on_subnet =
+            subnet.and_then(|it| self.all_addresses(server).find(|ip| it.cidr.contains(ip)));
+        let kind = self.cx.spec.backends.address_kind.ok();
+        on_subnet.or_else(|| server.address_of_kind(kind?, self.vip.family))
+    }
+
+    /// Set if a held setting would move a member from its server's usual address.
+    fn hold(&self) -> Option<Finding> {
+        let backends = &self.cx.spec.backends;
+        let would_move = |server: &Arc<Server>| {
+            let present =
+                server.usual_address(self.vip.family).filter(|it| self.in_use.contains(it));
+            present.is_some() && self.asked_address(server).is_some_and(|new| Some(new) != present)
+        };
+        let is_readable = self.chosen.is_ok() && backends.address_kind.is_ok();
+        let hold = self
+            .cx
+            .hold(HeldSetting::MemberSubnet, format_args!("change the members' addresses"))?;
+        (is_readable && backends.selected.iter().any(would_move)).then_some(hold)
+    }
+
+    fn backend(&self, server: &Server, keeps_address: bool) -> Option<Backend<'a>> {
+        let (backends, usual) = (&self.cx.spec.backends, server.usual_address(self.vip.family)?);
+        let preferred = if keeps_address {
+            self.all_addresses(server).find(|address| self.in_use.contains(address))
+        } else {
+            self.asked_address(server)
+        };
+        let address = preferred.unwrap_or(usual);
+        if backends.selection.is_err() && !self.in_use.contains(&address) {
+            return None;
+        }
+        let port_with =
+            |ip| self.ports.of(&server.id).iter().find(|it| it.has_address(ip)).copied();
+        let port = match port_with(address) {
+            // A floating IP is on no port, but leads to that of the usual address.
+            None if backends.address_kind == Ok(AddressKind::External) => port_with(usual),
+            port => port,
+        };
+        let fixed_ip = port.and_then(|it| it.fixed_ips.iter().find(|ip| ip.ip_address == address));
+        let subnet = self.named.as_ref().or(fixed_ip.map(|ip| &ip.subnet_id)).or(self.vip.subnet);
+        let named = subnet.filter(|subnet| !self.is_better_unnamed(subnet, port)).cloned();
+        let target = MemberTarget { name: server.name.clone(), address, subnet: named };
+        Some(Backend { target, subnet: subnet.cloned(), port })
+    }
+
+    /// Whether naming the subnet would cost the additional VIP, and isn't needed to reach it.
+    fn is_better_unnamed(&self, subnet: &SubnetId, port: Option<&Port>) -> bool {
+        let network = self.cx.around.subnet(subnet).map(|it| &it.network_id);
+        let network = network.or(port.map(|it| &it.network_id));
+        // Nothing says that a router joins the subnet of member-subnet-id to the VIP's.
+        let is_reachable = Some(subnet) == self.vip.subnet || !matches!(self.chosen, Ok(Some(_)));
+        let shared = self.vip.shared_network.zip(network);
+        self.can.plugs_member_subnets
+            && is_reachable
+            && shared.is_some_and(|(shared, network)| shared.loses_vip_to(subnet, network))
+    }
+}

@@ -1,0 +1,23 @@
+//! Works out what a spec comes to on one provider, what is wrong with it, and whether it may be
+//! open to clients.
+
+mod access;
+mod default_monitor;
+mod families;
+mod listeners;
+mod members;
+mod metrics;
+mod resolved;
+mod source_ranges;
+mod unsupported;
+
+pub use self::{
+    access::Access,
+    default_monitor::DefaultMonitor,
+    families::{Vip, dropped_vip, second_vip, vip_in, vip_subnets, vips_of},
+    listeners::{HealthCheck, MAX_LISTENERS, ResolvedListener},
+    members::MemberTarget,
+    resolved::{ResolvedSpec, Target, validate},
+    source_ranges::everyone,
+    unsupported::{immutable_settings, unsupported_settings},
+};

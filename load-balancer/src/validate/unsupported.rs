@@ -1,0 +1,111 @@
+//! Says so when a setting has no effect, on this provider or on an existing load balancer.
+
+use std::fmt::Display;
+
+use openstack_client::{load_balancer::LoadBalancer, network::IpFamily};
+
+use super::families::vip_in;
+use crate::{
+    capabilities::Capabilities,
+    context::Context,
+    finding::{Finding, Reason},
+};
+
+pub fn unsupported_settings(
+    Context { spec, cloud, .. }: Context,
+    can: Capabilities,
+) -> Vec<Finding> {
+    let (explicit, listeners) = (&spec.creation.explicit, &spec.listeners);
+    let zone_reason = match explicit.zone {
+        Some(_) => Reason::ZoneIgnored,
+        None => Reason::DefaultZoneIgnored,
+    };
+    let has_limit = listeners.iter().any(|it| it.connection_limit.is_ok_and(|limit| limit >= 0));
+    let mut findings = Vec::new();
+    for (is_asked, is_possible, reason, setting) in [
+        (spec.creation.zone.is_some(), can.zones, zone_reason, "availability-zone"),
+        (explicit.has_timeouts, can.timeouts, Reason::Inapplicable, "timeout-*"),
+        (has_limit, can.connection_limit, Reason::Inapplicable, "connection-limit"),
+        (explicit.flavor.is_some(), can.flavors, Reason::SettingIgnored, "flavor-id"),
+    ] {
+        if is_asked && !is_possible {
+            findings.push(reason.because(format!("{setting} is ignored: {}", can.why_missing())));
+        }
+    }
+    if !can.session_persistence && listeners.iter().any(|it| it.pool.is_sticky) {
+        findings.push(Reason::SettingIgnored.because(
+            "sessionAffinity: ClientIP is ignored: the OVN provider follows it only from OpenStack 2023.2",
+        ));
+    }
+    let mut tags = listeners.iter().flat_map(|it| [&it.tags, &it.pool.tags]).chain([&spec.tags]);
+    if !can.tags && tags.any(|tags| !tags.is_empty()) {
+        findings.push(Reason::SettingIgnored.because(format!(
+            "the tags are ignored: Octavia's API {} is too old for them",
+            cloud.version
+        )));
+    }
+    findings
+}
+
+pub fn immutable_settings(cx: Context, can: Capabilities, it: &LoadBalancer) -> Vec<Finding> {
+    let (asked, address) = (&cx.spec.creation.explicit, &cx.spec.address);
+    let mut findings = Vec::new();
+    // `octavia` is amphora's other name, and a load balancer shows either.
+    let provider = |name: &str| name.replace("octavia", "amphora");
+    findings.extend(differs(
+        "lb-provider",
+        asked.provider.as_deref().map(provider),
+        Some(provider(&it.provider)),
+    ));
+    if can.flavors {
+        findings.extend(differs("flavor-id", asked.flavor.as_ref(), it.flavor_id.as_ref()));
+    }
+    if can.zones {
+        findings.extend(differs(
+            "availability-zone",
+            asked.zone.as_ref(),
+            it.availability_zone.as_ref(),
+        ));
+    }
+    findings.extend(differs("port-id", asked.port.as_ref(), it.vip_port_id.as_ref()));
+    if asked.port.is_none() {
+        let subnet =
+            it.vips().filter_map(|(_, id)| id).find(|id| asked.subnet.as_ref() == Some(id));
+        findings.extend(differs(
+            "subnet-id",
+            asked.subnet.as_ref(),
+            subnet.or(it.vip_subnet_id.as_ref()),
+        ));
+        findings.extend(differs("network-id", asked.network.as_ref(), it.vip_network_id.as_ref()));
+    }
+    if let Some(ip) = cx.cloud.floating_ip_on(it) {
+        findings.extend(differs(
+            "floating-network-id",
+            asked.floating_network.as_ref(),
+            Some(&ip.network),
+        ));
+    }
+    if let Ok(Some(asked)) = address.asked {
+        let vip = vip_in(it, IpFamily::of(asked)).map(|(vip, _)| vip).or(it.vip_address);
+        if address.is_internal() || vip.is_some_and(|vip| vip.is_ipv6()) {
+            findings.extend(differs("spec.loadBalancerIP", Some(asked), vip));
+        }
+    }
+    if vip_in(it, address.family).is_none() {
+        let present = it.vip_address.map(IpFamily::of);
+        findings.extend(differs("the first of spec.ipFamilies", Some(address.family), present));
+    }
+    findings
+}
+
+fn differs<T: PartialEq + Display>(
+    setting: &str,
+    asked: Option<T>,
+    present: Option<T>,
+) -> Option<Finding> {
+    let asked = asked.filter(|asked| Some(asked) != present.as_ref())?;
+    let present = present.map_or_else(|| "none".to_owned(), |present| present.to_string());
+    Some(Reason::SettingImmutable.because(format!(
+        "{setting} is {asked}, but the load balancer has {present}; that can't change on an existing load balancer, so recreate the Service to apply it"
+    )))
+}

@@ -1,0 +1,260 @@
+//! Builds a request to one service. It logs in again after a 401, or when an endpoint fails.
+
+pub(crate) mod pages;
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+use osauth::{
+    ApiVersion,
+    services::{COMPUTE, VersionedService},
+};
+use reqwest::{
+    Method,
+    header::{HeaderMap, HeaderValue, IF_MATCH},
+};
+use secrecy::SecretString;
+use serde::{Serialize, de::DeserializeOwned};
+use url::Url;
+
+use crate::{
+    Cloud, Error, ErrorKind, Result,
+    config::Service,
+    error::Details,
+    identity::AccessRules,
+    transport::{
+        Access, Call,
+        reply::Reply,
+        urls::{alias_url, root_url, versioned_url},
+    },
+};
+
+/// One service's API. Paths are relative to its versioned root, and `metric` is the `request`
+/// label of the metrics.
+#[derive(Debug, Clone)]
+pub(crate) struct Api {
+    cloud: Cloud,
+    service: Service,
+    for_nodes: bool,
+}
+
+#[must_use]
+pub(crate) struct Request {
+    api: Api,
+    metric: &'static str,
+    method: Method,
+    /// `None` is the unversioned root.
+    path: Option<Vec<String>>,
+    query: Vec<(String, String)>,
+    headers: HeaderMap,
+    body: Result<Option<Bytes>>,
+    secret: Option<SecretString>,
+}
+
+impl Cloud {
+    pub(crate) fn api(&self, service: Service) -> Api {
+        Api { cloud: self.clone(), service, for_nodes: false }
+    }
+}
+
+impl Api {
+    /// Requests for nodes and routes have their own share of the limiter.
+    pub fn for_nodes(&self) -> Self {
+        Self { for_nodes: true, ..self.clone() }
+    }
+
+    pub fn get(&self, metric: &'static str, path: &[&str]) -> Request {
+        self.request(Method::GET, metric, path)
+    }
+
+    /// Never repeated once the service may have acted on it.
+    pub fn post(&self, metric: &'static str, path: &[&str]) -> Request {
+        self.request(Method::POST, metric, path)
+    }
+
+    pub fn put(&self, metric: &'static str, path: &[&str]) -> Request {
+        self.request(Method::PUT, metric, path)
+    }
+
+    pub fn delete(&self, metric: &'static str, path: &[&str]) -> Request {
+        self.request(Method::DELETE, metric, path)
+    }
+
+    /// The document that lists the service's API versions.
+    pub fn versions(&self, metric: &'static str) -> Request {
+        Request { path: None, ..self.get(metric, &[]) }
+    }
+
+    fn request(&self, method: Method, metric: &'static str, path: &[&str]) -> Request {
+        // A URL drops such segments, which would turn a resource into its collection.
+        let body = match path.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
+            Some(segment) => Err(self.invalid(format!("{segment:?} is not an ID"))),
+            None => Ok(None),
+        };
+        Request {
+            api: self.clone(),
+            metric,
+            method,
+            path: Some(path.iter().map(|&segment| segment.to_owned()).collect()),
+            query: Vec::new(),
+            headers: HeaderMap::new(),
+            body,
+            secret: None,
+        }
+    }
+
+    fn invalid(&self, problem: String) -> Error {
+        Details::new(ErrorKind::Invalid, self.service, format!("not sent: {problem}")).into()
+    }
+}
+
+impl Request {
+    /// Adds a parameter, even if it has that key already.
+    pub fn query(mut self, key: &str, value: impl Display) -> Self {
+        self.query.push((key.to_owned(), value.to_string()));
+        self
+    }
+
+    pub fn json(mut self, body: &impl Serialize) -> Self {
+        let encoded = serde_json::to_vec(body).map_err(|error| self.api.invalid(error.to_string()));
+        self.body = self.body.and(encoded).map(|body| Some(body.into()));
+        self
+    }
+
+    /// Names a part of the body that no error may quote.
+    pub fn hiding(self, secret: SecretString) -> Self {
+        Self { secret: Some(secret), ..self }
+    }
+
+    /// Makes Neutron refuse the write if the resource has changed since `revision`.
+    pub fn if_revision(mut self, revision: u64) -> Self {
+        let condition = HeaderValue::try_from(format!("revision_number={revision}"));
+        self.headers.extend(condition.map(|condition| (IF_MATCH, condition)));
+        self
+    }
+
+    pub fn nova_microversion(mut self, version: ApiVersion) -> Self {
+        self.headers.extend([COMPUTE.get_version_header(version)]);
+        self
+    }
+
+    /// The resource in the answer's field `envelope`.
+    pub async fn fetch<T: DeserializeOwned>(self, envelope: &str) -> Result<T> {
+        self.execute(&[]).await?.field(envelope)
+    }
+
+    /// Like [`Self::fetch`], but `None` if the service itself says that there is no such thing.
+    pub async fn find<T: DeserializeOwned>(self, envelope: &str) -> Result<Option<T>> {
+        match self.fetch(envelope).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Every item of every page, each once, or an error.
+    pub async fn list<T: DeserializeOwned>(self, envelope: &str) -> Result<Vec<T>> {
+        let request = &self;
+        pages::read_all(|position| async move { request.execute(&position).await }, envelope).await
+    }
+
+    /// The whole body.
+    pub async fn read<T: DeserializeOwned>(self) -> Result<T> {
+        self.execute(&[]).await?.parse()
+    }
+
+    pub async fn send(self) -> Result<()> {
+        self.execute(&[]).await.map(drop)
+    }
+
+    /// Like [`Self::send`], but what is gone already counts as removed.
+    pub async fn remove(self) -> Result<()> {
+        match self.send().await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
+    }
+
+    /// Sends the request with `position` added to its query.
+    async fn execute(&self, position: &[(String, String)]) -> Result<Reply> {
+        // Boxed, so that callers' futures stay small.
+        Box::pin(async {
+            match self.with_token(position, false).await {
+                // A 401 comes before the service acts, so even a create can be sent again.
+                Err(error)
+                    if error.kind() == ErrorKind::Unauthorized
+                        && error.service() == self.api.service =>
+                {
+                    self.with_token(position, true).await
+                }
+                other => other,
+            }
+        })
+        .await
+    }
+
+    async fn with_token(&self, position: &[(String, String)], fresh_token: bool) -> Result<Reply> {
+        let Api { cloud, service, for_nodes } = &self.api;
+        let body = self.body.clone()?;
+        let (grant, endpoint) = cloud.identity().locate(cloud.transport(), *service).await?;
+        let endpoint = endpoint.ok_or_else(|| cloud.identity().not_in_catalog(*service))?;
+        let (mut url, access) = self.url(&endpoint, grant.access_rules());
+        for (key, value) in self.query.iter().chain(position) {
+            url.query_pairs_mut().append_pair(key, value);
+        }
+        let call = Call {
+            session: Some(grant.session().clone()),
+            token: Some(grant.token().clone()),
+            headers: self.headers.clone(),
+            body,
+            fresh_token,
+            access,
+            secret: self.secret.clone(),
+            for_nodes: *for_nodes,
+            ..Call::new(*service, self.metric, self.method.clone(), url)
+        };
+        let error = match cloud.transport().perform(&call).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
+        match error.kind() {
+            // No new token would help, so this is a missing permission. An old one is replaced
+            // first, in case the service reads the rules more kindly than we do.
+            ErrorKind::Unauthorized
+                if access == Access::Denied && (fresh_token || grant.is_recent()) =>
+            {
+                return Err(Details { kind: ErrorKind::Forbidden, ..error.details() }.into());
+            }
+            ErrorKind::Unauthorized if !fresh_token => cloud.identity().discard(&grant),
+            _ if may_have_moved(&error) => cloud.reread_catalog(*service, grant),
+            _ => {}
+        }
+        Err(error)
+    }
+
+    /// The usual URL, unless the access rules allow only another with the same meaning.
+    fn url(&self, endpoint: &Url, rules: &AccessRules) -> (Url, Access) {
+        let (service, root) = (self.api.service, root_url(endpoint));
+        // The list of versions is public.
+        let Some(path) = &self.path else { return (root, Access::Unrestricted) };
+        let usual = versioned_url(endpoint, service, path);
+        if !rules.exist() {
+            return (usual, Access::Unrestricted);
+        }
+        let mut urls = [usual.clone()].into_iter().chain(alias_url(endpoint, service, path));
+        match urls.find(|url| rules.allow(service, &self.method, &root, url)) {
+            Some(allowed) => (allowed, Access::Allowed),
+            None => (usual, Access::Denied),
+        }
+    }
+}
+
+/// Whether this is how an address fails that its service has left.
+fn may_have_moved(error: &Error) -> bool {
+    use ErrorKind::*;
+    match error.kind() {
+        Server | Overloaded | Unreachable | Timeout | Malformed => true,
+        // A gateway's refusal has no message in the service's format.
+        Forbidden => error.cloud_message().is_none(),
+        _ => false,
+    }
+}

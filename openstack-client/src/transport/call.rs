@@ -1,0 +1,132 @@
+//! One request, and how an attempt at it has failed.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use openstack::session::Session;
+use reqwest::{
+    Method,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
+use secrecy::SecretString;
+use url::Url;
+
+use super::limiter::RequestClass;
+use crate::{Error, ErrorKind, config::Service, error::Details};
+
+pub(crate) const AUTH_TOKEN: HeaderName = HeaderName::from_static("x-auth-token");
+/// A service that asks for a longer wait gets it from the caller's backoff.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+
+/// A request that is ready to be sent.
+pub(crate) struct Call {
+    pub service: Service,
+    pub metric: &'static str,
+    pub method: Method,
+    pub url: Url,
+    /// Adds the token. A login has none.
+    pub session: Option<Session>,
+    pub headers: HeaderMap,
+    pub body: Option<Bytes>,
+    pub effect: Effect,
+    pub for_nodes: bool,
+    /// Whether a 401 would be news about the service, and not just about an old token.
+    pub fresh_token: bool,
+    pub access: Access,
+    /// Removed from whatever the service says back.
+    pub secret: Option<SecretString>,
+    /// The session's token, which is removed likewise.
+    pub token: Option<HeaderValue>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    None,
+    /// Twice is the same as once.
+    Idempotent,
+    Creates,
+}
+
+/// What the credential's access rules say of a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Unrestricted,
+    Allowed,
+    Denied,
+}
+
+/// A failed attempt.
+pub(super) struct FailedAttempt {
+    pub(super) error: Error,
+    pub(super) retry: Retry,
+    pub(super) retry_after: Option<Duration>,
+    /// Whether this says that the service, and not the request, is at fault.
+    pub(super) outage: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Retry {
+    Never,
+    /// The service may have acted on the request.
+    IfRepeatable,
+    /// The service certainly didn't.
+    Always,
+}
+
+impl Call {
+    pub fn new(service: Service, metric: &'static str, method: Method, url: Url) -> Self {
+        let effect = match method {
+            Method::GET => Effect::None,
+            Method::POST => Effect::Creates,
+            _ => Effect::Idempotent,
+        };
+        Self {
+            service,
+            metric,
+            method,
+            url,
+            effect,
+            session: None,
+            headers: HeaderMap::new(),
+            body: None,
+            for_nodes: false,
+            fresh_token: false,
+            access: Access::Unrestricted,
+            secret: None,
+            token: None,
+        }
+    }
+
+    pub(super) fn describe(&self) -> String {
+        format!("{} {}{}", self.method, self.url.origin().ascii_serialization(), self.url.path())
+    }
+
+    pub(super) fn failed(&self, kind: ErrorKind, problem: impl Into<String>) -> Details {
+        Details { request: Some(self.describe()), ..Details::new(kind, self.service, problem) }
+    }
+
+    pub(super) fn class(&self) -> RequestClass {
+        match (self.effect, self.for_nodes) {
+            (Effect::None, true) => RequestClass::NodeRead,
+            (Effect::None, false) => RequestClass::Read,
+            (_, true) => RequestClass::NodeWrite,
+            (_, false) => RequestClass::Write,
+        }
+    }
+}
+
+impl FailedAttempt {
+    /// A failure that is neither retried nor held against the service.
+    pub(super) fn last(error: impl Into<Error>) -> Self {
+        Self { error: error.into(), retry: Retry::Never, retry_after: None, outage: false }
+    }
+
+    pub(super) fn may_repeat(&self, effect: Effect) -> bool {
+        let safe = match self.retry {
+            Retry::Never => false,
+            Retry::IfRepeatable => effect != Effect::Creates,
+            Retry::Always => true,
+        };
+        safe && self.retry_after.is_none_or(|wait| wait <= LONGEST_RETRY_AFTER)
+    }
+}

@@ -1,0 +1,177 @@
+//! `check`: a preflight of cloud.conf, the cloud and the cluster, with every write blocked.
+//!
+//! A check that rests on a failed one is skipped, so that one fault gives one failure.
+
+mod access;
+mod apis;
+mod finding;
+mod load_balancers;
+mod login;
+mod networks;
+mod nodes;
+mod quotas;
+mod report;
+mod routes;
+mod services;
+
+use std::process::ExitCode;
+
+use connection::WriteGate;
+use controllers::{Regions, settings::Settings};
+use kube_support::client::{Cluster, Rate};
+use openstack_client::config::Service;
+
+use self::{finding::check, report::Report};
+use crate::{
+    about::USER_AGENT,
+    commands::output::CLOSES_SERVICES,
+    config::{self, CloudConfig},
+    flags::{Flags, Output},
+    session, settings,
+};
+
+pub async fn run(flags: &Flags, output: Output) -> anyhow::Result<ExitCode> {
+    let mut report = Report::new(output, flags.kubernetes.has_cluster());
+    match configuration(flags, &mut report) {
+        Some((config, settings)) => {
+            let regions = openstack(flags, &config, &settings, &mut report).await;
+            cluster(flags, &settings, regions.as_ref(), &mut report).await;
+        }
+        None => {
+            report.add(check("OpenStack and Kubernetes").skip("no usable configuration"));
+        }
+    }
+    let summary = report.finish()?;
+    Ok(if summary.closings > 0 { CLOSES_SERVICES } else { u8::from(summary.failed > 0) }.into())
+}
+
+fn configuration(flags: &Flags, report: &mut Report) -> Option<(CloudConfig, Settings)> {
+    let file = || check("cloud.conf");
+    let loaded = match config::load(&flags.cloud.cloud_config) {
+        Ok(loaded) => loaded,
+        Err(problems) => {
+            let remedy = "correct the file; docs/cloud-conf.md has the syntax and every key";
+            report.extend(problems.errors.iter().map(|error| file().fail(error, remedy)));
+            report.extend(problems.warnings.iter().map(|warning| file().note(warning)));
+            return None;
+        }
+    };
+    let sources = finding::some_of(loaded.sources.iter().map(|path| path.display()));
+    report.add(file().ok(format_args!("read {sources}")));
+    report.extend(loaded.warnings.iter().map(|warning| {
+        if warning.is_near_miss() {
+            file().fail(warning, "correct or remove the line; it was meant to prevent something")
+        } else {
+            file().note(warning)
+        }
+    }));
+
+    let mut flags = flags.clone();
+    if let Err(error) = settings::combine(&flags, &loaded.config) {
+        report.add(check("flags").fail(error, "give `check` the controller's own flags"));
+        // Only routes can disagree with the flags, and the rest is still worth checking.
+        flags.controllers.configure_cloud_routes = false;
+    }
+    let settings = settings::combine(&flags, &loaded.config).ok()?;
+    Some((loaded.config, settings))
+}
+
+/// Returns the regions if servers can be looked up in all of them.
+async fn openstack(
+    flags: &Flags,
+    config: &CloudConfig,
+    settings: &Settings,
+    report: &mut Report,
+) -> Option<Regions> {
+    let options = session::client_options(&flags.cloud, Default::default(), WriteGate::closed());
+    let regions = session::connect(config, &options);
+    let remedy = "check [Global] ca-file, cert-file and key-file, and the proxy variables";
+    let regions = regions.map_err(|error| report.add(check("TLS").fail(error, remedy))).ok()?;
+    let cloud = regions.home.clone();
+    if !report.extend(login::check_all(&cloud, &config.client).await) {
+        report.add(check("OpenStack").skip("not logged in"));
+        return None;
+    }
+
+    let client = &config.client;
+    let mut has_nova = report.add(apis::endpoint(&cloud, client, Service::Compute).await)
+        && report.add(apis::nova(&cloud).await);
+    let has_neutron = report.add(apis::endpoint(&cloud, client, Service::Network).await)
+        && report.add(apis::neutron(&cloud, settings).await);
+    let mut has_every_neutron = has_neutron;
+    for further in &regions.further {
+        has_nova &= report.add(apis::in_further_region(further, Service::Compute).await);
+        has_every_neutron &= report.add(apis::in_further_region(further, Service::Network).await);
+    }
+    if has_every_neutron {
+        report.extend(networks::of_nodes(&regions, config).await);
+    } else {
+        report.add(check("networks").skip("Neutron can't be used"));
+    }
+
+    match &settings.service {
+        Some(service) if service.accept_new => {
+            let settings = &service.load_balancer;
+            let has_octavia = report
+                .add(apis::endpoint(&cloud, client, Service::LoadBalancer).await)
+                && report.add(apis::octavia(&cloud).await);
+            if has_octavia {
+                report.extend(load_balancers::check_all(&cloud, settings).await);
+                report.extend(apis::barbican(&cloud).await);
+                report.extend(quotas::of_octavia(&cloud, settings).await);
+            }
+            if has_neutron {
+                report.extend(networks::of_load_balancers(&cloud, settings).await);
+                report.extend(quotas::of_neutron(&cloud, settings).await);
+            }
+        }
+        Some(_) => {
+            report.add(check("load balancers").skip("cloud.conf has no [LoadBalancer] section"));
+        }
+        None => {
+            report.add(check("load balancers").skip("they are turned off"));
+        }
+    }
+    has_nova.then_some(regions)
+}
+
+async fn cluster(
+    flags: &Flags,
+    settings: &Settings,
+    regions: Option<&Regions>,
+    report: &mut Report,
+) {
+    let api = check("Kubernetes");
+    if !flags.kubernetes.has_cluster() {
+        report.add(api.skip("no cluster; pass --kubeconfig to check permissions and nodes"));
+        return;
+    }
+    let remedy = "check --kubeconfig and --master, or leave them out to check only the cloud";
+    let cluster = match Cluster::new(&flags.kubernetes, USER_AGENT, Default::default()) {
+        Ok(cluster) => cluster,
+        Err(error) => {
+            report.add(api.fail(format_args!("{error:#}"), remedy));
+            return;
+        }
+    };
+    let rate = Rate::from(&flags.kubernetes);
+    let (client, url) = (cluster.client(rate, WriteGate::closed()), cluster.url());
+    let reachable = report.add(match client.apiserver_version().await {
+        Ok(version) => api.ok(format_args!("{} at {url}", version.git_version)),
+        Err(error) => api.fail(format_args!("{url}: {}", kube_support::explain(&error)), remedy),
+    });
+    if !reachable {
+        return;
+    }
+    report.extend(access::check_all(&cluster, flags, settings).await);
+    match regions {
+        Some(regions) => {
+            report.extend(nodes::check_all(&client, regions).await);
+            report.extend(services::check_all(&client, regions, settings).await)
+        }
+        None => report.add(check("nodes").skip("Nova can't be used")),
+    };
+    if let Some((regions, route)) = regions.zip(settings.route.as_ref()) {
+        report.extend(routes::check_all(&client, regions, route).await);
+    }
+}

@@ -1,0 +1,196 @@
+//! Every network, subnet and router that cloud.conf names.
+
+use controllers::{
+    Regions,
+    service::settings::{LoadBalancerSettings, Placement},
+};
+use load_balancer::observe::{
+    FloatingSource, Inventory, Lookup, floating_source, ipv4_external_networks,
+};
+use openstack_client::{
+    Cloud, NetworkId, SubnetId,
+    network::{Network, Neutron, Subnet},
+};
+
+use super::finding::{Check, Finding, check, some_of};
+use crate::config::CloudConfig;
+
+pub async fn of_nodes(regions: &Regions, config: &CloudConfig) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (key, names) in [
+        ("public-network-name", &config.networking.public_networks),
+        ("internal-network-name", &config.networking.internal_networks),
+    ] {
+        for name in names {
+            let found = network_named(regions, name).await;
+            let check = check(format_args!("[Networking] {key}"));
+            findings.push(check.on(found, |check, found| match found {
+                Some(network) => check.ok(format_args!("{name} ({})", network.id)),
+                None => missing(check, "network", format_args!("named {name:?}")),
+            }));
+        }
+    }
+    if let Some(id) = &config.router {
+        let found = regions.home.network().router(id).await;
+        findings.push(check("[Route] router-id").on(found, |check, found| match found {
+            Some(_) => check.ok(id),
+            None => missing(check, "router", id),
+        }));
+    }
+    findings
+}
+
+/// `[Networking]` is for all regions, and each may have networks of its own.
+async fn network_named(regions: &Regions, name: &str) -> openstack_client::Result<Option<Network>> {
+    for cloud in regions.all() {
+        if let Some(network) = cloud.preflight().network_named(name).await? {
+            return Ok(Some(network));
+        }
+    }
+    Ok(None)
+}
+
+pub async fn of_load_balancers(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<Finding> {
+    let (neutron, inventory) = (cloud.network(), Inventory::new(cloud));
+    let shared = &settings.placement;
+    let classes = settings.classes.iter();
+    let classes = classes.map(|(name, class)| (format!("[LoadBalancerClass {name:?}]"), class));
+
+    let mut findings = Vec::new();
+    if shared.floating_network.is_none() && settings.force_internal != Some(true) {
+        let check = check("[LoadBalancer] floating-network-id");
+        findings.push(check.on(ipv4_external_networks(&inventory).await, unnamed_floating_network));
+    }
+    for (name, placement) in [("[LoadBalancer]".to_owned(), shared)].into_iter().chain(classes) {
+        let section = Section { neutron: &neutron, name, placement };
+        findings.extend(section.private().await);
+        findings.extend(section.floating(&inventory, shared).await);
+    }
+    findings
+}
+
+struct Section<'a> {
+    neutron: &'a Neutron,
+    name: String,
+    placement: &'a Placement,
+}
+
+impl Section<'_> {
+    fn key(&self, key: &str) -> Check {
+        check(format_args!("{} {key}", self.name))
+    }
+
+    async fn private(&self) -> Vec<Finding> {
+        let Placement { network, subnet, member_subnet, .. } = self.placement;
+        let mut findings = Vec::new();
+        if let Some(id) = network {
+            let found = self.neutron.network(id).await;
+            findings.push(self.key("network-id").on(found, |check, found| match found {
+                Some(network) => check.ok(name_of(&network)),
+                None => missing(check, "network", id),
+            }));
+        }
+        for (key, id, network) in
+            [("subnet-id", subnet, network.as_ref()), ("member-subnet-id", member_subnet, None)]
+        {
+            let Some(id) = id else { continue };
+            let judge = |check, found| private_subnet(check, id, found, network);
+            findings.push(self.key(key).on(self.neutron.subnet(id).await, judge));
+        }
+        findings
+    }
+
+    /// Asks as the controller would for a Service of this class.
+    async fn floating(&self, inventory: &Inventory, shared: &Placement) -> Vec<Finding> {
+        let own = self.placement;
+        let mut findings = Vec::new();
+        if let Some(id) = &own.floating_network {
+            let judge = |check, found: Option<_>| floating_network(check, id, found.as_ref());
+            findings
+                .push(self.key("floating-network-id").on(self.neutron.network(id).await, judge));
+        }
+        let key = match own {
+            _ if findings.iter().any(Finding::failed) => return findings,
+            Placement { floating_subnet: Some(_), .. } => "floating-subnet-id",
+            Placement { floating_subnet_pattern: Some(_), .. } => "floating-subnet",
+            Placement { floating_subnet_tags: Some(_), .. } => "floating-subnet-tags",
+            _ => return findings,
+        };
+        let spec = Placement::floating([own, shared].into_iter(), shared);
+        findings.push(
+            self.key(key).on(floating_source(inventory, &spec, None).await, floating_subnets),
+        );
+        findings
+    }
+}
+
+fn missing(check: Check, kind: &str, which: impl std::fmt::Display) -> Finding {
+    check.fail(
+        format_args!("this project sees no {kind} {which}"),
+        format_args!("choose one from `openstack {kind} list`"),
+    )
+}
+
+fn name_of(network: &Network) -> &str {
+    if network.name.is_empty() { network.id.as_str() } else { &network.name }
+}
+
+fn describe(subnet: &Subnet) -> String {
+    format!("{} {}", subnet.name, subnet.cidr).trim_start().to_owned()
+}
+
+fn private_subnet(
+    check: Check,
+    id: &SubnetId,
+    found: Option<Subnet>,
+    network: Option<&NetworkId>,
+) -> Finding {
+    match found {
+        None => missing(check, "subnet", id),
+        Some(subnet) if network.is_some_and(|network| *network != subnet.network_id) => check.fail(
+            format_args!("{} is not on the network of network-id", describe(&subnet)),
+            "remove network-id, which the subnet makes needless",
+        ),
+        Some(subnet) => check.ok(describe(&subnet)),
+    }
+}
+
+fn floating_network(check: Check, id: &NetworkId, found: Option<&Network>) -> Finding {
+    match found {
+        None => missing(check, "network", id),
+        Some(network) if network.external => check.ok(name_of(network)),
+        Some(network) => check.fail(
+            format_args!("{} is not an external network", name_of(network)),
+            "choose one from `openstack network list --external`",
+        ),
+    }
+}
+
+fn unnamed_floating_network(check: Check, external: Vec<Network>) -> Finding {
+    match external.as_slice() {
+        [] => check.warn(
+            "not set, and there is no external network, so no Service can get a floating IP",
+            "set [LoadBalancer] internal-lb = true if that is meant",
+        ),
+        [only] => check.ok(format_args!("not set; the only external network is {}", name_of(only))),
+        several => check.warn(
+            format_args!("not set, so one of {} is picked", some_of(several.iter().map(name_of))),
+            "set it, to be sure which",
+        ),
+    }
+}
+
+fn floating_subnets(check: Check, source: Lookup<FloatingSource>) -> Finding {
+    match source {
+        Lookup::Found(FloatingSource::Network { network, subnets }) => {
+            check.ok(format_args!("{} on network {network}", some_of(subnets)))
+        }
+        Lookup::Found(FloatingSource::Nowhere) | Lookup::NotNeeded => {
+            check.fail("the cloud has no external network with an IPv4 subnet", "remove the key")
+        }
+        Lookup::Invalid(finding) => check.fail(
+            finding.message,
+            "`openstack subnet list` and `openstack network list --external` show the choices",
+        ),
+    }
+}

@@ -1,0 +1,96 @@
+//! `cleanup`: lists what Services have left behind in the cloud, and with `--delete` removes it.
+
+mod report;
+
+use std::process::ExitCode;
+
+use anyhow::{anyhow, bail};
+use connection::WriteGate;
+use controllers::service::leaks::Services;
+use kube_support::client::{Cluster, Rate};
+use load_balancer::leaks::{Scope, Survey, Surveyor, sweep};
+use openstack_client::Cloud;
+
+use self::report::Report;
+use crate::{
+    about::USER_AGENT,
+    commands::output::print_report,
+    config::LoadBalancers,
+    flags::{CleanupFlags, Flags, Output},
+    session,
+};
+
+pub async fn run(flags: &Flags, own: &CleanupFlags, output: Output) -> anyhow::Result<ExitCode> {
+    let report = match clean(flags, own).await {
+        Ok((scope, survey)) => Report::new(&scope, survey),
+        Err(error) => Report::failed(format!("{error:#}")),
+    };
+    print_report(output, &report)?;
+    Ok(report.exit_code().into())
+}
+
+async fn clean(flags: &Flags, own: &CleanupFlags) -> anyhow::Result<(Scope, Survey)> {
+    let loaded = session::load(&flags.cloud)?;
+    for warning in &loaded.warnings {
+        tracing::warn!("{warning}");
+    }
+    let cascade_delete = match &loaded.config.load_balancers {
+        LoadBalancers::Enabled(settings) => settings.cascade_delete,
+        LoadBalancers::Unconfigured(_) | LoadBalancers::Disabled => true,
+    };
+    let gate = if own.delete { WriteGate::open() } else { WriteGate::closed() };
+    let options = session::client_options(&flags.cloud, Default::default(), gate);
+    let cloud = Cloud::new(loaded.config.client, options)
+        .map_err(|error| anyhow!("can't set up the OpenStack client: {error}"))?;
+
+    let (cluster, id) = match &own.destroyed_cluster_id {
+        Some(id) => (other_cluster(flags, id).await?, Some(id.clone())),
+        None => {
+            let services = connect(flags)?;
+            let id = services.cluster_id().await.map_err(|error| anyhow!("{error}"))?;
+            (Some(services), id)
+        }
+    };
+    cloud.project().await.map_err(|error| anyhow!("can't log in to OpenStack: {error}"))?;
+    let (name, is_destroyed) =
+        (flags.cloud.cluster_name.clone(), own.destroyed_cluster_id.is_some());
+    let release_floating_ips = own.release_floating_ips;
+    let scope = Scope { name, id, is_destroyed, cascade_delete, release_floating_ips };
+    let surveyor = Surveyor { cloud, cluster, scope };
+    let survey = if own.delete {
+        sweep(&surveyor).await
+    } else {
+        surveyor.survey().await.map_err(|error| anyhow!("{error}"))?
+    };
+    Ok((surveyor.scope, survey))
+}
+
+/// The pod's own identity in either credential mode: asking for a token is a write.
+fn connect(flags: &Flags) -> anyhow::Result<Services> {
+    let cluster = Cluster::new(&flags.kubernetes, USER_AGENT, Default::default())?;
+    Ok(Services(cluster.client(Rate::from(&flags.kubernetes), WriteGate::closed())))
+}
+
+/// The cluster within reach, if any, once it has shown that it is not the destroyed one. Its
+/// Services may have been restored from there, and so still count as users.
+async fn other_cluster(flags: &Flags, destroyed: &str) -> anyhow::Result<Option<Services>> {
+    if !flags.kubernetes.has_cluster() {
+        return Ok(None);
+    }
+    let services = connect(flags)?;
+    match services.cluster_id().await {
+        Ok(Some(id)) if id == destroyed => bail!(
+            "cluster {destroyed} is not destroyed: its API server has just answered; \
+             leave out --destroyed-cluster-id to clean up a running cluster"
+        ),
+        Ok(Some(_)) => Ok(Some(services)),
+        Ok(None) => bail!(
+            "a cluster answers, and may be {destroyed}; \
+             use a kubeconfig that may get the namespace kube-system"
+        ),
+        Err(error) => bail!(
+            "can't tell whether the given cluster is {destroyed}: {error}; \
+             if it is gone for good, leave out --kubeconfig and --master"
+        ),
+    }
+}
