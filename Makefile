@@ -2,8 +2,10 @@ CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 LAB := tests/lab/lab
 
-# End-to-end tests mostly wait, so more run at once than there are cores. The lab has ten clusters.
-TEST_THREADS ?= 6
+# The lab installs these, at pinned versions.
+TOOLS = $(shell $(LAB) tools)
+NEXTEST = $(TOOLS)/cargo-nextest nextest run --locked --workspace
+
 # Runs only the tests whose names contain this.
 FILTER ?=
 # The chaos seeds that `make soak` runs: SEEDS of them, from SEED or else from a random one.
@@ -32,32 +34,35 @@ demo: ## Watch the controller run a cluster on a real OpenStack, all on this mac
 test: test-traffic test-rootless ## Run every test; needs root, and starts the labs unless they are up
 
 test-rootless: ## Run all but the tests that send packets
-	$(CARGO) test --locked --workspace --no-run
-	$(LAB) run $(CARGO) test --locked --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) $(FILTER)
+	$(NEXTEST) --no-run
+	$(CARGO) test --locked --workspace --doc
+	$(LAB) run $(NEXTEST) $(FILTER)
 
 # Each deployment test has the cluster to itself, and the first of them wants it new.
-test-traffic: TEST = $(CARGO) test --locked --offline --workspace
+test-traffic: TEST = $(NEXTEST) --offline --no-tests=warn
 test-traffic: ## Run the tests that send packets through a real cluster; needs root
 	$(LAB) install --cluster
-	$(CARGO) test --locked --workspace --no-run $(PACKET_TESTS)
+	$(NEXTEST) --no-run $(PACKET_TESTS)
 	$(LAB) run --cluster sh -c '\
-		$(TEST) --test deployment -- --test-threads=1 $(FILTER); status=$$?; \
-		$(TEST) --test traffic -- --test-threads=$(TEST_THREADS) $(FILTER) && exit $$status'
+		$(TEST) --test deployment --test-threads=1 $(FILTER); status=$$?; \
+		$(TEST) --test traffic --test-threads=6 $(FILTER) && exit $$status'
 
 test-unit: ## Run the tests that need no lab
-	$(CARGO) test --locked --workspace --lib -- $(FILTER)
+	$(NEXTEST) --lib $(FILTER)
 
 bench: ## Measure a controller, beside BASELINE if given; see docs/performance.md
 	$(CARGO) build --locked --release --workspace --bins
 	$(LAB) run $(CARGO_TARGET_DIR)/release/bench --results=$(RESULTS) \
 		$(addprefix --controller=,$(CONTROLLER)) $(addprefix --baseline=,$(BASELINE)) $(BENCH)
 
-soak: ## Run many chaos seeds, and watch memory for a long time
-	$(CARGO) test --locked --workspace --test resilience --no-run
+soak: TEST = $(NEXTEST) --profile=soak --no-tests=warn
+soak: ## Run every scenario on the lab and many chaos seeds, and watch memory for a long time
+	$(NEXTEST) --no-run
+	TEST_CLOUD=lab $(LAB) run $(TEST) --test-threads=6 \
+		--test services --test nodes --test routes --test operation $(FILTER)
 	SEED=$(SEED) SEEDS=$(SEEDS) MINUTES=$(MINUTES) \
-		$(LAB) run $(CARGO) test --locked --workspace --test resilience -- --ignored $(FILTER)
+		$(LAB) run $(TEST) --test resilience --run-ignored=only $(FILTER)
 
-lint: TOOLS = $(shell $(LAB) tools)
 lint: ## Check formatting, lints, types, alert rules, licences and dependency sources
 	@$(LAB) tools > /dev/null
 	$(CARGO) fmt --all --check

@@ -13,12 +13,13 @@ use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 use tokio::{sync::watch, time::timeout};
 
 use crate::{
-    config::{self, Loaded, Restraints},
+    config::{self, Loaded, OptOutKeys},
     flags::Flags,
     session::Session,
 };
 
-/// Half of a file can be valid and mean something else, so a change must stand this long.
+/// How long changed files must stay unchanged before use. A half-written file can be valid and mean
+/// something else.
 const SETTLE: Duration = Duration::from_secs(2);
 /// Shorter, because nothing is served meanwhile. The time since the last write counts towards it.
 const SETTLE_AT_START: Duration = Duration::from_millis(500);
@@ -45,12 +46,12 @@ struct InUse {
     project: ProjectId,
     region: Option<String>,
     region_in_use: Option<String>,
-    safeguards: Safeguards,
+    safeguards: LoadedSafeguards,
 }
 
 /// What one version of cloud.conf does to limit exposure and deletion, or fails to do.
-struct Safeguards {
-    restraints: Restraints,
+struct LoadedSafeguards {
+    opt_out_keys: OptOutKeys,
     near_misses: Vec<Warning>,
 }
 
@@ -83,7 +84,7 @@ impl Reloader {
     pub async fn run(mut self) -> Infallible {
         let mut retries = 0_u32;
         loop {
-            let outcome = self.adopt().await;
+            let outcome = self.reload().await;
             self.is_current.set(outcome.is_ok().into());
             let patience = outcome.map_or_else(
                 |error| self.report(&error, retries.saturating_add(1)),
@@ -99,9 +100,9 @@ impl Reloader {
         }
     }
 
-    /// Puts the files on disk to use, if they are valid, drop no safeguard by mistake, log in, and
-    /// lead to the same usable place.
-    async fn adopt(&mut self) -> anyhow::Result<()> {
+    /// Switches to the configuration on disk if it is valid, drops no safeguard by mistake, logs
+    /// in, and names the same project and region.
+    async fn reload(&mut self) -> anyhow::Result<()> {
         let reading = self.settled_reading().await;
         let (session, safeguards) = self.prepare(reading)?;
         if let Some(in_use) = &self.in_use {
@@ -134,7 +135,7 @@ impl Reloader {
         Ok(())
     }
 
-    /// Reads first and waits afterwards, so that what is used is what has stood still.
+    /// Reads the files, then waits to see that they stay unchanged. Repeats until they do.
     async fn settled_reading(&self) -> Reading {
         let mut has_said_so = false;
         loop {
@@ -143,7 +144,7 @@ impl Reloader {
                 Some(_) => SETTLE,
                 None => SETTLE_AT_START.saturating_sub(reading.files.age()),
             };
-            if reading.files.stands_for(period).await {
+            if reading.files.is_unchanged_after(period).await {
                 return reading;
             }
             self.is_current.set(0);
@@ -153,7 +154,7 @@ impl Reloader {
         }
     }
 
-    fn prepare(&mut self, reading: Reading) -> anyhow::Result<(Session, Safeguards)> {
+    fn prepare(&mut self, reading: Reading) -> anyhow::Result<(Session, LoadedSafeguards)> {
         self.files = reading.files;
         let loaded = reading.loaded.map_err(|problems| anyhow!("{problems}"))?;
         let warned_of = self.warned_of.replace(self.files.clone());
@@ -162,7 +163,7 @@ impl Reloader {
                 tracing::warn!("{warning}");
             }
         }
-        let safeguards = Safeguards::of(&loaded);
+        let safeguards = LoadedSafeguards::of(&loaded);
         Ok((Session::new(&self.flags, loaded, self.options.clone())?, safeguards))
     }
 
@@ -188,11 +189,11 @@ fn read(flags: &Flags) -> Reading {
     Reading::of(|host| config::load_from(host, &flags.cloud.cloud_config))
 }
 
-impl Safeguards {
+impl LoadedSafeguards {
     fn of(loaded: &Loaded) -> Self {
         let near_misses = loaded.warnings.iter().filter(|warning| warning.is_near_miss());
         Self {
-            restraints: loaded.config.restraints.clone(),
+            opt_out_keys: loaded.config.opt_out_keys.clone(),
             near_misses: near_misses.cloned().collect(),
         }
     }
@@ -203,7 +204,7 @@ impl Safeguards {
         let is_new =
             |it: &&Warning| earlier.near_misses.iter().all(|old| old.message() != it.message());
         let near_misses = self.near_misses.iter().filter(is_new).map(ToString::to_string);
-        let missing = self.restraints.gone_missing_since(&earlier.restraints);
+        let missing = self.opt_out_keys.gone_missing_since(&earlier.opt_out_keys);
         let causes: Vec<_> = near_misses.chain(missing).collect();
         if !causes.is_empty() {
             bail!("it would drop a limit on exposure or deletion: {}", causes.join("; and "));

@@ -31,7 +31,7 @@ pub fn combine(flags: &Flags, config: &CloudConfig) -> anyhow::Result<Settings> 
 fn route(flags: &Flags, config: &CloudConfig) -> anyhow::Result<Option<RouteSettings>> {
     let chosen = &flags.controllers;
     let wanted = chosen.enables(Controller::Route) && chosen.configure_cloud_routes;
-    let Some(router) = config.router.clone().filter(|_| wanted) else { return Ok(None) };
+    let (true, Some(router)) = (wanted, config.router.clone()) else { return Ok(None) };
     let cluster_cidrs = chosen.cluster_cidr.as_ref().context(
         "[Route] router-id is set, and routes need --cluster-cidr to tell which are ours; \
          pass it, or --configure-cloud-routes=false",

@@ -7,7 +7,7 @@ use crate::{
     keys::{FOREIGN_KEYS, SERVICES},
     report::{Origin, Report},
     schema::{Declaration, Section},
-    spelling::{lookalike, nearest},
+    spelling::{invisible_character_warning, nearest},
     table::{Setting, Table},
     value::Kind,
 };
@@ -125,8 +125,8 @@ impl<'a, S: Section> Document<'a, S> {
         };
         let text = match (value, key.kind) {
             (Some(value), _) => {
-                if let Some(doubt) = doubt(&value) {
-                    self.report.warn(&origin, format_args!("{}: {doubt}", key.name));
+                if let Some(suspicion) = suspicion(&value) {
+                    self.report.warn(&origin, format_args!("{}: {suspicion}", key.name));
                 }
                 value.text
             }
@@ -146,7 +146,7 @@ pub fn is_among(names: &[&str], name: &str) -> bool {
 }
 
 /// Why a value may not be what its writer meant.
-fn doubt(value: &Value) -> Option<&'static str> {
+fn suspicion(value: &Value) -> Option<&'static str> {
     let text = value.text.as_str();
     let wrapped = |quotes: &[char]| text.starts_with(quotes) && text.ends_with(quotes);
     if value.cut {
@@ -154,11 +154,12 @@ fn doubt(value: &Value) -> Option<&'static str> {
     } else if wrapped(&['\'', '‘', '’', '“', '”', '„']) {
         Some("the quotes around the value are part of it; only plain double quotes are removed")
     } else {
-        lookalike(text)
+        invisible_character_warning(text)
     }
 }
 
-/// Repeats the name only if it resembles a key. Any other may be a password that lost its line.
+/// The warning for an unknown key. It quotes the name only if that resembles a known key, since any
+/// other text may be part of a password.
 fn unknown_key<S: Section>(section: S, name: &str) -> String {
     let as_in_yaml = name.replace('-', "_");
     let renamed = section.keys().find(|key| is_among(key.yaml, &as_in_yaml));

@@ -38,7 +38,8 @@ crate::keys! {
         AUTH_URL: Url = "auth-url", yaml ["auth_url"], env ["OS_AUTH_URL"];
         /// The region whose endpoints are used. Needed if the catalog has several.
         REGION: String = "region", yaml ["region_name"], env ["OS_REGION_NAME"];
-        /// Another region that has nodes. Needs `region`, which keeps the load balancers and routes.
+        /// Another region that has nodes. Needs `region`, which keeps the load balancers and
+        /// routes.
         REGIONS: List = "regions";
         /// Which of the catalog's endpoints are used: `public`, `internal` or `admin`.
         ENDPOINT_TYPE: Interface = "os-endpoint-type", default "public",

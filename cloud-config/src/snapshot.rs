@@ -31,16 +31,16 @@ pub struct Reading<T> {
 
 impl<T> Reading<T> {
     pub fn of(load: impl FnOnce(&dyn Host) -> T) -> Self {
-        let recorder = Recorder::default();
+        let recorder = RecordingHost::default();
         let loaded = load(&recorder);
         Self { loaded, files: recorder.0.into_inner() }
     }
 }
 
 #[derive(Default)]
-struct Recorder(RefCell<Snapshot>);
+struct RecordingHost(RefCell<Snapshot>);
 
-impl Host for Recorder {
+impl Host for RecordingHost {
     fn variable(&self, name: &str) -> Option<String> {
         ThisHost.variable(name)
     }
@@ -82,7 +82,7 @@ impl Snapshot {
     }
 
     /// Waits, and says whether every file has been left alone since the snapshot was taken.
-    pub async fn stands_for(&self, period: Duration) -> bool {
+    pub async fn is_unchanged_after(&self, period: Duration) -> bool {
         sleep(period).await;
         self.0.iter().all(|(path, version)| Version::of(path) == *version)
     }
@@ -91,7 +91,7 @@ impl Snapshot {
 /// Both parts are none for a file that can't be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Version {
-    /// Shows a file that is rewritten again and again, and is caught twice at the same point.
+    /// Detects a file that is being rewritten, even if two reads find the same partial contents.
     modified: Option<SystemTime>,
     digest: Option<u64>,
 }
@@ -139,10 +139,10 @@ mod tests {
             let directory = directory();
             let Reading { loaded, files } = read(&directory);
             assert_eq!(loaded, [true, true, false]);
-            assert!(files.stands_for(PERIOD).await && !files.is_outdated());
+            assert!(files.is_unchanged_after(PERIOD).await && !files.is_outdated());
 
             fs::write(directory.path().join(name), "# changed").unwrap();
-            assert!(!files.stands_for(PERIOD).await && files.is_outdated(), "{name}");
+            assert!(!files.is_unchanged_after(PERIOD).await && files.is_outdated(), "{name}");
         }
     }
 
@@ -155,7 +155,7 @@ mod tests {
         let file = File::options().write(true).open(path).unwrap();
         file.set_modified(SystemTime::now() + PERIOD).unwrap();
 
-        assert!(!files.stands_for(PERIOD).await);
+        assert!(!files.is_unchanged_after(PERIOD).await);
         assert!(!files.is_outdated(), "the same contents need no reload");
     }
 }

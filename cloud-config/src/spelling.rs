@@ -1,9 +1,9 @@
-//! Spots slips of the hand, and characters that came along with pasted text.
+//! Finds typos, and invisible characters that came with pasted text.
 
 /// No known name is this long, and comparing costs the product of the lengths.
 const MAX_NAME_BYTES: usize = 64;
 
-/// The closest of `known`, if it is within two slips, or one for a short name.
+/// The closest of `known`, if it is within two edits, or one for a short name.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if name.len() > MAX_NAME_BYTES {
         return None;
@@ -35,7 +35,7 @@ pub fn is_odd_space(c: char) -> bool {
 }
 
 /// Why a value may differ from what it looks like. It is still used as written, as upstream would.
-pub fn lookalike(text: &str) -> Option<&'static str> {
+pub fn invisible_character_warning(text: &str) -> Option<&'static str> {
     if text.contains(is_odd_space) {
         Some("the value holds a non-breaking or invisible space")
     } else if text.contains(|c| matches!(c, '\u{300}'..='\u{36f}')) {

@@ -14,7 +14,8 @@ pub fn read(global: &Table, files: &mut Files) -> Tls {
     Tls { trust, client_certificate: client_certificate(global, files) }
 }
 
-/// Upstream compares the text with `true`. Taking `True` as well would turn checks off in a swap.
+/// Only exactly `true` counts, as upstream has it. Accepting `True` would turn certificate checks
+/// off for a cluster that migrates from upstream.
 fn is_insecure(global: &Table) -> bool {
     let key = &keys::TLS_INSECURE;
     let text = global.value(key);

@@ -63,7 +63,8 @@ impl Proxies {
             "http" => self.http.as_ref()?,
             _ => return None,
         };
-        // Go never sends loopback to a proxy. Only one on another machine can't reach it, though.
+        // Go never proxies a loopback target. We do if the proxy is on loopback too, since only a
+        // remote proxy can't reach it.
         let unreachable = is_loopback(target) && !is_loopback(proxy);
         let exempt = self.exemptions.iter().any(|exemption| exemption.covers(target));
         (!unreachable && !exempt).then_some(proxy)

@@ -47,15 +47,18 @@ impl RegionNames {
         !self.further.is_empty()
     }
 
-    /// A node that no region serves is `Home`'s to report.
+    /// Where to look for the node's server. A node of an unconfigured region goes to `Home`, which
+    /// reports it.
     pub fn locate(&self, node: &Node) -> Location {
         if !self.has_several() {
             return Location::Home;
         }
         if node.provider_id.is_none() {
-            // A wrong label must not link a new node to a server of its name while its UUID's server exists.
+            // A new node's UUID is looked up in every region, since a wrong label could match it to
+            // another server of the same name.
             let uuid_first = node.system_uuid.is_some() && node.has_taint(UNINITIALIZED_TAINT);
-            return self.labelled(node).filter(|_| !uuid_first).unwrap_or(Location::Unknown);
+            let labelled = if uuid_first { None } else { self.labelled(node) };
+            return labelled.unwrap_or(Location::Unknown);
         }
         // Anyone may have set the label, and the wrong region's "not found" would delete this node.
         let proven = node.proven_region().and_then(|proven| self.find(|name| name == proven));

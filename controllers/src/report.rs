@@ -1,6 +1,6 @@
 //! What the controllers would do to one object.
 
-use kube_support::{KubeError, Unreadable};
+use kube_support::{KubeError, UnreadableObject};
 use load_balancer::impact::Summary;
 use serde::Serialize;
 
@@ -29,7 +29,7 @@ impl Preview {
         }
     }
 
-    pub(crate) fn of_unreadable(kind: Kind, object: &Unreadable) -> Self {
+    pub(crate) fn of_unreadable(kind: Kind, object: &UnreadableObject) -> Self {
         Self { error: Some(object.to_string()), ..Self::new(kind, &object.key) }
     }
 }

@@ -1,4 +1,4 @@
-//! Delays that keep retries polite and out of step with each other.
+//! Exponential backoff with jitter.
 
 use std::time::Duration;
 

@@ -124,7 +124,7 @@ impl Publisher {
             self.write_with_retries(&occurrence, &series).await;
         }
         if self.series.len() >= MAX_SERIES {
-            // Forgetting only starts a new Event object where an old one could have been counted up.
+            // Dropping a series is harmless: its next repeat becomes a new Event object.
             self.series.retain(|(_, event), series| {
                 event.is_warning && series.written.elapsed() < WARNING_INTERVAL
             });

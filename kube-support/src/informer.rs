@@ -24,7 +24,7 @@ use crate::{
     backoff::Backoff,
     error::KubeError,
     object::{Key, Object},
-    received::{Received, Unreadable},
+    received::{Received, UnreadableObject},
 };
 
 /// A page is held whole while it is parsed, so this bounds the memory that a relist takes.
@@ -49,7 +49,7 @@ pub struct Informer<T> {
 
 struct Shared<T> {
     objects: RwLock<BTreeMap<Key, Arc<T>>>,
-    unreadable: RwLock<BTreeMap<Key, Unreadable>>,
+    unreadable: RwLock<BTreeMap<Key, UnreadableObject>>,
     subscribers: RwLock<Vec<Subscriber<T>>>,
     synced: watch::Sender<bool>,
 }
@@ -136,7 +136,8 @@ impl<T: Object> Informer<T> {
             watcher::Event::Init => listed.clear(),
             watcher::Event::InitApply(received) => {
                 let key = Key::of(received.meta());
-                // Taken even if it looks older: a restored etcd counts versions from the past.
+                // A listed object replaces the cached one even if it looks older, since resource
+                // versions go back after an etcd restore.
                 if !matches!(self.take(received, |_| true), Ok(None)) {
                     listed.insert(key);
                 }
@@ -168,7 +169,7 @@ impl<T: Object> Informer<T> {
         &self,
         received: Received<T>,
         admit: impl FnOnce(Option<&T>) -> bool,
-    ) -> Result<Option<Arc<T>>, Unreadable> {
+    ) -> Result<Option<Arc<T>>, UnreadableObject> {
         let key = Key::of(received.meta());
         let object = received.read().inspect_err(|error| {
             let earlier = self.shared.unreadable.write().insert(key.clone(), error.clone());
@@ -189,7 +190,7 @@ impl<T: Object> Informer<T> {
 
     /// Takes in the reply to a write or a direct read, so that the next pass doesn't act on the
     /// older object that the watch may still be showing.
-    pub(crate) fn record(&self, received: Received<T>) -> Result<Option<Arc<T>>, Unreadable> {
+    pub(crate) fn record(&self, received: Received<T>) -> Result<Option<Arc<T>>, UnreadableObject> {
         let (key, version) = (Key::of(received.meta()), version_of(&received));
         let object = received.read()?.map(Arc::new);
         // An object that isn't cached may have been deleted since; only the watch adds objects.
@@ -225,7 +226,8 @@ fn is_newer<T: Object>(cached: &T, than: Option<u64>) -> bool {
     cached.meta().resource_version.parse::<u64>().ok().zip(than).is_some_and(|(a, b)| a > b)
 }
 
-/// A heartbeat changes only the resource version of what we keep.
+/// Whether anything but the resource version has changed. A Node's heartbeat changes nothing else
+/// that we keep.
 fn differs<T: Object>(change: &Change<'_, T>) -> bool {
     match (change.old, change.new) {
         (Some(old), Some(new)) => {
@@ -249,7 +251,7 @@ fn is_routine(error: &watcher::Error) -> bool {
 /// Every object of a kind.
 pub struct Listing<T> {
     pub objects: Vec<Arc<T>>,
-    pub unreadable: Vec<Unreadable>,
+    pub unreadable: Vec<UnreadableObject>,
 }
 
 /// The objects of [`list_all`] that can be read, for a caller to whom absence means nothing.

@@ -36,7 +36,7 @@ pub use self::{
     object::{Key, Meta, Object, Uid, Wire, if_valid},
     queue::WorkQueue,
     queue_metrics::{Busy, QueueMetrics},
-    received::{Received, Unreadable},
-    reminders::Reminders,
+    received::{Received, UnreadableObject},
+    reminders::EventThrottle,
     writer::Writer,
 };

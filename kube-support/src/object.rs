@@ -15,8 +15,8 @@ pub trait Object: Clone + PartialEq + Send + Sync + 'static {
     const VERSION: &'static str = "v1";
     const KIND: &'static str;
     const PLURAL: &'static str;
-    type Spec: Part;
-    type Status: Part;
+    type Spec: SpecOrStatus;
+    type Status: SpecOrStatus;
 
     /// None for an object that no controller cares about.
     fn from_wire(wire: Wire<Self>) -> Option<Self>;
@@ -111,8 +111,8 @@ impl Meta {
 }
 
 /// A spec or a status.
-pub trait Part: Clone + Default + DeserializeOwned + Send + Sync + 'static {}
-impl<T: Clone + Default + DeserializeOwned + Send + Sync + 'static> Part for T {}
+pub trait SpecOrStatus: Clone + Default + DeserializeOwned + Send + Sync + 'static {}
+impl<T: Clone + Default + DeserializeOwned + Send + Sync + 'static> SpecOrStatus for T {}
 
 /// An object as the API server sends it.
 #[derive(Clone, Deserialize)]

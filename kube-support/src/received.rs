@@ -6,7 +6,7 @@ use kube::{Resource, api::ObjectMeta, core::DynamicResourceScope};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::object::{Key, Object, Part, Wire, slim_metadata};
+use crate::object::{Key, Object, SpecOrStatus, Wire, slim_metadata};
 
 #[derive(Clone, Deserialize)]
 #[serde(bound = "", from = "Unparsed")]
@@ -26,7 +26,7 @@ struct Unparsed {
 /// An object that exists, and whose spec or status can't be parsed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("cannot read {kind} {key}: {cause}; correct that field")]
-pub struct Unreadable {
+pub struct UnreadableObject {
     pub key: Key,
     kind: &'static str,
     cause: String,
@@ -39,18 +39,18 @@ impl<T: Object> From<Unparsed> for Received<T> {
     }
 }
 
-fn part<P: Part>(name: &str, value: Option<Value>) -> Result<P, String> {
+fn part<P: SpecOrStatus>(name: &str, value: Option<Value>) -> Result<P, String> {
     let parsed = value.map(serde_json::from_value).transpose();
     parsed.map(Option::unwrap_or_default).map_err(|error| format!("in its {name}, {error}"))
 }
 
 impl<T: Object> Received<T> {
     /// None for an object that no controller cares about.
-    pub fn read(self) -> Result<Option<T>, Unreadable> {
+    pub fn read(self) -> Result<Option<T>, UnreadableObject> {
         let Self { metadata, parts } = self;
         match parts {
             Ok((spec, status)) => Ok(T::from_wire(Wire { metadata, spec, status })),
-            Err(cause) => Err(Unreadable { key: Key::of(&metadata), kind: T::KIND, cause }),
+            Err(cause) => Err(UnreadableObject { key: Key::of(&metadata), kind: T::KIND, cause }),
         }
     }
 }

@@ -15,9 +15,9 @@ const INTERVAL: Duration = Duration::from_secs(300);
 const INTERVAL_IF_DIFFERENT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub struct Reminders(HashMap<Uid, (Event, Instant)>);
+pub struct EventThrottle(HashMap<Uid, (Event, Instant)>);
 
-impl Reminders {
+impl EventThrottle {
     /// Records `event`, unless the object has had one too recently.
     pub fn record<T: Object>(&mut self, recorder: &Recorder, object: &T, event: Event) {
         let uid = &object.meta().uid;

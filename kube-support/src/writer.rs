@@ -33,8 +33,10 @@ impl<T: Object> Writer<T> {
     /// The result is None if the object is no longer one that we keep.
     pub async fn patch(&self, object: &T, patch: Value) -> Result<Option<Arc<T>>, KubeError> {
         let key = &object.meta().key;
-        let reply =
-            self.api(key).patch(&key.name, &PatchParams::default(), &bound(object, patch)).await;
+        let reply = self
+            .api(key)
+            .patch(&key.name, &PatchParams::default(), &with_uid_precondition(object, patch))
+            .await;
         self.record(reply, || format!("patch {} {key}", T::KIND))
     }
 
@@ -47,7 +49,7 @@ impl<T: Object> Writer<T> {
         let key = &object.meta().key;
         let reply = self
             .api(key)
-            .patch_status(&key.name, &PatchParams::default(), &bound(object, patch))
+            .patch_status(&key.name, &PatchParams::default(), &with_uid_precondition(object, patch))
             .await;
         self.record(reply, || format!("patch the status of {} {key}", T::KIND))
     }
@@ -81,7 +83,7 @@ impl<T: Object> Writer<T> {
     }
 }
 
-fn bound<T: Object>(object: &T, mut patch: Value) -> Patch<Value> {
+fn with_uid_precondition<T: Object>(object: &T, mut patch: Value) -> Patch<Value> {
     if let Some(fields) = patch.as_object_mut()
         && let Some(metadata) =
             fields.entry("metadata").or_insert_with(|| json!({})).as_object_mut()

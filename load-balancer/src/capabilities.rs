@@ -37,12 +37,12 @@ pub struct Capabilities {
     pub leaks_port_on_refusal: bool,
     /// Whether an update of a pool gets stuck unless it has `admin_state_up`.
     pub pool_updates_need_admin_state: bool,
-    lack: Lack,
+    lack: MissingBecause,
 }
 
 /// Why a feature is missing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Lack {
+enum MissingBecause {
     NotInOvn,
     TooOld(ApiVersion),
 }
@@ -78,7 +78,7 @@ impl Capabilities {
             plugs_member_subnets: is_proxy,
             leaks_port_on_refusal: !is_proxy,
             pool_updates_need_admin_state: !is_proxy,
-            lack: if is_proxy { Lack::TooOld(version) } else { Lack::NotInOvn },
+            lack: if is_proxy { MissingBecause::TooOld(version) } else { MissingBecause::NotInOvn },
         }
     }
 
@@ -91,15 +91,15 @@ impl Capabilities {
     }
 
     /// Whether we refuse the algorithm ourselves, because the provider's refusal would leak a port.
-    pub fn rules_out(self, algorithm: Algorithm) -> bool {
+    pub fn rejects_algorithm(self, algorithm: Algorithm) -> bool {
         self.leaks_port_on_refusal && !self.balances_by(algorithm)
     }
 
     /// Says why a feature that is false here is missing.
     pub fn why_missing(self) -> String {
         match self.lack {
-            Lack::NotInOvn => "the OVN provider has none".to_owned(),
-            Lack::TooOld(version) => format!("Octavia's API {version} is too old for it"),
+            MissingBecause::NotInOvn => "the OVN provider has none".to_owned(),
+            MissingBecause::TooOld(version) => format!("Octavia's API {version} is too old for it"),
         }
     }
 }

@@ -7,8 +7,8 @@ use openstack_client::network::{FloatingIp, SecurityGroup};
 use crate::{
     feedback::Feedback,
     finding::{Effect, Finding, Reason},
-    naming::{ADOPTED_TAG, Marks},
-    observe::{Observed, Surroundings},
+    naming::{ADOPTED_TAG, OwnershipTags},
+    observe::{Observed, ReferencedResources},
     ownership::{Ownership, Proof, Resolution, allocated_for},
     record::HeldSetting,
     resources::{CloudResources, LoadBalancerTree},
@@ -19,7 +19,7 @@ use crate::{
 pub struct Context<'a> {
     pub spec: &'a LoadBalancerSpec,
     pub cloud: &'a CloudResources,
-    pub around: &'a Surroundings,
+    pub referenced: &'a ReferencedResources,
     pub feedback: &'a Feedback,
     /// Whether this is our first look at a load balancer that something else made.
     pub is_takeover: bool,
@@ -27,17 +27,17 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(spec: &'a LoadBalancerSpec, observed: &'a Observed, feedback: &'a Feedback) -> Self {
-        let (cloud, around) = (&observed.resources, &observed.surroundings);
+        let (cloud, referenced) = (&observed.resources, &observed.referenced);
         let is_takeover = spec.intent == Intent::Serve
             && matches!(&observed.resolution, Resolution::Found { ownership, .. } if is_takeover(spec, cloud, ownership));
-        Self { spec, cloud, around, feedback, is_takeover }
+        Self { spec, cloud, referenced, feedback, is_takeover }
     }
 
     pub fn manages_group(self) -> bool {
         self.spec.manages_group(self.cloud)
     }
 
-    /// The one to keep comes first.
+    /// The Service's security groups. The first is kept, and any others are duplicates.
     pub fn our_groups(self) -> Vec<&'a SecurityGroup> {
         self.cloud.groups_named(&self.spec.names.group())
     }
@@ -57,7 +57,8 @@ impl<'a> Context<'a> {
         tree.is_consistent() && (!tree.has_pending_parts() || self.feedback.parts_are_overdue)
     }
 
-    /// The holds on record. Only an edit ends one, not a plan that happens to have no use for it.
+    /// The settings that have been held back since the takeover. Only an edit of a setting ends its
+    /// hold, even if the current plan doesn't need it.
     pub fn recorded_holds(self) -> BTreeMap<HeldSetting, String> {
         let mut held =
             self.spec.claim.record.as_ref().map(|it| it.held.clone()).unwrap_or_default();
@@ -87,9 +88,10 @@ fn is_takeover(spec: &LoadBalancerSpec, cloud: &CloudResources, ownership: &Owne
     spec.claim.record_of(&load_balancer.id).is_none()
         && match ownership.proof {
             // `kubectl replace` strips the record, and the holds with it.
-            Proof::Tag => Marks(&load_balancer.tags).has(ADOPTED_TAG),
+            Proof::Tag => OwnershipTags(&load_balancer.tags).has(ADOPTED_TAG),
             Proof::Joining => false,
-            // Without tags, our own replacement has none either.
+            // An Octavia without tags can't mark a replacement that we made. So there it is a
+            // takeover only if the Service has no record.
             _ => cloud.has_tags() || spec.claim.record.is_none(),
         }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use openstack_client::SubnetId;
 
-use crate::resources::ListenerPort;
+use crate::{resources::ListenerPort, step::Ports};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Feedback {
@@ -16,28 +16,30 @@ pub struct Feedback {
     pub parts_are_overdue: bool,
     /// Members have taken so many writes in a row that the other parts go first for once.
     pub members_go_last: bool,
+    /// When each port's members were last written, as a number that grows with each write.
+    pub member_writes: BTreeMap<ListenerPort, usize>,
     pub default_monitor: MonitorRollout,
 }
 
-/// What the cloud has refused, and the planner works around.
+/// The requests that the cloud has refused, so that the planner can avoid them.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Refusals {
     pub create: bool,
-    /// A create, because it asked for these addresses, which are taken.
+    /// The VIP addresses that made a create fail, because they are in use.
     pub vips: BTreeSet<IpAddr>,
-    /// A create, because the provider gives no load balancer a second VIP.
+    /// Whether a create failed because the provider doesn't support a second VIP.
     pub second_vip: bool,
-    /// A create, because these subnets have no free address.
+    /// The subnets that made a create fail, because they have no free address.
     pub full_subnets: BTreeSet<SubnetId>,
-    /// To attach this floating IP, with the cloud's message.
+    /// The floating IP that couldn't be attached, with the cloud's message.
     pub attach: Option<(IpAddr, String)>,
-    /// To narrow access to one port or, under None, to all of them, with the cloud's message.
-    pub narrowing: BTreeMap<Option<ListenerPort>, String>,
-    /// To create a monitor, with the cloud's message.
+    /// To narrow access to these ports, with the cloud's message.
+    pub narrowing: BTreeMap<Ports, String>,
+    /// The cloud's message, if it refused to create a health monitor.
     pub monitor: Option<String>,
 }
 
-/// How far the monitors that no setting asks for have got.
+/// The state of the rollout of default health monitors, which Services get one at a time.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct MonitorRollout {
     /// This load balancer may get its default monitor now.

@@ -1,4 +1,4 @@
-//! What a Service's owner should know: why it isn't served as asked, or what is being ignored.
+//! What a Service's user should know: why it isn't served as asked, or what is being ignored.
 
 use std::{fmt, sync::Arc};
 
@@ -30,7 +30,7 @@ pub enum Effect {
 /// A value, and what was found in working it out.
 pub type Checked<T> = (T, Vec<Finding>);
 
-/// The most telling one comes first.
+/// Ordered by severity, the worst first. `is_problem` and `is_warning` depend on this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     // Problems. The Service is not Ready, and is tried again with backoff.

@@ -1,5 +1,7 @@
 //! What a step changes and what that means for clients, in a form that a pipeline can judge.
 
+use std::{collections::HashSet, slice};
+
 use ipnet::IpNet;
 use openstack_client::{
     ListenerId, MemberId, MonitorId, PoolId,
@@ -135,7 +137,7 @@ impl Summary {
             |ports: &[Port]| json!({"ports": Vec::from_iter(ports.iter().map(|port| &port.id))});
         let groups = || cloud.groups.iter();
         Some(match &step.action {
-            Action::Owner(_) => return None,
+            Action::Service(_) => return None,
             Action::Create(new) => Self::create("load_balancer", new).with(Impact::Exposes),
             Action::Octavia(id, change) => {
                 let tree = cloud.load_balancers.iter().find(|tree| tree.load_balancer.id == *id)?;
@@ -164,7 +166,8 @@ impl Summary {
                 Self::create("security_group", json!({"name": name}))
             }
             Action::AddRules(group, openings) => {
-                // The rules that this plan deletes say whom the group has let in so far.
+                // The group's current rules show who can connect now, even if this plan deletes
+                // them.
                 let present = groups().filter(|it| it.id == *group).flat_map(|it| &it.rules);
                 let present: Vec<_> = present.filter_map(|rule| rule.ingress.as_ref()).collect();
                 let is_wider = openings.iter().any(|new| {
@@ -192,7 +195,14 @@ impl Summary {
                 Self::update("security_group", group, ids(&[]), ids(ports))
             }
             Action::LeaveGroup(group, ports) => {
-                Self::update("security_group", group, ids(ports), ids(&[]))
+                // With no other group of ours, nothing may admit the load balancer's traffic.
+                let members = cloud.load_balancers.iter().flat_map(|tree| tree.members());
+                let members: HashSet<_> = members.map(|member| member.address).collect();
+                let mut addresses = ports.iter().flat_map(|port| &port.fixed_ips);
+                let cuts_off =
+                    cloud.groups.len() == 1 && addresses.any(|it| members.contains(&it.ip_address));
+                let impact = if cuts_off { Impact::Interrupts } else { Impact::None };
+                Self::update("security_group", group, ids(ports), ids(&[])).with(impact)
             }
             Action::DeleteGroup(id) => Self::delete(
                 "security_group",
@@ -224,6 +234,13 @@ fn of_change(tree: &LoadBalancerTree, change: &Change, closes: bool) -> Summary 
         Vec::from_iter(members.map(|it: &Member| json!({"name": it.name, "address": it.address, "protocol_port": it.protocol_port})))
     };
     let set_members = |id, new: &[NewMember]| Summary::update("members", id, old_members(id), new);
+    // Clients of a family get in once the pool has a member of it.
+    let opening = |id, new: &[NewMember]| {
+        let present = pool(id).into_iter().flat_map(|it| &it.members);
+        let families: HashSet<_> = present.map(|it| it.address.is_ipv4()).collect();
+        let opens = new.iter().any(|it| !families.contains(&it.address.is_ipv4()));
+        if opens { Impact::Exposes } else { Impact::None }
+    };
     match change {
         Change::Update(fields) | Change::Adopt(fields) => {
             Summary::of_fields("load_balancer", &load_balancer.id, load_balancer, fields)
@@ -261,10 +278,15 @@ fn of_change(tree: &LoadBalancerTree, change: &Change, closes: bool) -> Summary 
         Change::DeletePool(id, port) => Summary::delete("pool", id, pool(id).map(|it| &it.pool))
             .with(if port.is_some() { removal } else { Impact::None }),
         Change::SetMembers { pool, members, removed, .. } => {
-            set_members(pool, members).with(if *removed > 0 { removal } else { Impact::None })
+            let impact = if *removed > 0 { removal } else { Impact::None };
+            set_members(pool, members).with(impact.max(opening(pool, members)))
         }
-        Change::AddMembers(_, _, members) => Summary::create("members", members),
-        Change::CreateMember(_, _, new) => Summary::create("member", new),
+        Change::AddMembers(pool, _, members) => {
+            Summary::create("members", members).with(opening(pool, members))
+        }
+        Change::CreateMember(pool, _, new) => {
+            Summary::create("member", new).with(opening(pool, slice::from_ref(new)))
+        }
         Change::UpdateMember(_, _, id, fields) => {
             Summary::of_fields("member", id, member(id), fields)
         }

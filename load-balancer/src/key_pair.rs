@@ -30,7 +30,8 @@ pub enum KeyPairError {
 
 #[derive(Clone)]
 pub struct KeyPair {
-    /// Of the Secret's name and of the chain, which are no secrets. It goes into the stored name.
+    /// A hash of the Secret's name and the certificate chain, never of the key. It goes into the
+    /// Barbican secret's name.
     pub fingerprint: String,
     pub bundle: Arc<SecretSlice<u8>>,
 }

@@ -11,6 +11,11 @@
 //!
 //! The owner of a load balancer is a Kubernetes Service, and messages call it that. The crate never
 //! reads or writes one: a caller builds the spec, and carries out the steps that concern the owner.
+//!
+//! A load balancer's *parts* are its listeners, pools, members and monitors. A *guest* is a Service
+//! that shares a load balancer which it didn't create. The *record* is the `controller-record`
+//! annotation. A *takeover* is the first pass over a load balancer that another controller made. A
+//! setting is *held* if following it then would interrupt traffic, so it waits for an edit.
 
 // The traits are used with concrete types, so callers see that the futures are `Send`.
 #![allow(async_fn_in_trait)]

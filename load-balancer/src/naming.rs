@@ -23,7 +23,7 @@ pub const CERTIFICATE_PREFIX: &str = "kube_tls_";
 const CLOSED_MARK: &str = "kube_closed";
 
 const DESCRIPTION_PREFIX: &str = "Kubernetes external service ";
-const GROUP_PREFIX: &str = "lb-sg-";
+pub const GROUP_PREFIX: &str = "lb-sg-";
 const UNKNOWN_CLUSTER: &str = "unknown";
 const UID_BYTES: usize = 36;
 const FLOATING_IP_PREFIX: &str = "Floating IP for ";
@@ -80,7 +80,7 @@ impl Names {
         }
     }
 
-    /// A name that was cut may be another Service's too.
+    /// False if the name was truncated, since another Service may then have the same one.
     pub fn is_unique_in_cluster(&self) -> bool {
         self.service.len() < MAX_NAME_BYTES
     }
@@ -91,14 +91,14 @@ impl Names {
     }
 
     /// Whether `name` is this Service's under any cluster name. Namespaces and names have no `_`.
-    pub fn fits_any_cluster(&self, name: &str) -> bool {
+    pub fn is_ours_under_any_cluster_name(&self, name: &str) -> bool {
         name == self.service
             || name.starts_with(SERVICE_PREFIX)
                 && name.ends_with(&format!("_{}_{}", self.namespace, self.name))
     }
 
     /// Whether `name` is that of any Service under this cluster name.
-    pub fn fits_any_service(&self, name: &str) -> bool {
+    pub fn is_of_our_cluster_name(&self, name: &str) -> bool {
         is_named_for(name, &self.cluster)
     }
 
@@ -165,7 +165,7 @@ impl Names {
 
 /// Whether a floating IP's description names the Service that a load balancer's description does.
 /// The cluster isn't compared, because a change of its name leaves these descriptions as they are.
-pub fn describe_one_service(floating_ip: &str, load_balancer: &str) -> bool {
+pub fn describe_same_service(floating_ip: &str, load_balancer: &str) -> bool {
     fn service(description: &str) -> Option<&str> {
         description.strip_prefix(DESCRIPTION_PREFIX)?.split(' ').next()
     }
@@ -215,9 +215,9 @@ fn cluster_tag(cluster: &str) -> String {
 
 /// What a load balancer's tags say about who uses it.
 #[derive(Clone, Copy)]
-pub struct Marks<'a>(pub &'a [String]);
+pub struct OwnershipTags<'a>(pub &'a [String]);
 
-impl<'a> Marks<'a> {
+impl<'a> OwnershipTags<'a> {
     fn with(self, prefix: &'static str) -> impl Iterator<Item = &'a str> {
         self.0.iter().map(String::as_str).filter(move |tag| tag.starts_with(prefix))
     }
@@ -263,7 +263,7 @@ pub fn is_generated_listener<'a>(
     listener: &Listener,
     mut services: impl Iterator<Item = &'a str>,
 ) -> bool {
-    Marks(&listener.tags).services().next().is_some()
+    OwnershipTags(&listener.tags).services().next().is_some()
         || services.any(|service| Part::Listener.index_in(&listener.name, service).is_some())
 }
 
@@ -334,7 +334,7 @@ impl<'a> CertificateName<'a> {
 /// The Service in `lb-sg-<UID>-<namespace>-<name>`.
 pub fn group_service(name: &str) -> Option<&str> {
     let (id, rest) = name.strip_prefix(GROUP_PREFIX)?.split_at_checked(UID_BYTES)?;
-    uid(id).filter(|_| rest.starts_with('-'))
+    if rest.starts_with('-') { uid(id) } else { None }
 }
 
 /// The cluster's name in a security group's description.

@@ -1,12 +1,12 @@
-//! The few facts that neither a spec nor the cloud can tell later. The owner stores them as JSON,
-//! which later releases must go on reading.
+//! The `controller-record` annotation: the few facts that neither the spec nor the cloud can tell
+//! later. It is JSON, which later releases must go on reading.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
 use openstack_client::LoadBalancerId;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Hash)]
 pub struct Record {
     pub id: LoadBalancerId,
     /// Whether the Service made the load balancer, and may therefore make it again.
@@ -72,7 +72,7 @@ pub enum HeldSetting {
     Exposure,
     Address,
     Protocols,
-    /// Of the ports that have such an annotation of their own.
+    /// The protocols of the ports that have a per-port protocol annotation.
     PortProtocols,
     MemberSubnet,
 }

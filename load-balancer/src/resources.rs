@@ -28,13 +28,14 @@ pub struct CloudResources {
     pub floating_ips: Vec<FloatingIp>,
     /// Those with the name of the owner's group.
     pub groups: Vec<SecurityGroup>,
-    /// Of servers, of members, and in `groups`, as far as the plan depends on them.
+    /// The ports of servers, of members and in `groups`, as far as the plan needs them.
     pub ports: Vec<Port>,
     /// What Barbican holds for the owner, oldest first, or why that can't be known.
     pub certificates: Result<Vec<StoredSecret>, Finding>,
 }
 
-/// A load balancer and its parts. The parts of one that is busy are not read.
+/// A load balancer and its parts: listeners, pools, members and monitors. The parts aren't read
+/// while it is PENDING_*.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LoadBalancerTree {
     pub load_balancer: LoadBalancer,
@@ -123,7 +124,8 @@ pub fn is_pending(status: ProvisioningStatus) -> bool {
     status.is_busy() && status != ProvisioningStatus::PendingUpdate
 }
 
-/// A pending part is planned against only once it has been waited for in vain.
+/// Whether a part is in ERROR or still pending. The planner acts on a pending part only after the
+/// wait for it has timed out.
 pub fn is_stuck(status: ProvisioningStatus) -> bool {
     status == ProvisioningStatus::Error || is_pending(status)
 }

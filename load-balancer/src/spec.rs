@@ -1,4 +1,4 @@
-//! The load balancer that an owner asks for.
+//! The load balancer that an owner asks for. The owner is the Kubernetes Service.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -59,7 +59,7 @@ pub enum Intent {
     /// The owner is being deleted.
     Delete,
     /// The owner lives on without a load balancer.
-    Abandon,
+    RemoveLoadBalancer,
 }
 
 /// What the owner says that it has already. Anyone can write most of this, so it proves nothing.
@@ -103,8 +103,8 @@ pub struct VipSpec {
     pub network: Option<NetworkId>,
 }
 
-/// What the owner itself asks for. It is told if its load balancer differs from these, whereas a
-/// new default concerns only new load balancers.
+/// The settings from the owner's own annotations. It is warned if its load balancer differs from
+/// these. A changed default only affects new load balancers.
 #[derive(Debug, Clone, Default)]
 pub struct ExplicitSettings {
     pub provider: Option<String>,
@@ -126,14 +126,14 @@ pub struct AddressSpec {
     /// The floating IP or VIP that the owner wants.
     pub asked: Setting<Option<IpAddr>>,
     /// Another owner, for which that address is reserved.
-    pub asked_is_held_by: Option<String>,
+    pub asked_is_reserved_by: Option<String>,
     pub floating: Setting<FloatingIpSpec>,
     pub keep_floating_ip: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Visibility {
-    /// `is_explicit` is false if no setting says either.
+    /// `is_explicit` is false if no setting says public or internal.
     Public {
         is_explicit: bool,
     },
@@ -167,7 +167,7 @@ pub struct FirewallSpec {
     pub ignore_source_ranges: bool,
     /// The cluster's own ranges, beyond the subnets of its servers.
     pub pod_ranges: Vec<IpNet>,
-    /// With none, a security group that exists is kept and none is made.
+    /// `manage-security-groups`. If it is unset, an existing group is kept and no new one is made.
     pub manage_group: Option<bool>,
     /// Where the servers answer health checks, if not on the members' own ports.
     pub health_check_port: Option<u16>,
@@ -201,7 +201,7 @@ pub struct PoolSpec {
     pub tags: Arc<[String]>,
 }
 
-/// Only a TCP port has any of these.
+/// A port's PROXY protocol, HTTP header and TLS settings. Only a TCP port has any.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Protocols {
     pub proxy: Option<Protocol>,
@@ -336,7 +336,8 @@ impl LoadBalancerSpec {
         self.listeners.iter().filter_map(|it| Some((it.port.protocol, it.pool.member_port?)))
     }
 
-    /// While no setting says either, an owner that has a security group keeps it.
+    /// Whether we manage a security group for the owner. If the setting is unset, we do only if it
+    /// has one already.
     pub fn manages_group(&self, cloud: &CloudResources) -> bool {
         let has_group = || cloud.groups.iter().any(|group| group.name == self.names.group());
         self.firewall.manage_group.unwrap_or_else(has_group)
@@ -346,8 +347,8 @@ impl LoadBalancerSpec {
         self.listeners.iter().any(|listener| listener.port == port)
     }
 
-    /// Whether a VIP at this address is to admit only the cluster's surroundings. IPv6 has no
-    /// floating IPs, so a global VIP is public unless it is narrowed.
+    /// Whether a VIP at this address admits only nearby subnets and the pod ranges. IPv6 has no
+    /// floating IPs, so a global VIP is public unless it is restricted.
     pub fn is_private_by_default(&self, vip: IpAddr) -> bool {
         use Visibility::{Internal, Unreadable};
         matches!(self.address.visibility, Internal { .. } | Unreadable { seems_internal: true })

@@ -35,16 +35,18 @@ pub enum Priority {
     Narrow,
     Claim,
     Firewall,
-    /// Pools that have members to remove. The one with the fewest good members goes first.
+    /// Pools that have members to remove. The one with the fewest good members goes first, and of
+    /// several such the one that was written longest ago.
     StaleMembers {
         remaining: usize,
+        last_write: usize,
     },
     Certificates,
     Build,
     RemovePorts,
     Address,
-    NewMembers,
     Reopen,
+    NewMembers,
     Monitors,
     Tidy,
     Tag,
@@ -59,9 +61,9 @@ pub enum Goal {
     Claimed,
     /// Floating IPs have been moved, and the owner says so.
     AddressSet,
-    /// One port or, with None, every port admits no more than was asked for. If a step with this
-    /// goal can't be taken, the next plan closes those ports.
-    Narrowed(Option<ListenerPort>),
+    /// These ports admit no more than was asked for. If a step with this goal can't be taken, the
+    /// next plan closes them.
+    Narrowed(Ports),
     RulesAdded,
     RulesRemoved,
     GroupJoined,
@@ -79,9 +81,15 @@ pub enum Goal {
     AllDone,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Ports {
+    All,
+    One(ListenerPort),
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
-    Owner(OwnerChange),
+    Service(ServiceChange),
     Create(Box<NewLoadBalancer>),
     /// Octavia is busy with the load balancer afterwards, so a pass takes one of these.
     Octavia(LoadBalancerId, Change),
@@ -119,15 +127,15 @@ pub enum Action {
 }
 
 /// What the owner is to store, or show its clients. It may be doing so already.
-#[derive(Debug, Clone, PartialEq)]
-pub enum OwnerChange {
+#[derive(Debug, Clone, PartialEq, Hash)]
+pub enum ServiceChange {
     /// With `claim`, the record's ID becomes the one that the owner claims.
     Record {
         record: Record,
         claim: bool,
     },
     /// Withdraws the request to adopt, so that a backup of this cluster doesn't carry it.
-    EndTransfer,
+    RemoveAdoptAnnotation,
     Publish(Publication),
     /// Stops showing one address or, with None, all. It may be anybody's after the next step.
     Unpublish(Option<IpAddr>),
@@ -137,7 +145,7 @@ pub enum OwnerChange {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Publication {
     /// With none, the address that an earlier step has allocated.
     pub address: Option<IpAddr>,
@@ -145,8 +153,8 @@ pub struct Publication {
     pub uses_proxy_protocol: bool,
 }
 
-/// Where the VIP of the other family stands beside the main address, in the owner's order.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+/// Where the VIP of the other IP family goes in the Service's status, relative to the main address.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum SecondVip {
     #[default]
     None,
@@ -223,8 +231,8 @@ impl Step {
         self
     }
 
-    /// The ports to which the step narrows access: one or, with None inside, all.
-    pub fn narrows(&self) -> Option<Option<ListenerPort>> {
+    /// The ports to which the step narrows access.
+    pub fn narrows(&self) -> Option<Ports> {
         self.goals.iter().find_map(|goal| match goal {
             Goal::Narrowed(port) => Some(*port),
             _ => None,
@@ -257,9 +265,9 @@ impl Step {
     }
 }
 
-impl From<OwnerChange> for Action {
-    fn from(change: OwnerChange) -> Self {
-        Self::Owner(change)
+impl From<ServiceChange> for Action {
+    fn from(change: ServiceChange) -> Self {
+        Self::Service(change)
     }
 }
 
@@ -267,7 +275,7 @@ impl Action {
     /// The service that it writes to. None for the owner.
     pub fn service(&self) -> Option<Service> {
         match self {
-            Self::Owner(_) => None,
+            Self::Service(_) => None,
             Self::Create(_) | Self::Octavia(..) => Some(Service::LoadBalancer),
             Self::StoreCertificate { .. } | Self::DeleteCertificate(_) => Some(Service::KeyManager),
             _ => Some(Service::Network),
@@ -327,7 +335,7 @@ impl Action {
     }
 
     /// Whether clients are served as asked before this action too.
-    pub fn is_housekeeping(&self) -> bool {
+    pub fn leaves_traffic_unchanged(&self) -> bool {
         match self {
             Self::Octavia(_, Change::UpdateListener(_, _, fields)) => {
                 let certificates = ListenerFields {
@@ -342,7 +350,7 @@ impl Action {
                 Change::Update(_) | Change::Adopt(_) | Change::DeletePool(_, None),
             )
             | Self::Octavia(_, Change::Delete { why: DeleteReason::Duplicate, .. })
-            | Self::Owner(_)
+            | Self::Service(_)
             | Self::StoreCertificate { .. }
             | Self::DeleteCertificate(_)
             | Self::LeaveGroup(..)
@@ -361,13 +369,13 @@ impl SecondVip {
     }
 }
 
-impl fmt::Display for OwnerChange {
+impl fmt::Display for ServiceChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Record { record, .. } => {
                 write!(f, "note load balancer {} on the Service", record.id)
             }
-            Self::EndTransfer => f.write_str("remove the adopt annotation"),
+            Self::RemoveAdoptAnnotation => f.write_str("remove the adopt annotation"),
             Self::Publish(Publication { address, second, .. }) => {
                 match address {
                     Some(address) => write!(f, "publish {address}")?,
@@ -384,7 +392,7 @@ impl fmt::Display for OwnerChange {
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Owner(change) => change.fmt(f),
+            Self::Service(change) => change.fmt(f),
             Self::Create(new) => write!(
                 f,
                 "create load balancer {} with {}{}",

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 /// Long enough for the passes that one event started to get here together.
-const GATHER: Duration = Duration::from_millis(5);
+const BATCH_WINDOW: Duration = Duration::from_millis(5);
 
 /// Callers that arrive while a round is under way share the next one. Nothing is kept between
 /// rounds, so every answer was asked for after its caller arrived, and is as fresh as its own
@@ -56,7 +56,7 @@ impl<K: Clone, V: Clone> Batcher<K, V> {
         let run = || async {
             let _turn = self.turn.lock().await;
             others.await;
-            tokio::time::sleep(GATHER).await;
+            tokio::time::sleep(BATCH_WINDOW).await;
             self.open.lock().take_if(|open| Arc::ptr_eq(open, &round));
             let keys = round.keys.lock().clone();
             fetch(keys).await

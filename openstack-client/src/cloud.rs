@@ -8,7 +8,7 @@ use url::Url;
 use crate::{
     Options, ProjectId, Result,
     config::{Config, Service},
-    identity::{Grant, Identity},
+    identity::{Identity, TokenGrant},
     transport::{SetupError, Transport},
     version::ApiVersion,
 };
@@ -21,12 +21,12 @@ struct Shared {
     transport: Transport,
     identity: Identity,
     region: Option<String>,
-    facts: Facts,
+    facts: CachedFeatures,
 }
 
 /// What only an upgrade of the cloud changes, and is therefore asked once.
 #[derive(Default)]
-pub(crate) struct Facts {
+pub(crate) struct CachedFeatures {
     pub neutron_extensions: OnceCell<BTreeSet<String>>,
     pub octavia_version: OnceCell<ApiVersion>,
     pub octavia_providers: OnceCell<Vec<String>>,
@@ -41,7 +41,7 @@ impl Cloud {
             transport,
             region,
             identity: Identity::new(config),
-            facts: Facts::default(),
+            facts: CachedFeatures::default(),
         })))
     }
 
@@ -73,8 +73,8 @@ impl Cloud {
 
     /// Logs in again, at a bounded rate, in case the catalog has a new address for a failing
     /// service. No request waits for that, and `grant` stays in use if it fails.
-    pub(crate) fn reread_catalog(&self, failing: Service, grant: Arc<Grant>) {
-        if !self.identity().claim_reread(failing, &grant) {
+    pub(crate) fn reread_catalog(&self, failing: Service, grant: Arc<TokenGrant>) {
+        if !self.identity().should_reread_catalog(failing, &grant) {
             return;
         }
         let cloud = self.clone();
@@ -85,7 +85,7 @@ impl Cloud {
         });
     }
 
-    pub(crate) fn facts(&self) -> &Facts {
+    pub(crate) fn facts(&self) -> &CachedFeatures {
         &self.0.facts
     }
 

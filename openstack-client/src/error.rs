@@ -8,7 +8,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failed request. Its text says what failed, the cloud's message, the request ID and what to do.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Error(Arc<Details>);
+pub struct Error(Arc<ErrorDetails>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -44,7 +44,7 @@ pub enum Layer {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Details {
+pub(crate) struct ErrorDetails {
     pub kind: ErrorKind,
     pub service: Service,
     /// Given only where there are several.
@@ -59,7 +59,7 @@ pub(crate) struct Details {
     pub remedy: Option<String>,
 }
 
-impl Details {
+impl ErrorDetails {
     pub fn new(kind: ErrorKind, service: Service, problem: impl Into<String>) -> Self {
         Self {
             kind,
@@ -80,8 +80,8 @@ impl Details {
     }
 }
 
-impl From<Details> for Error {
-    fn from(details: Details) -> Self {
+impl From<ErrorDetails> for Error {
+    fn from(details: ErrorDetails) -> Self {
         Self(Arc::new(details))
     }
 }
@@ -89,13 +89,14 @@ impl From<Details> for Error {
 impl Error {
     /// An answer that can't be used, because of `what`.
     pub fn malformed(service: Service, what: &str) -> Self {
-        Details::new(ErrorKind::Malformed, service, format!("unexpected answer: {what}")).into()
+        ErrorDetails::new(ErrorKind::Malformed, service, format!("unexpected answer: {what}"))
+            .into()
     }
 
     /// The same error, with a text that names the region that was asked.
     #[must_use]
     pub fn in_region(&self, region: &str) -> Self {
-        Details { region: Some(region.to_owned()), ..self.details() }.into()
+        ErrorDetails { region: Some(region.to_owned()), ..self.details() }.into()
     }
 
     pub fn kind(&self) -> ErrorKind {
@@ -118,10 +119,6 @@ impl Error {
 
     pub fn cloud_message(&self) -> Option<&str> {
         self.0.cloud_message.as_deref()
-    }
-
-    pub fn request_id(&self) -> Option<&str> {
-        self.0.request_id.as_deref()
     }
 
     /// What to do about it. The error's text ends with this.
@@ -169,14 +166,15 @@ impl Error {
         self.cloud_message().is_some_and(says_so)
     }
 
-    pub(crate) fn details(&self) -> Details {
-        Details::clone(&self.0)
+    pub(crate) fn details(&self) -> ErrorDetails {
+        ErrorDetails::clone(&self.0)
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { service, request, problem, cloud_message, request_id, remedy, .. } = &*self.0;
+        let ErrorDetails { service, request, problem, cloud_message, request_id, remedy, .. } =
+            &*self.0;
         match &self.0.region {
             Some(region) if *service != Service::Identity => write!(f, "{service} in {region}: ")?,
             _ => write!(f, "{service}: ")?,

@@ -30,7 +30,7 @@ pub struct Quota {
 
 /// An Octavia flavor or availability zone.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-pub struct Offer {
+pub struct FlavorOrZone {
     pub name: String,
     pub enabled: bool,
 }
@@ -72,12 +72,12 @@ impl Preflight {
         Ok(networks.into_iter().find(|network| network.name == name))
     }
 
-    pub async fn flavor(&self, id: &FlavorId) -> Result<Option<Offer>> {
+    pub async fn flavor(&self, id: &FlavorId) -> Result<Option<FlavorOrZone>> {
         let api = self.0.api(Service::LoadBalancer);
         api.get("loadbalancer_flavor_get", &["lbaas", "flavors", id.as_str()]).find("flavor").await
     }
 
-    pub async fn zone(&self, name: &str) -> Result<Option<Offer>> {
+    pub async fn zone(&self, name: &str) -> Result<Option<FlavorOrZone>> {
         let api = self.0.api(Service::LoadBalancer);
         let request = api.get("loadbalancer_zone_get", &["lbaas", "availabilityzones", name]);
         request.find("availability_zone").await

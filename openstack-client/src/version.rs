@@ -15,7 +15,8 @@ impl ApiVersion {
     pub const HTTP_MONITORS_ON_UDP: Self = Self(2, 16);
     pub const PROMETHEUS: Self = Self(2, 25);
     pub const ADDITIONAL_VIPS: Self = Self(2, 26);
-    /// That of OpenStack 2023.2, whose OVN provider is the first to follow `session_persistence`.
+    /// The version in OpenStack 2023.2, whose OVN provider is the first to follow
+    /// `session_persistence`.
     pub const OVN_PERSISTENCE: Self = Self(2, 27);
 }
 

@@ -130,7 +130,8 @@ keys! {
         MONITOR_MAX_RETRIES: u32 = "monitor-max-retries", default "1";
         /// Failed probes before a member is down.
         MONITOR_MAX_RETRIES_DOWN: u32 = "monitor-max-retries-down", default "3";
-        /// Open each Service's node ports with a security group of its own. Only `false` deletes those.
+        /// Open each Service's node ports with a security group of its own. Only `false` deletes
+        /// those.
         MANAGE_SECURITY_GROUPS: bool = "manage-security-groups";
         /// The certificate with which listeners terminate TLS. Only the empty value undoes that.
         TLS_CONTAINER_REF: String = "default-tls-container-ref";

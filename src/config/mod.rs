@@ -2,7 +2,7 @@
 
 mod keys;
 mod near_miss;
-mod restraints;
+mod opt_out_keys;
 mod safeguards;
 mod sections;
 #[cfg(test)]
@@ -24,7 +24,7 @@ use openstack_client::RouterId;
 
 use self::{keys::Section, near_miss::NearMisses};
 
-pub use self::{restraints::Restraints, sections::LoadBalancers};
+pub use self::{opt_out_keys::OptOutKeys, sections::LoadBalancers};
 
 #[derive(Debug, Clone)]
 pub struct Loaded {
@@ -44,7 +44,7 @@ pub struct CloudConfig {
     pub delete_missing: bool,
     pub out_of_service_after: Option<Duration>,
     pub load_balancers: LoadBalancers,
-    pub restraints: Restraints,
+    pub opt_out_keys: OptOutKeys,
 }
 
 /// Reads the cloud.conf at `path`, and the files that it names.
@@ -83,6 +83,6 @@ fn read(files: &mut Files, path: &Path, report: &Report) -> Option<CloudConfig> 
         delete_missing,
         out_of_service_after,
         load_balancers,
-        restraints: Restraints::read(&document, &near_misses),
+        opt_out_keys: OptOutKeys::read(&document, &near_misses),
     })
 }

@@ -13,7 +13,7 @@ use cloud_config::{
     spelling::nearest_within_two_edits,
     value::FromText,
 };
-use controllers::service::settings::{Blocked, Misspelling};
+use controllers::service::settings::{BlockedServices, Misspelling};
 
 use super::{
     keys::{self, Section},
@@ -143,7 +143,7 @@ impl Search<'_> {
 
     fn lose_load_balancer_header(&mut self, line: usize, cause: impl Display) {
         self.found.of_load_balancer_header = true;
-        self.record(Section::LoadBalancer.name(), Some(Blocked::AllServices), line, cause);
+        self.record(Section::LoadBalancer.name(), Some(BlockedServices::AllServices), line, cause);
     }
 
     fn entry(&mut self, name: &str, value: Option<String>, line: usize) {
@@ -203,7 +203,7 @@ impl Search<'_> {
     fn record(
         &mut self,
         meant: &'static str,
-        blocks: Option<Blocked>,
+        blocks: Option<BlockedServices>,
         line: usize,
         cause: impl Display,
     ) {

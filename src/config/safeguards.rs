@@ -5,7 +5,7 @@ use cloud_config::{
     spelling::nearest_within_two_edits,
     value::FromText,
 };
-use controllers::service::settings::Blocked::{self, AllServices, PublicServices};
+use controllers::service::settings::BlockedServices::{self, AllServices, PublicServices};
 
 use super::keys::{self, Section};
 
@@ -13,16 +13,16 @@ pub(super) struct Safeguard {
     pub key: Declaration,
     pub section: Section,
     /// The Services that get nothing new while the key has a near miss.
-    pub blocks: Option<Blocked>,
+    pub blocks: Option<BlockedServices>,
     /// The value of a boolean key that restricts nothing. Of any other key, the empty one.
     permissive: Option<bool>,
 }
 
-const fn switch(key: &Key<bool>, permissive: bool, blocks: Option<Blocked>) -> Safeguard {
+const fn switch(key: &Key<bool>, permissive: bool, blocks: Option<BlockedServices>) -> Safeguard {
     Safeguard { key: key.0, section: Section::LoadBalancer, blocks, permissive: Some(permissive) }
 }
 
-const fn limit<T>(key: &Key<T>, blocks: Option<Blocked>) -> Safeguard {
+const fn limit<T>(key: &Key<T>, blocks: Option<BlockedServices>) -> Safeguard {
     Safeguard { key: key.0, section: Section::LoadBalancer, blocks, permissive: None }
 }
 
@@ -36,7 +36,8 @@ pub(super) static SAFEGUARDS: [Safeguard; 14] = [
     limit(&keys::SUBNET_ID, Some(AllServices)),
     limit(&keys::NETWORK_ID, Some(AllServices)),
     limit(&keys::TLS_CONTAINER_REF, Some(AllServices)),
-    // The service controller keeps a group whose key is missing, and a Service without one is shut.
+    // A near miss of this key blocks nothing: existing groups are kept, and a Service whose source
+    // ranges need one is closed.
     switch(&keys::MANAGE_SECURITY_GROUPS, false, None),
     // These narrow what is behind an address, and make no address more reachable.
     limit(&keys::NODE_SELECTOR, None),

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 
 use clap::{Arg, ArgAction, Command};
 
-/// For these the default would do something else: other names, more controllers, more open paths,
-/// another cluster.
+/// The flags whose empty value isn't treated as unset. Their defaults would mean other resource
+/// names, more controllers, more open paths or another cluster.
 const MEANINGFUL_WHEN_EMPTY: [&str; 4] =
     ["authorization-always-allow-paths", "cluster-name", "controllers", "destroyed-cluster-id"];
 

@@ -65,7 +65,7 @@ async fn a_broken_file_stops_the_start_with_every_problem_and_no_secret() {
     assert_eq!(run.code, 1, "{run}");
     assert_has(&run.stderr, &["cloud.conf:3", "a double quote is not closed"]);
     assert_has(&run.stderr, &["cloud.conf:5", "create-monitor: expected true or false"]);
-    assert_has(&run.stderr, &["cloud.conf:6", "monitor-delay: expected a unit"]);
+    assert_has(&run.stderr, &["cloud.conf:6", "monitor-delay: expected a duration with units"]);
     assert!(!run.to_string().contains("Zq7secret"), "{run}");
 }
 

@@ -59,7 +59,7 @@ async fn every_networking_key_shapes_a_multi_nic_nodes_addresses() {
 
 #[tokio::test]
 async fn a_trunks_subports_access_addresses_and_the_hostname_are_listed() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let neutron = cloud.neutron();
     let vlan = network(&cloud, &unique("vlan"), "10.9.0.0/24").await;
     let parent = neutron.create("ports", json!({"network_id": cloud.network("private")})).await;
@@ -90,7 +90,7 @@ async fn a_trunks_subports_access_addresses_and_the_hostname_are_listed() {
 
 #[tokio::test]
 async fn a_floating_ip_comes_and_goes_with_the_refresh() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let server = cloud.boot(&unique("worker")).await;
     cluster.join(&server).await;
     let _controller = controller(&cluster, &cloud).flag(FAST_REFRESH).start().await;

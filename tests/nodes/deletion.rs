@@ -47,7 +47,7 @@ async fn a_deleted_servers_node_is_removed_once_it_is_not_ready() {
 
 #[tokio::test]
 async fn a_credential_for_the_wrong_project_deletes_nothing() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let servers = cloud.shared_servers(3).await;
     cluster.join_initialized_with(&servers[0], recorded(&cloud)).await;
     cluster.join_initialized(&servers[1]).await;
@@ -66,7 +66,7 @@ async fn a_credential_for_the_wrong_project_deletes_nothing() {
 
 #[tokio::test]
 async fn a_404_that_is_not_novas_word_on_the_server_deletes_nothing() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let proxy = FaultProxy::start(cloud.manifest()).await;
     let server = cloud.shared_servers(1).await.remove(0);
     cluster.join_initialized_with(&server, recorded(&cloud)).await;

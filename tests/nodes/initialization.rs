@@ -6,7 +6,7 @@ const HOST: &str = "topology.openstack.org/host-id";
 
 #[tokio::test]
 async fn a_new_node_gets_its_provider_id_labels_and_addresses() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let server = cloud.shared_servers(1).await.remove(0);
     let _controller = controller(&cluster, &cloud).start().await;
     let theirs = json!({"key": "dedicated", "effect": "NoSchedule"});
@@ -43,7 +43,7 @@ async fn a_new_node_gets_its_provider_id_labels_and_addresses() {
 
 #[tokio::test]
 async fn provider_ids_name_the_region_on_request_and_preset_ones_are_kept() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let servers = cloud.shared_servers(2).await;
     let preset = called("named-by-cluster-api", &servers[1]);
     cluster.join(&servers[0]).await;
@@ -62,7 +62,7 @@ async fn provider_ids_name_the_region_on_request_and_preset_ones_are_kept() {
 
 #[tokio::test]
 async fn a_node_whose_flavor_was_deleted_initializes() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let (admin, name) = (cloud.admin(), unique("flavor"));
     let flavor = admin
         .nova()

@@ -26,6 +26,10 @@ fn controller(cluster: &Cluster, cloud: &Cloud) -> Builder {
     Controller::builder(BINARY, cluster, cloud).flag("--node-monitor-period=200ms")
 }
 
+async fn chosen() -> (Cluster, Cloud) {
+    (Cluster::lease().await, Cloud::chosen().await)
+}
+
 async fn lab() -> (Cluster, Cloud) {
     (Cluster::lease().await, Cloud::lab().await)
 }

@@ -4,7 +4,7 @@ const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 #[tokio::test]
 async fn a_stopped_servers_node_is_tainted_until_it_is_ready_again() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let server = cloud.boot(&unique("worker")).await;
     cluster.join_initialized(&server).await;
     let only_this = "--controllers=cloud-node-lifecycle";
@@ -61,7 +61,7 @@ async fn every_status_keeps_the_node_and_only_those_that_mean_off_taint_it() {
 
 #[tokio::test]
 async fn a_node_goes_out_of_service_and_comes_back_only_when_ready() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let server = cloud.boot(&unique("worker")).await;
     cloud.stop_server(&server).await;
     cluster.join_initialized(&server).await;

@@ -25,7 +25,7 @@ fn help_and_version_succeed_and_a_mistake_exits_with_one() {
 
 #[tokio::test]
 async fn upstreams_command_line_runs_and_names_what_has_no_effect() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let controller = world
         .controller()
         .flags(["--v=1", "--cloud-provider=openstack", "--controllers", "*,-route"])
@@ -49,7 +49,7 @@ async fn upstreams_command_line_runs_and_names_what_has_no_effect() {
 
 #[tokio::test]
 async fn what_can_never_work_ends_the_process_with_the_reason() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let broken = "users:\n- user:\n    token: hunter2: [\n";
     let cases = [
         (world.controller().flag("--cloud-config=absent.conf"), "absent.conf"),

@@ -65,7 +65,7 @@ async fn each_controller_writes_as_its_own_account_when_the_pod_may_not_write() 
 
 #[tokio::test]
 async fn the_pods_client_certificate_does_not_outrank_a_controllers_token() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let pair = Authority::of(&world.cluster).client("pod", "system:masters");
     let user = json!({"client-certificate": "pod.crt", "client-key": "pod.key"});
     let _controller = world
@@ -84,7 +84,7 @@ async fn the_pods_client_certificate_does_not_outrank_a_controllers_token() {
 
 #[tokio::test]
 async fn a_rotated_token_file_is_used_as_soon_as_the_old_token_fails() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let cluster = &world.cluster;
     cluster.grant("old", Permission::UPSTREAM).await;
     cluster.grant("new", Permission::UPSTREAM).await;
@@ -109,7 +109,7 @@ async fn a_rotated_token_file_is_used_as_soon_as_the_old_token_fails() {
 
 #[tokio::test]
 async fn a_missing_permission_is_named_once_and_granting_it_is_enough() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let mut role = READS_ONLY.to_vec();
     role.push(Permission::new("", "nodes", &["patch"]));
     role.push(Permission::new("", "events", &["create", "patch"]));

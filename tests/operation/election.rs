@@ -46,7 +46,7 @@ fn write_count(world: &World, controller: &Controller) -> usize {
 
 #[tokio::test]
 async fn only_the_leader_works_and_sigterm_hands_over() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let servers = world.cloud.shared_servers(2).await;
     let first = replica(&world, PATIENT).start().await;
     first.await_log(LEADING).await;
@@ -78,7 +78,7 @@ async fn only_the_leader_works_and_sigterm_hands_over() {
 
 #[tokio::test]
 async fn of_replicas_that_start_together_one_leads_and_a_stopping_standby_leaves_it_be() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let replicas =
         futures::future::join_all((0..3).map(|_| replica(&world, PATIENT).start())).await;
     for replica in &replicas {
@@ -154,7 +154,7 @@ async fn a_leader_that_is_cut_off_stops_before_another_starts_and_can_lead_again
 #[tokio::test]
 async fn upstreams_lease_is_respected_whatever_its_clock_says() {
     const DURATION: u64 = 6;
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     // Its timestamps are years behind, and a comparison with our clock would call it expired.
     let renewal = |count: u32| format!("2001-01-01T00:00:00.{count:06}Z");
     let spec = json!({
@@ -192,7 +192,7 @@ async fn upstreams_lease_is_respected_whatever_its_clock_says() {
 
 #[tokio::test]
 async fn deleting_the_lease_does_not_make_a_second_leader() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let leader = replica(&world, PATIENT).start().await;
     let line = leader.await_log(LEADING).await;
     let standby = replica(&world, PATIENT).start().await;
@@ -210,7 +210,7 @@ async fn deleting_the_lease_does_not_make_a_second_leader() {
 
 #[tokio::test]
 async fn a_replica_that_cannot_log_in_leaves_the_lease_alone() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let controller = replica(&world, PATIENT).config("[Global]\npassword = wrong").start().await;
 
     controller.await_log("can't log in").await;

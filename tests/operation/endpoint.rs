@@ -32,7 +32,7 @@ async fn admit_scraper(world: &World) -> String {
 
 #[tokio::test]
 async fn health_is_open_and_metrics_need_a_token_that_the_cluster_admits() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let controller = ready(world.controller().allow(Permission::DELEGATE_AUTH)).await;
 
     let anyone = Caller::anonymous(&controller);
@@ -52,7 +52,7 @@ async fn health_is_open_and_metrics_need_a_token_that_the_cluster_admits() {
 
 #[tokio::test]
 async fn without_leave_to_review_tokens_metrics_stay_closed_and_the_log_says_what_to_bind() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let controller = ready(world.controller()).await;
 
     let admin = Caller::with_token(&controller, world.cluster.admin_token());
@@ -69,7 +69,7 @@ async fn without_leave_to_review_tokens_metrics_stay_closed_and_the_log_says_wha
 
 #[tokio::test]
 async fn a_client_certificate_counts_if_the_clusters_ca_signed_it() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let controller = ready(world.controller().allow(Permission::DELEGATE_AUTH)).await;
     let (cluster_ca, other_ca) = (Authority::of(&world.cluster), Authority::generate());
     let caller = |pair| Caller::with_certificate(&controller, &pair);
@@ -88,7 +88,7 @@ async fn a_client_certificate_counts_if_the_clusters_ca_signed_it() {
 
 #[tokio::test]
 async fn the_serving_certificate_and_the_client_ca_follow_their_files() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let (old, new) = (Authority::generate(), Authority::generate());
     let pair = old.server();
     let setup = world
@@ -122,7 +122,7 @@ async fn the_serving_certificate_and_the_client_ca_follow_their_files() {
 
 #[tokio::test]
 async fn the_tls_flags_are_obeyed() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let over_tls12 = async |controller: &Controller| {
         let caller = Caller::configured(controller, |client| {
             client.danger_accept_invalid_certs(true).max_tls_version(reqwest::tls::Version::TLS_1_2)
@@ -142,7 +142,7 @@ async fn the_tls_flags_are_obeyed() {
 
 #[tokio::test]
 async fn keystone_being_down_at_start_delays_readiness_but_not_liveness() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let port = Port::reserve();
     let auth_url = format!("[Global]\nauth-url = http://127.0.0.1:{}", port.number());
     let setup = world.controller().config(auth_url);
@@ -160,7 +160,7 @@ async fn keystone_being_down_at_start_delays_readiness_but_not_liveness() {
 
 #[tokio::test]
 async fn a_cloud_outage_fails_no_probe() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let nova = Relay::to(world.cloud.url("nova")).await;
     nova.set(Link::Down);
     let clouds = json!({"clouds": {"lab": {"compute_endpoint_override": nova.url()}}});
@@ -184,7 +184,7 @@ async fn a_cloud_outage_fails_no_probe() {
 
 #[tokio::test]
 async fn the_endpoint_refuses_what_is_too_much_and_stays_reachable() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let controller = ready(world.controller()).await;
     let caller = Caller::anonymous(&controller);
 
@@ -210,7 +210,7 @@ async fn the_endpoint_refuses_what_is_too_much_and_stays_reachable() {
 
 #[tokio::test]
 async fn requests_that_wait_for_the_cluster_are_capped() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let network = Relay::to(world.cluster.url()).await;
     network.set(Link::Silent);
     let controller = ready(world.controller().flag(format!("--master={}", network.url()))).await;

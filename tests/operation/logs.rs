@@ -42,7 +42,7 @@ async fn a_healthy_idle_cluster_logs_nothing() {
 
 #[tokio::test]
 async fn a_json_line_names_the_object_and_the_clouds_request_id() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let setup = world.controller().load_balancers().config("no-such-key = 1");
     let controller = setup.flag("--logging-format=json").start().await;
     world.join().await;
@@ -64,7 +64,7 @@ async fn a_json_line_names_the_object_and_the_clouds_request_id() {
 
 #[tokio::test]
 async fn the_highest_verbosity_shows_requests_and_no_secret() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let cloud = &world.cloud;
     let credential = json!({"name": harness::unique("logs"), "secret": "a-secret-for-no-log"});
     let path = format!("users/{}/application_credentials", cloud.account().user_id);

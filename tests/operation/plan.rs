@@ -30,7 +30,8 @@ async fn plan_shows_what_the_controllers_then_do_and_writes_nothing() {
     let report = json.json();
     for kind in ["Node", "Route", "Service"] {
         let description = changes(&report, kind)[0].text("description");
-        assert!(text.stdout.contains(&format!("  ~ {description}\n")), "{text}");
+        let remark = if kind == "Service" { " (lets clients in)" } else { "" };
+        assert!(text.stdout.contains(&format!("  ~ {description}{remark}\n")), "{text}");
     }
     assert!(text.stdout.contains("Service shop/web\n"), "{text}");
     assert!(text.stdout.ends_with("none interrupting traffic.\n"), "{text}");
@@ -49,7 +50,7 @@ async fn plan_shows_what_the_controllers_then_do_and_writes_nothing() {
 
 #[tokio::test]
 async fn plan_marks_what_would_interrupt_traffic_on_a_real_load_balancer() {
-    let world = World::on_the_lab().await;
+    let world = World::of(harness::Cluster::lease().await, harness::Cloud::lab().await);
     world.cluster.join_initialized(&world.server().await).await;
     world.cluster.create_service("web", json!({})).await;
     let controller =
@@ -75,7 +76,7 @@ async fn plan_marks_what_would_interrupt_traffic_on_a_real_load_balancer() {
 
 #[tokio::test]
 async fn one_bad_service_is_an_error_and_the_others_are_still_planned() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     world.cluster.join_initialized(&world.server().await).await;
     let typo = json!({"service.beta.kubernetes.io/openstack-internal-load-balancer": "ture"});
     world.cluster.create_service("bad", json!({"metadata": {"annotations": typo}})).await;
@@ -92,7 +93,7 @@ async fn one_bad_service_is_an_error_and_the_others_are_still_planned() {
 
 #[tokio::test]
 async fn plan_exits_with_one_and_the_reason_when_it_cannot_look() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     for (setup, reason) in [
         (world.controller().config("[Global]\npassword = wrong"), "can't log in"),
         (world.controller().allow_only(Permission::READ_NAMESPACES), "cannot list resource"),

@@ -23,7 +23,7 @@ async fn assert_refused(controller: &Controller, replacement: &str, reason: &str
 
 #[tokio::test]
 async fn a_secret_updated_by_the_kubelet_takes_effect_and_the_lease_is_kept() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let global = world.cloud.global_section();
     let setup = world
         .controller()
@@ -49,7 +49,7 @@ async fn a_secret_updated_by_the_kubelet_takes_effect_and_the_lease_is_kept() {
 
 #[tokio::test]
 async fn a_replacement_that_is_broken_or_leads_elsewhere_is_reported_and_not_used() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let setup = world.controller().serving().flag("--authorization-always-allow-paths=*");
     let controller = setup.start().await;
     controller.await_log(LOGGED_IN).await;
@@ -74,7 +74,7 @@ async fn a_replacement_that_is_broken_or_leads_elsewhere_is_reported_and_not_use
 
 #[tokio::test]
 async fn a_password_in_clouds_yaml_may_be_replaced_before_keystone_knows_it() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let cloud = world.cloud.new_empty_project().await;
     let account = cloud.account();
     let clouds = |password: &str| {
@@ -105,7 +105,7 @@ async fn a_password_in_clouds_yaml_may_be_replaced_before_keystone_knows_it() {
 
 #[tokio::test]
 async fn a_wrong_ca_is_named_at_start_and_the_ca_file_is_followed() {
-    let world = World::on_the_lab().await;
+    let world = World::chosen().await;
     let (right, other) = (Authority::generate(), Authority::generate());
     let keystone = Relay::with_tls(world.cloud.url("keystone"), right.server().acceptor()).await;
     let controller = world

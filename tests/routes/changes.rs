@@ -26,7 +26,7 @@ async fn a_dual_stack_node_is_routed_and_unrouted_around_other_peoples_routes_an
 
 #[tokio::test]
 async fn routes_follow_a_change_of_address_and_a_range_that_goes_to_a_new_node() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let (first, second) = (machine(&cloud, "first").await, machine(&cloud, "second").await);
     let _controller = controller(&cluster, &cloud).flag(NO_RESYNC).start().await;
     cluster.join_initialized_with(&first, pod_cidrs(1)).await;
@@ -80,7 +80,7 @@ async fn a_route_moves_in_one_write_and_always_leads_to_a_port_with_its_pair() {
 
 #[tokio::test]
 async fn what_is_in_place_is_adopted_with_only_tags_and_repaired_when_removed_by_hand() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let server = machine(&cloud, "worker").await;
     let [v4, v6] = ranges(1);
     set_routes(&cloud, &routes_to(&server, 1)).await;

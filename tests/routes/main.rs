@@ -30,6 +30,11 @@ fn controller(cluster: &Cluster, cloud: &Cloud) -> Builder {
 }
 
 /// With a router of its own, on ranges that the lab's other networks have too.
+async fn chosen() -> (Cluster, Cloud) {
+    let cloud = Cloud::chosen().await.with_new_network().await;
+    (Cluster::lease().await, cloud)
+}
+
 async fn lab() -> (Cluster, Cloud) {
     let cloud = Cloud::lab().await.with_new_network().await;
     (Cluster::lease().await, cloud)

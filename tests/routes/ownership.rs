@@ -33,7 +33,7 @@ async fn two_clusters_with_one_name_and_pod_range_share_a_router_without_harm() 
 
 #[tokio::test]
 async fn an_adopted_route_goes_with_a_node_that_is_deleted_while_the_controller_is_down() {
-    let (cluster, cloud) = lab().await;
+    let (cluster, cloud) = chosen().await;
     let (ours, theirs) = (machine(&cloud, "ours").await, machine(&cloud, "theirs").await);
     for (server, index) in [(&ours, 1), (&theirs, 2)] {
         let [v4, v6] = ranges(index);

@@ -47,7 +47,7 @@ async fn one_load_balancer_has_both_addresses_and_keeps_them_when_it_is_made_aga
 
 #[tokio::test]
 async fn on_ovn_the_security_rules_follow_the_families_and_a_dropped_family_is_closed() {
-    let stage = Stage::new().await;
+    let stage = Stage::lab().await;
     let _controller = stage.controller(&[OVN, "manage-security-groups = true"]).await;
     let balancer = stage.expose("web", json!({INTERNAL: "true"}), families("IPv4", "IPv6")).await;
     assert_eq!(stage.addresses("web").await, [balancer.vip().await, ipv6_vip(&balancer).await]);

@@ -101,7 +101,7 @@ async fn a_service_deleted_during_creation_or_recreated_during_deletion_leaves_n
 
 #[tokio::test]
 async fn creates_that_were_in_flight_at_a_restart_leave_one_load_balancer_and_one_group() {
-    let stage = Stage::new().await;
+    let stage = Stage::lab().await;
     let proxy = FaultProxy::start(stage.cloud.manifest()).await;
     let controller = stage
         .builder(&[OVN, FAST_RESYNC, "manage-security-groups = true"])
@@ -222,7 +222,7 @@ async fn creates_that_octavia_turns_away_as_busy_are_retried_fewer_at_once() {
 
 #[tokio::test]
 async fn an_address_that_is_claimed_just_before_we_attach_it_is_not_taken() {
-    let stage = Stage::new().await;
+    let stage = Stage::lab().await;
     let proxy = FaultProxy::start(stage.cloud.manifest()).await;
     let (neutron, attach) = (stage.cloud.neutron(), Gate::new());
     let ip = stage.cloud.create_floating_ip(json!({})).await;

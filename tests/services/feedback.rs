@@ -63,7 +63,7 @@ async fn an_unreadable_setting_is_left_as_it_is_while_members_and_deletion_go_on
 
 #[tokio::test]
 async fn the_clouds_own_refusal_is_shown_with_its_request_id() {
-    let stage = Stage::new().await;
+    let stage = Stage::lab().await;
     let controller = stage.controller(&[]).await;
     stage
         .create("web", json!({"flavor-id": "00000000-0000-4000-8000-000000000000"}), json!({}))

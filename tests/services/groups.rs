@@ -98,7 +98,7 @@ async fn on_ovn_the_group_enforces_the_source_ranges_and_is_repaired() {
 
 #[tokio::test]
 async fn a_port_without_port_security_is_skipped() {
-    let cloud = Cloud::lab().await;
+    let cloud = Cloud::chosen().await;
     let port = cloud
         .neutron()
         .create(

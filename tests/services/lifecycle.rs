@@ -6,7 +6,7 @@ use crate::stage::*;
 
 #[tokio::test]
 async fn a_service_gets_a_load_balancer_follows_its_ports_and_leaves_nothing_behind() {
-    let stage = Stage::new().await;
+    let stage = Stage::lab().await;
     let controller = stage.builder(&[]).allow(Permission::READ_NAMESPACES).start().await;
     let balancer = stage.expose("web", json!({}), json!({})).await;
 

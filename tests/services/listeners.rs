@@ -77,7 +77,7 @@ async fn settings_apply_at_creation_and_follow_edits_and_a_persons_additions_sta
 
 #[tokio::test]
 async fn proxy_forwarded_for_and_tls_replace_what_they_must_and_only_on_tcp_ports() {
-    let stage = Stage::new().await;
+    let stage = Stage::lab().await;
     let controller = stage.controller(&[]).await;
     let spec = json!({"ports": [{"name": "tcp", "port": 443}, {"name": "udp", "port": 443, "protocol": "UDP"}]});
     let balancer = stage.expose("web", json!({"proxy-protocol": "v2"}), spec).await;
@@ -217,7 +217,7 @@ async fn ovn_balances_by_source_ip_and_port_and_refuses_ranges_that_nothing_enfo
 
 #[tokio::test]
 async fn a_flavor_and_a_zone_apply_at_creation_and_a_later_change_says_that_it_cannot() {
-    let stage = Stage::new().await;
+    let stage = Stage::lab().await;
     let (admin, name) = (stage.cloud.admin().octavia(), harness::unique("small"));
     let profile = admin
         .create(

@@ -7,7 +7,7 @@ use crate::stage::*;
 #[tokio::test]
 async fn members_follow_nodes_their_labels_and_their_addresses_and_are_never_emptied() {
     let stage = Stage::new().await;
-    let (cluster, servers) = (&stage.cluster, stage.cloud.shared_servers(3).await);
+    let (cluster, servers) = (&stage.cluster, stage.with_spare_server().await);
     let _controller = stage.controller(&[OVN]).await;
     let balancer = stage.expose("web", json!({INTERNAL: "true"}), json!({})).await;
     let serving =
@@ -47,7 +47,7 @@ async fn members_follow_nodes_their_labels_and_their_addresses_and_are_never_emp
 
 #[tokio::test]
 async fn members_use_the_nic_on_the_member_subnet_even_if_the_node_hides_it() {
-    let cloud = Cloud::lab().await;
+    let cloud = Cloud::chosen().await;
     let network = cloud.create_network(&harness::unique("second")).await;
     let subnet = cloud.create_subnet(&network, "second", "10.9.0.0/24").await;
     let nics = json!({"networks": [{"uuid": cloud.network("private")}, {"uuid": network}]});

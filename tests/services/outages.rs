@@ -104,7 +104,7 @@ async fn with_port_id_on_another_network_members_and_the_group_have_the_nodes_su
 
 #[tokio::test]
 async fn a_network_whose_lowest_subnet_is_full_gives_the_vip_another() {
-    let stage = Stage::new().await;
+    let stage = Stage::lab().await;
     let network = stage.cloud.create_network(&harness::unique("crowded")).await;
     stage.cloud.create_full_subnet(&network, "10.8.0").await;
     let roomy = stage.cloud.create_subnet(&network, "roomy", "10.9.0.0/24").await;
@@ -128,7 +128,7 @@ async fn two_hundred_nodes(length: usize) -> (Stage, SimulatedCloud) {
             cluster.join_initialized_with(server, json!({"metadata": {"labels": null}})).await;
         })
         .await;
-    (Stage::of(cluster, Cloud::simulated(&simulator), servers), simulator)
+    (Stage { cluster, cloud: Cloud::simulated(&simulator), servers }, simulator)
 }
 
 #[tokio::test]

@@ -1,21 +1,11 @@
 //! Clusters that share a project never touch each other's load balancers.
 
-use harness::{Builder, Cloud, Cluster, Permission, ServiceExt, ValueExt, json};
+use harness::{Builder, Permission, ServiceExt, ValueExt, json};
 
 use crate::{stage::*, upstream::Upstream};
 
-/// Two clusters on one network, with two nodes each.
-async fn neighbours() -> (Stage, Stage) {
-    let ((first, second), cloud) = (Cluster::lease_two().await, Cloud::lab().await);
-    let servers = cloud.shared_servers(4).await;
-    (
-        Stage::with(first, cloud.clone(), servers[..2].to_vec()).await,
-        Stage::with(second, cloud, servers[2..].to_vec()).await,
-    )
-}
-
 /// A controller for `stage` with the cluster name of `other`.
-fn namesake(stage: &Stage, other: &Stage) -> Builder {
+fn with_name_of(stage: &Stage, other: &Stage) -> Builder {
     stage.builder(&[OVN]).flag(format!("--cluster-name={}", other.cluster.name()))
 }
 
@@ -28,8 +18,8 @@ async fn restore(from: &Stage, to: &Stage, name: &str) {
 
 #[tokio::test]
 async fn two_clusters_of_one_name_each_get_their_own_load_balancer() {
-    let (a, b) = neighbours().await;
-    let _controllers = (a.controller(&[OVN]).await, namesake(&b, &a).start().await);
+    let (a, b) = Stage::neighbours().await;
+    let _controllers = (a.controller(&[OVN]).await, with_name_of(&b, &a).start().await);
     let (first, second) =
         tokio::join!(a.expose("web", json!({}), json!({})), b.expose("web", json!({}), json!({})));
     assert_ne!(first.id, second.id);
@@ -41,11 +31,11 @@ async fn two_clusters_of_one_name_each_get_their_own_load_balancer() {
 
 #[tokio::test]
 async fn upstreams_load_balancer_in_a_cluster_of_the_same_name_is_not_taken() {
-    let (a, b) = neighbours().await;
+    let (a, b) = Stage::neighbours().await;
     a.create("web", json!({}), json!({})).await;
     let theirs = Upstream { ovn: true, ..Upstream::default() }.serve(&a, "web").await;
     let before = (theirs.get().await, theirs.floating_ip().await);
-    let controller = namesake(&b, &a).start().await;
+    let controller = with_name_of(&b, &a).start().await;
 
     assert_ne!(b.expose("web", json!({}), json!({})).await.id, theirs.id);
     b.delete("web").await;
@@ -61,7 +51,7 @@ async fn upstreams_load_balancer_in_a_cluster_of_the_same_name_is_not_taken() {
 
 #[tokio::test]
 async fn a_restored_backup_takes_over_a_marked_load_balancer_only_when_told_to() {
-    let (old, new) = neighbours().await;
+    let (old, new) = Stage::neighbours().await;
     let _old_controller =
         old.builder(&[OVN, FAST_RESYNC]).allow(Permission::READ_NAMESPACES).start().await;
     let controller = new.builder(&[OVN]).allow(Permission::READ_NAMESPACES).start().await;
@@ -89,7 +79,7 @@ async fn a_restored_backup_takes_over_a_marked_load_balancer_only_when_told_to()
 
 #[tokio::test]
 async fn another_clusters_load_balancer_is_shared_as_a_guest() {
-    let (a, b) = neighbours().await;
+    let (a, b) = Stage::neighbours().await;
     a.create("web", json!({}), json!({})).await;
     let theirs = Upstream { ovn: true, ..Upstream::default() }.serve(&a, "web").await;
     let before = (
@@ -119,11 +109,12 @@ async fn another_clusters_load_balancer_is_shared_as_a_guest() {
 
 #[tokio::test]
 async fn another_projects_load_balancer_is_ignored_even_by_an_administrator() {
-    let tenant = Stage::new().await;
+    let tenant = Stage::lab().await;
     tenant.create("web", json!({INTERNAL: "true"}), json!({})).await;
     let theirs = Upstream { ovn: true, ..Upstream::default() }.build(&tenant, "web").await;
     let before = theirs.get().await;
-    let stage = Stage::of(tenant.cluster.clone(), tenant.cloud.admin(), Vec::new());
+    let stage =
+        Stage { cloud: tenant.cloud.admin(), cluster: tenant.cluster.clone(), servers: Vec::new() };
     let _controller = stage.controller(&[OVN]).await;
 
     assert_ne!(stage.ready("web").await.id, theirs.id);

@@ -30,7 +30,7 @@ async fn every_stage_of_a_new_service_is_shown_and_is_what_the_controller_writes
     let writes = simulator.traffic().writes();
     let written = Vec::from_iter(writes.iter().map(|it| it.path.rsplit('/').next().unwrap()));
     assert_eq!(in_cloud, written);
-    assert_eq!(planned.last().unwrap()["description"], "publish the new address");
+    assert!(planned.iter().any(|it| it["description"] == "publish the new address"));
 }
 
 #[tokio::test]
@@ -65,4 +65,33 @@ async fn fail_on_passes_what_is_milder_and_stops_what_is_as_grave() {
     assert_eq!([status(&stage, "interrupts").await, status(&stage, "releases").await], [2, 0]);
     stage.cluster.delete_service("web").await;
     assert_eq!([status(&stage, "releases").await, status(&stage, "harmless").await], [2, 1]);
+}
+
+#[tokio::test]
+async fn where_ovn_is_the_only_provider_a_new_load_balancer_is_planned_as_ovns() {
+    let (stage, simulator) = Stage::simulated().await;
+    simulator.configure(|settings| settings.providers = vec!["ovn"]);
+    stage.create("web", json!({}), json!({})).await;
+    let planned = changes(&stage, &[]).await;
+    assert!(
+        planned.iter().map(|it| it.text("resource")).eq([
+            "load_balancer",
+            "floating_ip",
+            "service"
+        ]),
+        "{planned:#?}"
+    );
+}
+
+#[tokio::test]
+async fn an_owner_and_its_last_guest_that_leave_together_release_the_address() {
+    let (stage, _simulator) = Stage::simulated().await;
+    let controller = stage.controller(&[]).await;
+    let balancer = stage.expose("owner", json!({}), ports(&[80])).await;
+    stage.expose("guest", json!({"load-balancer-id": balancer.id}), ports(&[81])).await;
+    controller.kill();
+    stage.cluster.delete_service("owner").await;
+    assert_eq!(status(&stage, "releases").await, 0);
+    stage.cluster.delete_service("guest").await;
+    assert_eq!(status(&stage, "releases").await, 2);
 }

@@ -17,7 +17,6 @@ pub struct Stage {
     pub cluster: Cluster,
     pub cloud: Cloud,
     pub servers: Vec<Server>,
-    _simulator: Option<SimulatedCloud>,
 }
 
 /// The full key of an annotation that is given without its prefix.
@@ -51,13 +50,16 @@ pub fn set<T: ToString>(items: impl IntoIterator<Item = T>) -> BTreeSet<String> 
 }
 
 impl Stage {
-    /// On the simulated cloud, or with `TEST_CLOUD=lab` on the lab, as in `make soak`.
     pub async fn new() -> Self {
-        if std::env::var("TEST_CLOUD").is_ok_and(|cloud| cloud == "lab") {
-            return Self::lab().await;
-        }
-        let (stage, simulator) = Self::simulated().await;
-        Self { _simulator: Some(simulator), ..stage }
+        Self::on(Cluster::lease().await, Cloud::chosen().await).await
+    }
+
+    /// Two clusters on one network, with two nodes each.
+    pub async fn neighbours() -> (Self, Self) {
+        let ((first, second), cloud) = (Cluster::lease_two().await, Cloud::chosen().await);
+        let servers = cloud.shared_servers(4).await;
+        let first = Self::with(first, cloud.clone(), servers[..2].to_vec()).await;
+        (first, Self::with(second, cloud, servers[2..].to_vec()).await)
     }
 
     /// For what only the real services can show.
@@ -80,12 +82,12 @@ impl Stage {
         for server in &servers {
             cluster.join_initialized(server).await;
         }
-        Self::of(cluster, cloud, servers)
+        Self { cluster, cloud, servers }
     }
 
-    /// The servers' Nodes are the caller's to make.
-    pub fn of(cluster: Cluster, cloud: Cloud, servers: Vec<Server>) -> Self {
-        Self { cluster, cloud, servers, _simulator: None }
+    /// The nodes' servers, and a third that has no Node.
+    pub async fn with_spare_server(&self) -> Vec<Server> {
+        [&self.servers[..], &self.cloud.shared_servers(3).await[2..]].concat()
     }
 
     /// The service controller alone, so that a test's edits to Nodes stay.

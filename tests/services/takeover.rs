@@ -10,7 +10,7 @@ async fn is_marked(balancer: &Balancer) -> bool {
 
 #[tokio::test]
 async fn each_of_upstreams_load_balancers_is_adopted_with_one_write_and_keeps_its_address() {
-    let stage = Stage::new().await;
+    let stage = Stage::lab().await;
     let monitored = json!({"enable-health-monitor": "true"});
     let mixed =
         json!({"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 53, "protocol": "UDP"}]});

@@ -21,7 +21,7 @@ async fn presented(balancer: &Balancer) -> Vec<String> {
 
 #[tokio::test]
 async fn certificates_are_stored_renewed_without_a_gap_and_removed() {
-    let stage = Stage::new().await;
+    let stage = Stage::lab().await;
     let first = KeyPair::rsa("web.example.com");
     stage.cluster.put_tls_secret("web", &first).await;
     stage.cluster.put_tls_secret("shop", &KeyPair::ecdsa("shop.example.com")).await;

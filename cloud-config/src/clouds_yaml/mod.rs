@@ -15,7 +15,7 @@ use crate::{
     keys::{self, SERVICES},
     login,
     report::{Origin, Report},
-    spelling::lookalike,
+    spelling::invisible_character_warning,
     table::{Setting, Table},
 };
 
@@ -76,8 +76,8 @@ impl Cloud {
             report.warn(origin, format_args!("this key is ignored; did you mean {meant}?"));
         }
         for Setting { name, text, origin } in self.settings.values() {
-            if let Some(doubt) = lookalike(text) {
-                report.warn(origin, format_args!("{name}: {doubt}"));
+            if let Some(suspicion) = invisible_character_warning(text) {
+                report.warn(origin, format_args!("{name}: {suspicion}"));
             }
         }
         for key in keys::GLOBAL.iter() {

@@ -149,7 +149,8 @@ impl Root {
     }
 }
 
-/// Version 1 has no extensions in which to say so.
+/// Whether the certificate may sign others. A version 1 certificate may, since it has no extensions
+/// to mark a CA.
 fn may_sign(certificate: &X509Certificate<'_>) -> bool {
     let usage = certificate.key_usage().ok().flatten();
     (certificate.version() == X509Version::V1 || certificate.is_ca())

@@ -1,6 +1,6 @@
 //! A peer's proof that it holds its certificate's key.
 //!
-//! rustls's own functions refuse a certificate of X.509 version 1 here, though only its key matters.
+//! rustls's own functions refuse an X.509 version 1 certificate, though only its key matters here.
 
 use rustls::{
     CertificateError, DigitallySignedStruct, Error, PeerMisbehaved, SignatureScheme,

@@ -6,7 +6,7 @@
 pub struct Labels {
     /// Each key and then its value, end to end.
     text: Box<str>,
-    /// Of each key and value. They rule out most keys without a look at the text.
+    /// The lengths of each key and value. They rule out most keys without a look at the text.
     lengths: Box<[(usize, usize)]>,
 }
 

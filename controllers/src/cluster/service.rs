@@ -18,8 +18,9 @@ const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 const CLASS_FINALIZER_PREFIX: &str = "loadbalancer.openstack.org/cleanup-";
 pub const READY_CONDITION: &str = "LoadBalancerReady";
 
-/// Says whose work a Service is. Each `spec.loadBalancerClass` has its own, because the field is
-/// wiped when the Service's type changes, and other implementations use the standard one.
+/// The finalizer that says which controller cleans up a Service. Each `spec.loadBalancerClass` has
+/// its own, because the field is wiped when the Service's type changes, and other implementations
+/// use the standard one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Finalizer(Cow<'static, str>);
 
@@ -40,7 +41,7 @@ pub struct Service {
     /// With the annotations that may be meant for us.
     pub meta: Meta,
     pub generation: Option<i64>,
-    /// The one that it has, or is to get.
+    /// The finalizer that it has, or is to get.
     pub finalizer: Finalizer,
     pub has_finalizer: bool,
     pub spec: ServiceSpec,

@@ -5,11 +5,11 @@ use openstack_client::{Error, ServerId, compute::Server};
 use crate::cluster::{Node, NotAServer, ProviderId, UNINITIALIZED_TAINT};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Identity {
+pub(super) enum NodeIdentity {
     /// From the provider ID.
     Server(ServerId),
     NameAndUuid(NameAndUuid),
-    /// The provider ID's or the firmware's, for a server that may be in another region.
+    /// A server ID from the provider ID or the system UUID, for a node whose region is unknown.
     Guess(ServerId),
 }
 
@@ -52,14 +52,14 @@ pub enum Unmatched {
          rename all but one, or give the kubelet --provider-id"
     )]
     Ambiguous { name: String, count: usize },
-    /// The answer to a guess, which proves nothing.
+    /// This region doesn't have the server of a node whose region is unknown. That proves nothing.
     #[error("the server seems to be in another region")]
     NotHere,
     #[error(transparent)]
     Cloud(#[from] Error),
 }
 
-impl Identity {
+impl NodeIdentity {
     pub fn of(node: &Node, our_region: Option<&str>) -> Result<Self, NotOurs> {
         let Some(text) = &node.provider_id else {
             return Ok(Self::NameAndUuid(NameAndUuid {
@@ -107,8 +107,8 @@ impl NameAndUuid {
         self.only(servers.iter().copied().filter(|server| server.name == self.name))
     }
 
-    /// The server of the same name, or else the one server whose name differs only by case or by a domain that
-    /// one of the two lacks. Such a guess never takes a server that `is_another_nodes`.
+    /// The server of the same name, or else the one server whose name differs only by case or by a
+    /// domain that one of the two lacks. Such a guess never takes a server that `is_another_nodes`.
     pub fn choose<'a>(
         &self,
         servers: &[&'a Server],
@@ -180,9 +180,12 @@ mod tests {
     #[test]
     fn another_regions_server_is_not_looked_up() {
         let node = Node { provider_id: Some("openstack://two/a".into()), ..node("n") };
-        assert_eq!(Identity::of(&node, Some("two")), Ok(Identity::Server("a".parse().unwrap())));
+        assert_eq!(
+            NodeIdentity::of(&node, Some("two")),
+            Ok(NodeIdentity::Server("a".parse().unwrap()))
+        );
         for region in [Some("one"), None] {
-            assert_eq!(Identity::of(&node, region), Err(NotOurs::OtherRegion("two".into())));
+            assert_eq!(NodeIdentity::of(&node, region), Err(NotOurs::OtherRegion("two".into())));
         }
     }
 }

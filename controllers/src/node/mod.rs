@@ -22,7 +22,7 @@ use futures::future::join_all;
 use kube_support::{KubeError, Writer};
 use openstack_client::compute::Server;
 
-use self::{identity::Identity, partition::Partition, server_finder::ServerFinder};
+use self::{identity::NodeIdentity, partition::Partition, server_finder::ServerFinder};
 use crate::{
     cluster::Node,
     regions::Regions,

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use openstack_client::{Cloud, compute::Server};
 use tracing::{Span, info_span};
 
-use super::{Identity, NotOurs, ServerFinder, Unmatched};
+use super::{NodeIdentity, NotOurs, ServerFinder, Unmatched};
 use crate::{
     cluster::{Node, UNINITIALIZED_TAINT},
     regions::{Location, RegionNames, Regions},
@@ -39,7 +39,7 @@ pub(super) enum RegionRole {
 /// The part of a batch that belongs to one region.
 pub(super) struct RegionBatch<'a> {
     pub region: &'a Region,
-    pub nodes: Vec<(Arc<Node>, Identity)>,
+    pub nodes: Vec<(Arc<Node>, NodeIdentity)>,
     /// In the order of `nodes`.
     pub servers: Vec<Result<Server, Unmatched>>,
 }
@@ -84,30 +84,30 @@ impl Partition {
     }
 
     /// `None` for another partition's node.
-    pub fn identify(&self, node: &Node) -> Option<Result<Identity, NotOurs>> {
-        self.has(node).then(|| Identity::of(node, self.region()))
+    pub fn identify(&self, node: &Node) -> Option<Result<NodeIdentity, NotOurs>> {
+        self.has(node).then(|| NodeIdentity::of(node, self.region()))
     }
 
     /// The server to look for, for a node of unknown region. A server's ID is unique, so the
     /// region that has it needn't wait for the others to answer.
-    pub fn guess(&self, node: &Node) -> Option<Identity> {
-        self.by_id_alone(node).filter(|_| self.location != Location::Unknown)
+    pub fn guess(&self, node: &Node) -> Option<NodeIdentity> {
+        if self.location == Location::Unknown { None } else { self.by_id_alone(node) }
     }
 
     /// Whether the node is this partition's, and yet another will probably deal with it.
-    pub fn is_last_resort_for(&self, node: &Node) -> bool {
+    pub fn is_fallback_for(&self, node: &Node) -> bool {
         self.location == Location::Unknown && self.by_id_alone(node).is_some()
     }
 
-    fn by_id_alone(&self, node: &Node) -> Option<Identity> {
+    fn by_id_alone(&self, node: &Node) -> Option<NodeIdentity> {
         if self.region_names.locate(node) != Location::Unknown {
             return None;
         }
-        let id = match Identity::of(node, None).ok()? {
-            Identity::NameAndUuid(_) if !node.has_taint(UNINITIALIZED_TAINT) => None,
+        let id = match NodeIdentity::of(node, None).ok()? {
+            NodeIdentity::NameAndUuid(_) if !node.has_taint(UNINITIALIZED_TAINT) => None,
             identity => identity.server().cloned(),
         };
-        id.map(Identity::Guess)
+        id.map(NodeIdentity::Guess)
     }
 
     fn region(&self) -> Option<&str> {
@@ -119,7 +119,7 @@ impl Partition {
     /// A node without a server is in the batch of the region that its label names, or of the first.
     pub async fn find(
         &self,
-        batch: Vec<(Arc<Node>, Identity)>,
+        batch: Vec<(Arc<Node>, NodeIdentity)>,
         cluster: &[Arc<Node>],
     ) -> Vec<RegionBatch<'_>> {
         let wanted: Vec<_> = batch.iter().map(|(_, identity)| identity.clone()).collect();
@@ -146,11 +146,13 @@ impl Partition {
 impl Region {
     async fn find(
         &self,
-        wanted: &[Identity],
+        wanted: &[NodeIdentity],
         cluster: &[Arc<Node>],
     ) -> Vec<Result<Server, Unmatched>> {
         let mut found = self.server_finder.find(wanted, cluster).await;
-        if let Some(region) = self.cloud.region().filter(|_| self.role != RegionRole::Only) {
+        if self.role != RegionRole::Only
+            && let Some(region) = self.cloud.region()
+        {
             for answer in &mut found {
                 if let Err(Unmatched::Cloud(error)) = answer {
                     *error = error.in_region(region);
@@ -166,7 +168,7 @@ impl Region {
 /// An ID settles it at once. Both a name and "not found" need an answer from every region. A
 /// name counts only in the region that the node is `labelled` with, if there is one.
 fn combine_answers(
-    identity: &Identity,
+    identity: &NodeIdentity,
     answers: Vec<Result<Server, Unmatched>>,
     labelled: Option<usize>,
 ) -> Result<(usize, Server), Unmatched> {
@@ -183,7 +185,7 @@ fn combine_answers(
     }
     match (failure, identity) {
         (Some(error), _) => Err(error.into()),
-        (None, Identity::NameAndUuid(hints)) if count > 1 => {
+        (None, NodeIdentity::NameAndUuid(hints)) if count > 1 => {
             Err(Unmatched::Ambiguous { name: hints.name.clone(), count })
         }
         (None, _) => named.ok_or(nothing),
@@ -213,7 +215,7 @@ mod tests {
             (id, _) => Ok(parse(json!({"id": id, "name": "n"}))),
         };
         match combine_answers(
-            &Identity::of(&node, None).unwrap(),
+            &NodeIdentity::of(&node, None).unwrap(),
             answers.map(answer).into(),
             labelled,
         ) {

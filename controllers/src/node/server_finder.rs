@@ -17,7 +17,7 @@ use openstack_client::{
 };
 use parking_lot::Mutex;
 
-use super::identity::{Identity, NameAndUuid, Unmatched, short};
+use super::identity::{NameAndUuid, NodeIdentity, Unmatched, short};
 use crate::cluster::Node;
 
 /// Nova's default page size.
@@ -63,7 +63,7 @@ impl ServerFinder {
     /// A result for each of `wanted`, in order. `cluster` is every node.
     pub async fn find(
         &self,
-        wanted: &[Identity],
+        wanted: &[NodeIdentity],
         cluster: &[Arc<Node>],
     ) -> Vec<Result<Server, Unmatched>> {
         let pages = self.project_size.load(Relaxed) / PAGE + 1;
@@ -75,7 +75,8 @@ impl ServerFinder {
                 Err(error) => list_failure = Some(error),
             }
         }
-        let guesses = wanted.iter().any(|identity| matches!(identity, Identity::NameAndUuid(_)));
+        let guesses =
+            wanted.iter().any(|identity| matches!(identity, NodeIdentity::NameAndUuid(_)));
         let cluster = if guesses { cluster } else { &[] };
         let search = Search {
             nova: &self.nova,
@@ -138,15 +139,16 @@ impl<'a> Listing<'a> {
 }
 
 impl Search<'_> {
-    async fn find(&self, identity: &Identity) -> Result<Server, Unmatched> {
+    async fn find(&self, identity: &NodeIdentity) -> Result<Server, Unmatched> {
         match identity {
-            Identity::Server(id) => self.by_id(id).await?.ok_or(Unmatched::Missing(id.clone())),
-            Identity::NameAndUuid(hints) => self.by_name_or_uuid(hints).await,
-            // Most guesses are wrong, and a request for each would undo the listing.
-            Identity::Guess(id) if self.listing.is_some() => {
+            NodeIdentity::Server(id) => self.by_id(id).await?.ok_or(Unmatched::Missing(id.clone())),
+            NodeIdentity::NameAndUuid(hints) => self.by_name_or_uuid(hints).await,
+            // Most guesses are wrong, so reading each would cost the requests that the listing
+            // saved.
+            NodeIdentity::Guess(id) if self.listing.is_some() => {
                 self.listed(id).cloned().ok_or(Unmatched::NotHere)
             }
-            Identity::Guess(id) => self.by_id(id).await?.ok_or(Unmatched::NotHere),
+            NodeIdentity::Guess(id) => self.by_id(id).await?.ok_or(Unmatched::NotHere),
         }
     }
 
@@ -159,11 +161,11 @@ impl Search<'_> {
         if let Some(server) = self.listed(id) {
             return Ok(Some(server.clone()));
         }
-        self.within_bounds(self.nova.server(id)).await
+        self.read_within_limits(self.nova.server(id)).await
     }
 
     /// Sends a request about one node, unless the batch has had its share of failures or reads.
-    async fn within_bounds<T>(
+    async fn read_within_limits<T>(
         &self,
         read: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
@@ -181,9 +183,9 @@ impl Search<'_> {
     async fn by_name_or_uuid(&self, hints: &NameAndUuid) -> Result<Server, Unmatched> {
         let listed = self.listing.as_ref().map(|listing| listing.named_like(&hints.name));
         if let Some(uuid) = &hints.system_uuid {
-            // Bare metal has UUIDs of its own, and a request for each would undo the listing. But
-            // a provider ID is for good, so a new node's UUID is asked about before its name counts.
-            let same_name = listed.filter(|_| !hints.awaits_initialization);
+            // A bare-metal node's UUID is no server ID, so a listed server of the same name saves a
+            // request. A new node's UUID is still read first, since a provider ID can't be changed.
+            let same_name = if hints.awaits_initialization { None } else { listed };
             let same_name = same_name.and_then(|servers| hints.same_name(servers).ok());
             if let Some(server) = self.listed(uuid).or(same_name) {
                 return Ok(server.clone());
@@ -199,7 +201,7 @@ impl Search<'_> {
             Some(servers) => hints.choose(servers, is_another_nodes).cloned(),
             None => {
                 let read = self.nova.servers_with_host_name(short(&hints.name));
-                let servers = self.within_bounds(read).await?;
+                let servers = self.read_within_limits(read).await?;
                 hints.choose(&Vec::from_iter(&servers), is_another_nodes).cloned()
             }
         }

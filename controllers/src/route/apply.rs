@@ -40,15 +40,15 @@ pub(super) type RouteErrors = HashMap<Route, RouteError>;
 pub(super) struct Applier {
     neutron: Neutron,
     /// How long a refusal is believed before the write is tried again.
-    patience: Duration,
+    retry_after: Duration,
     refused: HashMap<Route, (RouteError, Instant)>,
     /// As of the end of the last pass.
     route_count: usize,
 }
 
 impl Applier {
-    pub fn new(neutron: Neutron, patience: Duration) -> Self {
-        Self { neutron, patience, refused: HashMap::new(), route_count: 0 }
+    pub fn new(neutron: Neutron, retry_after: Duration) -> Self {
+        Self { neutron, retry_after, refused: HashMap::new(), route_count: 0 }
     }
 
     /// Removals come first, because they make room under the router's limit.
@@ -57,11 +57,12 @@ impl Applier {
             plan.removals.iter().partition(|it| it.is_replaced);
         let unremoved = self.remove(&mut router, &removals).await;
         let has_new_room = router.routes.len() < self.route_count;
-        self.refused.retain(|_, (_, at)| !has_new_room && at.elapsed() < self.patience);
+        self.refused.retain(|_, (_, at)| !has_new_room && at.elapsed() < self.retry_after);
         let mut failures: RouteErrors =
             self.refused.iter().map(|(route, (failure, _))| (*route, failure.clone())).collect();
 
-        // A route that moves finds its new port ready, and leaves the old one before its pair does.
+        // To move a route: add the new port's address pair, swap the route, then remove the old
+        // port's pair.
         let moving: HashSet<_> = replaced.iter().map(|old| old.route.destination).collect();
         let moves = |route: &Route| moving.contains(&route.destination);
         failures.extend(self.change_pairs(pairs(plan, &failures, moves), true).await);
@@ -175,7 +176,7 @@ impl Applier {
             .into_values()
             .map(|(port, routes)| self.change_port(port, routes, allow, &failed))
             .collect();
-        // So that ports which always fail can't always crowd others out.
+        // Shuffled, so that ports which always fail can't use up every pass's attempts.
         fastrand::shuffle(&mut changes);
         stream::iter(changes).buffer_unordered(PORTS_AT_ONCE).concat().await
     }

@@ -9,6 +9,7 @@ use std::{
 };
 
 use ipnet::IpNet;
+use load_balancer::naming::GROUP_PREFIX;
 use openstack_client::{
     NetworkId, Result, SecurityGroupId,
     network::{IngressRule, IpFamily, IpProtocol, Neutron, RemoteGroup, Route, SecurityGroup},
@@ -45,19 +46,19 @@ impl fmt::Display for MissingRule {
 
 /// What filters the packets of one route.
 #[derive(Debug, Clone, PartialEq, Eq)]
-struct Filter {
+struct PortSecurity {
     network: NetworkId,
     groups: BTreeSet<SecurityGroupId>,
     is_secured: bool,
 }
 
-type Filters = BTreeMap<Route, Filter>;
+type PortSecurityByRoute = BTreeMap<Route, PortSecurity>;
 pub(super) type MissingRules = HashMap<Route, MissingRule>;
 
 /// Learns the nodes' groups from the ports that passes read anyway.
 #[derive(Default)]
 pub(super) struct Firewall {
-    filters: Filters,
+    filters: PortSecurityByRoute,
     /// None when the rules are to be read at once.
     next_read: Option<Instant>,
 }
@@ -70,7 +71,7 @@ impl Firewall {
         {
             let known = earlier.remove(route);
             let filter = match hops.get(&route.next_hop) {
-                Some(port) => node_routes.owns(port).then(|| Filter {
+                Some(port) => node_routes.owns(port).then(|| PortSecurity {
                     network: port.network_id.clone(),
                     groups: port.security_groups.iter().cloned().collect(),
                     is_secured: port.is_secured(),
@@ -124,13 +125,13 @@ enum RemoteGroups {
 }
 
 fn judge(
-    filters: &Filters,
+    filters: &PortSecurityByRoute,
     groups: &[SecurityGroup],
     cluster: &[IpNet],
     remote: RemoteGroups,
 ) -> MissingRules {
     let groups: HashMap<_, _> = groups.iter().map(|group| (&group.id, group)).collect();
-    let missing_rule = |filter: &Filter, family: IpFamily| {
+    let missing_rule = |filter: &PortSecurity, family: IpFamily| {
         // A group that we can't see may admit anything.
         let own: Vec<_> = filter.groups.iter().map(|id| groups.get(id)).collect::<Option<_>>()?;
         let rules = own.iter().flat_map(|group| &group.rules).filter_map(|it| it.ingress.as_ref());
@@ -141,7 +142,7 @@ fn judge(
             .find(|(source, its)| !admit(&rules, source.destination, its, remote))?;
         let range = cluster.iter().find(|range| range.contains(&refused.destination));
         // The service controller would remove the rule from a group of its own.
-        let group = own.iter().find(|group| !group.name.starts_with("lb-sg-"));
+        let group = own.iter().find(|group| !group.name.starts_with(GROUP_PREFIX));
         Some(MissingRule {
             group: group.map(|group| group.id.clone()),
             range: *range.unwrap_or(&refused.destination),
@@ -161,7 +162,12 @@ fn judge(
 }
 
 /// Whether rules for all ports let in TCP and UDP from `range`, which is behind `source`.
-fn admit(rules: &[&IngressRule], range: IpNet, source: &Filter, remote: RemoteGroups) -> bool {
+fn admit(
+    rules: &[&IngressRule],
+    range: IpNet,
+    source: &PortSecurity,
+    remote: RemoteGroups,
+) -> bool {
     let covers = |rule: &IngressRule| {
         rule.from.contains(&range)
             && match &rule.remote {
@@ -184,17 +190,17 @@ mod tests {
     use super::*;
     use crate::fixtures::parse;
 
-    /// Whether a node in the group `nodes`, which has these rules, is reported on OVN and elsewhere.
-    fn is_reported(rules: Value, edit: impl Fn(&mut Filter)) -> [bool; 2] {
+    /// Whether a node in the group `nodes` with these rules is reported, on OVN and elsewhere.
+    fn is_reported(rules: Value, edit: impl Fn(&mut PortSecurity)) -> [bool; 2] {
         let mut group = json!({"id": "nodes", "security_group_rules": rules});
         for rule in group["security_group_rules"].as_array_mut().unwrap() {
             (rule["id"], rule["direction"]) = (json!("rule"), json!("ingress"));
         }
         let groups = BTreeSet::from(["nodes".parse().unwrap()]);
-        let mut filter = Filter { network: "n".parse().unwrap(), groups, is_secured: true };
+        let mut filter = PortSecurity { network: "n".parse().unwrap(), groups, is_secured: true };
         edit(&mut filter);
         let route = parse(json!({"destination": "10.244.1.0/24", "nexthop": "10.0.0.5"}));
-        let (filters, groups) = (Filters::from([(route, filter)]), [parse(group)]);
+        let (filters, groups) = (PortSecurityByRoute::from([(route, filter)]), [parse(group)]);
         [RemoteGroups::FixedIpsOnly, RemoteGroups::WithAddressPairs]
             .map(|remote| !judge(&filters, &groups, &[], remote).is_empty())
     }

@@ -19,7 +19,7 @@ mod wanted;
 use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
 use futures::{StreamExt, stream};
-use kube_support::{Backoff, Event, Recorder, Reminders, WorkQueue, Writer};
+use kube_support::{Backoff, Event, EventThrottle, Recorder, WorkQueue, Writer};
 use openstack_client::network::{Neutron, Route, Router};
 use tokio::{
     sync::Mutex,
@@ -60,13 +60,13 @@ struct Controller {
     neutron: Neutron,
     writer: Writer<Node>,
     recorder: Recorder,
-    reminders: Reminders,
+    reminders: EventThrottle,
     applier: Applier,
     tagger: Tagger,
     evidence: Evidence,
     has_warned_of_tags: bool,
     firewall: Firewall,
-    rule_reminders: Reminders,
+    rule_reminders: EventThrottle,
     audit: Audit,
     last_audit: Instant,
     failed_passes: u32,
@@ -91,16 +91,16 @@ pub(crate) async fn run(
 
     let (recorder, publishing) = Recorder::new(client.clone(), "route_controller");
     let neutron = context.cloud.network().for_nodes();
-    let patience = settings.resync_period.saturating_mul(PERIODS_AFTER_REFUSAL);
+    let retry_after = settings.resync_period.saturating_mul(PERIODS_AFTER_REFUSAL);
     let controller = Mutex::new(Controller {
-        applier: Applier::new(neutron.clone(), patience),
-        tagger: Tagger::new(neutron.clone(), patience),
+        applier: Applier::new(neutron.clone(), retry_after),
+        tagger: Tagger::new(neutron.clone(), retry_after),
         evidence: Evidence::default(),
         has_warned_of_tags: false,
         firewall: Firewall::default(),
-        rule_reminders: Reminders::default(),
+        rule_reminders: EventThrottle::default(),
         writer: Writer::new(client, context.nodes.clone()),
-        reminders: Reminders::default(),
+        reminders: EventThrottle::default(),
         audit: Audit::default(),
         last_audit: Instant::now(),
         failed_passes: 0,
@@ -135,7 +135,7 @@ fn inputs(node: &Node) -> Option<impl PartialEq> {
 }
 
 impl Controller {
-    /// Returns the time until the next one.
+    /// Runs one pass, and returns the time until the next.
     async fn pass(&mut self) -> Duration {
         self.reminders.prune();
         self.rule_reminders.prune();
@@ -189,8 +189,8 @@ impl Controller {
         if self.firewall.is_due() {
             self.report_missing_rules(&wanted_routes).await;
         }
-        let may_pass = failures.values().any(|failure| failure.is_transient);
-        Ok(!published || !tags_are_clean || has_left_tags || may_pass)
+        let has_transient_failure = failures.values().any(|failure| failure.is_transient);
+        Ok(!published || !tags_are_clean || has_left_tags || has_transient_failure)
     }
 
     async fn read_tags(&mut self) -> Result<(), PassError> {
@@ -207,7 +207,7 @@ impl Controller {
         Ok(())
     }
 
-    /// Returns false if it failed in a way that may pass.
+    /// Returns false after a transient failure.
     async fn remove_stale_tags(&mut self, router: &Router, wanted_routes: &[WantedRoutes]) -> bool {
         let Some(tags) = &self.evidence.tags else { return true };
         let Err(error) = self.tagger.remove_stale_tags(tags, router, wanted_routes).await else {

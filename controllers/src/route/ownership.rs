@@ -30,8 +30,9 @@ impl RouteTags {
         Self { prefix: format!("kube_route_{}_", short_digest::<6>([cluster_uid.as_bytes()])) }
     }
 
-    /// The cluster is told by the UID of its `kubernetes` Service: names repeat, and upstream's
-    /// role can't read the kube-system namespace. None if that is hidden too, or Neutron has no tags.
+    /// The cluster is identified by the UID of its `kubernetes` Service, since names repeat and
+    /// upstream's role can't read the kube-system namespace. None if that Service can't be read, or
+    /// Neutron has no tags.
     pub async fn read(client: &kube::Client, neutron: &Neutron) -> Result<Option<Self>, PassError> {
         if !neutron.has_port_tags().await? {
             return Ok(None);
@@ -64,7 +65,7 @@ pub(super) struct Evidence {
     pub servers: HashSet<ServerId>,
     /// The routes that this process has seen leading to their nodes.
     pub seen: BTreeSet<Route>,
-    /// Any route that no other node calls for may be such a Node's.
+    /// Whether some Node can't be parsed. Any route that seems stale may then be that Node's.
     pub has_unreadable_nodes: bool,
 }
 
@@ -73,7 +74,8 @@ impl Evidence {
     pub fn may_remove(&self, route: &Route, hop: Option<&Port>) -> bool {
         // A tag goes with its port, and a route to no port carries nobody's traffic.
         let Some(port) = hop else { return true };
-        // Nor does one to a port that has outlived its server. The pair tells it from a virtual IP.
+        // A route to a port whose server is deleted carries no traffic either. The address pair
+        // tells such a port from a virtual IP's.
         let is_left_over = port.device_id.is_empty()
             && port.device_owner.is_empty()
             && port.allows(route.destination);

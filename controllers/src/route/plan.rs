@@ -141,12 +141,12 @@ pub(super) fn plan<'a>(
         Removal { route, pair, tag, is_replaced: added.contains(&route.destination) }
     };
     // A route that may still reach the node's server is better than none. A list can miss its port.
-    let is_last_way = |route: &Route| {
+    let is_only_route = |route: &Route| {
         let hop = hops.get(&route.next_hop);
         let node_routes = irreplaceable.get(&route.destination);
         node_routes.is_some_and(|node_routes| hop.is_none_or(|port| node_routes.owns(port)))
     };
-    let removals = (stale.into_iter().filter(|route| !is_last_way(route)).map(removal))
+    let removals = (stale.into_iter().filter(|route| !is_only_route(route)).map(removal))
         .filter(|removal| removal.is_replaced || !evidence.has_unreadable_nodes)
         .collect();
     Plan { removals, nodes }
@@ -165,7 +165,7 @@ impl NodePlan<'_> {
         self.routes.iter().chain(self.pairs.iter().map(|(route, _)| route)).copied().collect()
     }
 
-    /// Whether it has problems that are none of our business.
+    /// Whether the node lacks a route that it isn't expected to have, which isn't reported.
     pub fn may_lack_routes(&self) -> bool {
         !self.problems.is_empty() && self.node_routes.is_optional
     }

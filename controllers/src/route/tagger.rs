@@ -22,13 +22,14 @@ use super::{
     wanted::WantedRoutes,
 };
 
-/// A takeover mustn't keep new nodes waiting. The audit brings up the other routes in turn.
+/// The most existing routes that one pass tags, so that a takeover doesn't delay new nodes. Later
+/// passes tag the rest.
 const ADOPTIONS_PER_PASS: usize = 100;
 
 pub(super) struct Tagger {
     neutron: Neutron,
-    /// How long adoptions rest after a failure.
-    patience: Duration,
+    /// How long to wait after a failure before tagging existing routes again.
+    retry_after: Duration,
     failed_at: Option<Instant>,
     /// The ports that may have a tag without a route. None until all ports have been looked at,
     /// since an earlier leader may have stopped halfway.
@@ -36,15 +37,15 @@ pub(super) struct Tagger {
 }
 
 impl Tagger {
-    pub fn new(neutron: Neutron, patience: Duration) -> Self {
-        Self { neutron, patience, failed_at: None, ports_to_check: None }
+    pub fn new(neutron: Neutron, retry_after: Duration) -> Self {
+        Self { neutron, retry_after, failed_at: None, ports_to_check: None }
     }
 
     /// Returns whether any port may have changed. A tag that fails doesn't hold back its route.
     pub async fn tag(&mut self, plan: &Plan<'_>) -> bool {
-        let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < self.patience);
+        let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < self.retry_after);
         let (mut adoptions, urgent): (Vec<_>, Vec<_>) = plan.tags().partition(|it| it.is_adoption);
-        // So that ports which always fail can't always crowd others out.
+        // Shuffled, so that ports which always fail can't use up every pass's attempts.
         fastrand::shuffle(&mut adoptions);
         adoptions.truncate(if is_resting { 0 } else { ADOPTIONS_PER_PASS });
         let mut by_port = BTreeMap::<_, Vec<_>>::new();
@@ -80,7 +81,8 @@ impl Tagger {
         }
     }
 
-    /// `router` must have been read since the ports came under suspicion.
+    /// Removes the tags and address pairs of routes that are gone. `router` must have been read
+    /// after the last `check_later`.
     pub async fn remove_stale_tags(
         &mut self,
         tags: &RouteTags,

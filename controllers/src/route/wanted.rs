@@ -20,7 +20,8 @@ pub(super) struct WantedRoutes {
     pub routes: Vec<Route>,
     /// The ranges that can't have a route.
     pub unroutable: Vec<(IpNet, Problem)>,
-    /// Whether the node has no claim to a route, so that the lack of one is not held against it.
+    /// Whether the node may go without a route: it is uninitialized, or another provider's or
+    /// region's.
     pub is_optional: bool,
 }
 

@@ -5,9 +5,9 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 use kube_support::{Backoff, Informer, Key, KubeError, Recorder, WorkQueue, Writer};
 use load_balancer::{
     apply::{CloudWriter, Failure, FailureKind, PendingPoll, Progress},
-    observe::Inventory,
+    observe::CloudReader,
     plan::Wait,
-    step::{Action, OwnerChange},
+    step::{Action, ServiceChange},
 };
 use openstack_client::load_balancer::ProvisioningStatus;
 use parking_lot::Mutex;
@@ -15,12 +15,10 @@ use tokio::time::Instant;
 use tracing::{Instrument, debug, info_span, warn};
 
 use super::{
-    adoption::RolloutQueue,
     annotations::ID,
     backends,
     build::build,
     cluster_id::ClusterId,
-    debounced_nodes::DebouncedNodes,
     desired::Desired,
     edits::{EditQueue, is_edit},
     events::Events,
@@ -28,11 +26,13 @@ use super::{
     locks::Locks,
     memory::{Cause, Memory},
     reconcile::Outcome,
-    replaced, retry,
+    retry,
     secrets::SecretWatches,
     settings::ServiceSettings,
     shared::Shared,
     status::{ServiceWriter, Writers},
+    takeover::RolloutQueue,
+    watch::{debounced_nodes::DebouncedNodes, replaced},
 };
 use crate::{
     cluster::Service,
@@ -59,7 +59,7 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
         memories: Mutex::default(),
         shared: Shared {
             settings,
-            inventory: Inventory::new(&cloud),
+            cloud_reader: CloudReader::new(&cloud),
             cloud_writer: CloudWriter::new(&cloud),
             cloud,
             pending: PendingPoll::default(),
@@ -242,10 +242,11 @@ impl Controller {
             retry = Some(Backoff::TRANSIENT.longest());
         }
         memory.count_in(events.telemetry.services(retry::state(&writer.service)));
-        [next.pass, memory.monitor.next_look(), retry].into_iter().flatten().min()
+        [next.pass, memory.monitor.next_check(), retry].into_iter().flatten().min()
     }
 
-    /// Hands the Service's wait to the shared poll, and its turns to those that are next.
+    /// Registers a pending load balancer with the shared poll, and wakes the Services that are next
+    /// in the rollout queues or share this load balancer.
     fn wake_others(&self, service: &Arc<Service>, outcome: &Outcome, memory: &mut Memory) {
         let (shared, key, progress) = (&self.shared, &service.meta.key, &outcome.applied.progress);
         match progress {
@@ -266,8 +267,9 @@ impl Controller {
         adoption.into_iter().chain(monitor).for_each(|next| shared.wake(next));
 
         // Guests publish their owner's address, and may be waiting for it to have one.
-        let has_published =
-            outcome.done().any(|it| matches!(it.action, Action::Owner(OwnerChange::Publish(_))));
+        let has_published = outcome
+            .done()
+            .any(|it| matches!(it.action, Action::Service(ServiceChange::Publish(_))));
         if let (Some(id), true) =
             (service.meta.annotation(ID.key), has_published && !memory.is_contested())
         {

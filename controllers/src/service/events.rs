@@ -70,7 +70,7 @@ impl Events {
         // An outage fails every Service on every retry, and the first few events say it all.
         if let Some(failure) = &outcome.applied.failure
             && failure.kind != FailureKind::Outdated
-            && (failure.is_refusal() || memory.setbacks.saturating_add(1).is_power_of_two())
+            && (failure.is_refusal() || memory.failed_passes.saturating_add(1).is_power_of_two())
         {
             self.warn(service, failure_reason(service, memory.cause), &failure.message);
         }
@@ -122,7 +122,7 @@ impl Events {
         }
     }
 
-    /// A warning is an event once. A problem is one on every retry, since events expire.
+    /// A warning gets one event. A problem gets one on every retry, since events expire.
     fn report_findings(&self, service: &Service, outcome: &Outcome, memory: &mut Memory) {
         let is_settled =
             matches!(outcome.applied.progress, Progress::Settled | Progress::AwaitingAdoption)
@@ -210,7 +210,8 @@ fn with_steps(headline: &str, memory: &Memory) -> String {
     }
 }
 
-/// The reason of a finding's event, where that isn't the general failure. Upstream's where it has one.
+/// The reason of a finding's event, under upstream's name if it has one. None means the general
+/// failure reason.
 fn event_reason(reason: Reason) -> Option<&'static str> {
     use Reason::*;
     Some(match reason {

@@ -39,7 +39,7 @@ impl IngressStyle {
         if hostname.is_some() {
             return LoadBalancerIngress { hostname, ..LoadBalancerIngress::default() };
         }
-        // `Proxy` tells kube-proxy not to bypass the load balancer, which changes what pods receive.
+        // `Proxy` keeps kube-proxy from bypassing a load balancer that alters the traffic.
         let mode = if uses_proxy_protocol || self.terminates_tls { "Proxy" } else { "VIP" };
         let (ip, ip_mode) = (Some(address.to_string()), Some(mode.to_owned()));
         LoadBalancerIngress { ip, ip_mode, ..LoadBalancerIngress::default() }

@@ -1,25 +1,24 @@
 //! A pass that reads and writes OpenStack and the Service itself.
 
 use load_balancer::{
-    apply::{Executor, Failure, Progress, Taken, WriteDelay},
+    apply::{ActionResult, Executor, Failure, Progress, WriteDelay},
     feedback::MonitorRollout,
     finding::Finding,
-    observe::{Inventory, Observed},
+    observe::{CloudReader, Observed},
     plan::Plan,
     step::{Action, Change},
 };
 
 use super::{
-    adoption,
     desired::Desired,
     memory::{Cause, Memory},
-    monitor_rollout::MonitorWatch,
+    monitor_rollout::DefaultMonitorState,
     other_services,
     reconcile::{self, Environment, Outcome},
     secrets,
     shared::Shared,
-    status::{Readiness, ServiceWriter, failure},
-    writes::writes,
+    status::{Readiness, ServiceWriter, failure, writes::writes},
+    takeover,
 };
 
 pub async fn pass(
@@ -28,8 +27,8 @@ pub async fn pass(
     writer: &mut ServiceWriter<'_>,
     memory: &mut Memory,
 ) -> Result<Outcome, Failure> {
-    if let Some(outcome) = reconcile::without_pass(&shared.cloud, desired).await? {
-        memory.monitor = MonitorWatch::default();
+    if let Some(outcome) = reconcile::outcome_if_skipped(&shared.cloud, desired).await? {
+        memory.monitor = DefaultMonitorState::default();
         return Ok(outcome);
     }
     if !desired.service.has_finalizer {
@@ -45,10 +44,10 @@ pub async fn pass(
     desired.spec.names.cluster_id = shared.cluster_id.get().await.map_err(failure)?;
     let _load_balancer = shared.load_balancer_locks.acquire(desired.spec.claim.id().cloned()).await;
     let _address = shared.address_locks.acquire(desired.spec.address.asked.ok().flatten()).await;
-    desired.spec.address.asked_is_held_by =
+    desired.spec.address.asked_is_reserved_by =
         other_services::address_holder(desired, || shared.services.all());
 
-    let mut live = Live {
+    let mut live = LiveEnvironment {
         shared,
         desired,
         writer,
@@ -63,27 +62,27 @@ pub async fn pass(
     Ok(Outcome { plan: plan.with_findings(live.halted_adoption), applied })
 }
 
-struct Live<'a, 'w> {
+struct LiveEnvironment<'a, 'w> {
     shared: &'a Shared,
     desired: &'a Desired,
     writer: &'a mut ServiceWriter<'w>,
     cause: Cause,
     is_announced: &'a mut bool,
-    monitor: &'a mut MonitorWatch,
+    monitor: &'a mut DefaultMonitorState,
     planning: Option<WriteDelay>,
     halted_adoption: Option<Finding>,
 }
 
-impl Environment for Live<'_, '_> {
-    type Resources = Inventory;
-    type Surroundings = Inventory;
+impl Environment for LiveEnvironment<'_, '_> {
+    type Resources = CloudReader;
+    type ReferencedResources = CloudReader;
 
-    fn resources(&self) -> &Inventory {
-        &self.shared.inventory
+    fn resources(&self) -> &CloudReader {
+        &self.shared.cloud_reader
     }
 
-    fn surroundings(&self) -> &Inventory {
-        &self.shared.inventory
+    fn referenced(&self) -> &CloudReader {
+        &self.shared.cloud_reader
     }
 
     fn monitor_rollout(&self) -> MonitorRollout {
@@ -109,7 +108,7 @@ impl Environment for Live<'_, '_> {
         self.planning = None;
         let service = &self.desired.service;
         // Drift, and an edit that was made while no controller ran, show only now.
-        if let Some(step) = plan.steps.iter().find(|step| !step.action.is_housekeeping())
+        if let Some(step) = plan.steps.iter().find(|step| !step.action.leaves_traffic_unchanged())
             && self.cause != Cause::Nodes
             && self.writer.service.is_ready()
         {
@@ -127,29 +126,29 @@ impl Environment for Live<'_, '_> {
     }
 }
 
-impl Executor for Live<'_, '_> {
-    async fn take(&mut self, action: &Action) -> Result<Taken, Failure> {
+impl Executor for LiveEnvironment<'_, '_> {
+    async fn take(&mut self, action: &Action) -> Result<ActionResult, Failure> {
         let Self { shared, desired, .. } = *self;
         match action {
-            Action::Owner(change) => {
+            Action::Service(change) => {
                 for write in writes(change, &self.writer.service, &desired.style) {
                     self.writer.write(write).await.map_err(failure)?;
                 }
-                return Ok(Taken::Done);
+                return Ok(ActionResult::Done);
             }
             Action::Octavia(_, Change::Adopt(_)) => {
                 if !shared.adoptions.has_turn(&desired.service.meta.key) {
-                    return Ok(Taken::NotYet(Progress::AwaitingAdoption));
+                    return Ok(ActionResult::NotYet(Progress::AwaitingAdoption));
                 }
-                let halted = adoption::halted(&shared.cloud.octavia(), &desired.spec.names).await;
+                let halted = takeover::halted(&shared.cloud.octavia(), &desired.spec.names).await;
                 self.halted_adoption = halted.map_err(Failure::reading)?;
                 if self.halted_adoption.is_some() {
-                    return Ok(Taken::NotYet(Progress::Settled));
+                    return Ok(ActionResult::NotYet(Progress::Settled));
                 }
             }
             // The watch may be behind, and a person may just have asked to keep the address.
             _ if action.is_irreversible() && !self.writer.refresh().await.map_err(failure)? => {
-                return Ok(Taken::NotYet(Progress::Again));
+                return Ok(ActionResult::NotYet(Progress::Again));
             }
             _ => {}
         }

@@ -1,5 +1,5 @@
-//! What the controller remembers of a Service between passes. It decides when the next is needed,
-//! paces retries and words events. After a restart the same end is reached without it.
+//! What the controller remembers of a Service between passes, to schedule the next one, pace
+//! retries and word events. A restart loses it, which costs only extra passes.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -12,22 +12,23 @@ use tokio::time::Instant;
 use super::{
     annotations::ADOPT,
     edits::{is_edit, is_overwritten},
-    monitor_rollout::MonitorWatch,
+    monitor_rollout::DefaultMonitorState,
 };
 use crate::cluster::Service;
 
-/// Changes that are no edit get this many passes at once, and then fewer and fewer.
-const FREE_DISTURBANCES: u32 = 3;
-const DISTURBANCE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(300));
+/// This many external changes in a row get a pass at once. Later ones back off.
+const EXTERNAL_CHANGES_WITHOUT_BACKOFF: u32 = 3;
+const EXTERNAL_CHANGE_BACKOFF: Backoff =
+    Backoff::new(Duration::from_secs(5), Duration::from_secs(300));
 /// After this long without such a change, the count starts again.
-const CALM: Duration = Duration::from_secs(60);
+const COUNT_RESETS_AFTER: Duration = Duration::from_secs(60);
 
 /// Why the cloud is being changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
     Service,
     Nodes,
-    /// Nothing has changed on our side since all was in order.
+    /// Neither the Service nor the nodes have changed, so someone has changed the cloud.
     Drift,
 }
 
@@ -39,8 +40,8 @@ pub struct Memory {
     pub due: Option<Instant>,
     pub cause: Cause,
     pub history: History,
-    pub monitor: MonitorWatch,
-    disturbances: Disturbances,
+    pub monitor: DefaultMonitorState,
+    external_changes: ExternalChanges,
 
     /// Whether an event has said that work has begun.
     pub is_announced: bool,
@@ -52,7 +53,7 @@ pub struct Memory {
     /// Whether the drift that is being repaired has been counted.
     pub is_drift_counted: bool,
     /// Passes in a row that failed or found a problem.
-    pub setbacks: u32,
+    pub failed_passes: u32,
     /// Passes in a row that made no progress for another reason.
     pub idle_passes: u32,
     pub waiting_since: Option<Instant>,
@@ -64,9 +65,9 @@ pub struct Memory {
 /// Changes to a Service that are no edit, such as a tool's or another controller's undoing of our
 /// writes. If each led to a pass at once, the two sides would loop.
 #[derive(Default)]
-struct Disturbances {
+struct ExternalChanges {
     count: u32,
-    /// When the last one was answered.
+    /// When the last such change got its pass.
     last: Option<Instant>,
     /// Set while one is waiting for its pass.
     due: Option<Instant>,
@@ -82,21 +83,21 @@ pub struct Trigger {
 impl Memory {
     pub fn new(service: &Arc<Service>) -> Self {
         let mut history = History::default();
-        history.create_in_doubt = service.has_finalizer && service.ingress.is_empty();
+        history.create_may_be_in_flight = service.has_finalizer && service.ingress.is_empty();
         Self {
             service: service.clone(),
             backends: None,
             due: None,
             cause: Cause::Service,
             history,
-            monitor: MonitorWatch::default(),
-            disturbances: Disturbances::default(),
+            monitor: DefaultMonitorState::default(),
+            external_changes: ExternalChanges::default(),
             is_announced: false,
             done: Vec::new(),
             reported: BTreeSet::new(),
             known_gone: None,
             is_drift_counted: false,
-            setbacks: 0,
+            failed_passes: 0,
             idle_passes: 0,
             waiting_since: None,
             unserved_since: service.ingress.is_empty().then(Instant::now),
@@ -111,19 +112,20 @@ impl Memory {
         let asks_to_adopt = new.meta.annotation(ADOPT.key) != old.meta.annotation(ADOPT.key);
         let (is_edited, is_overwritten) =
             (is_edit(&old, new) || asks_to_adopt, is_overwritten(&old, new));
-        let is_disturbed =
+        let is_external_change =
             !is_edited && (is_overwritten || old.meta.annotations != new.meta.annotations);
-        let is_put_off = is_disturbed && self.disturbances.note();
-        let answers_disturbance = is_disturbed && self.disturbances.due <= Some(Instant::now());
+        let is_put_off = is_external_change && self.external_changes.note();
+        let is_external_change_due =
+            is_external_change && self.external_changes.due <= Some(Instant::now());
 
         // A person may change any annotation in order to have a failure tried again.
         if is_edited
-            || (answers_disturbance
+            || (is_external_change_due
                 && !self.is_contested()
                 && old.meta.annotations != new.meta.annotations)
         {
             self.is_announced &= old.wants_load_balancer() == new.wants_load_balancer();
-            (self.cause, self.setbacks) = (Cause::Service, 0);
+            (self.cause, self.failed_passes) = (Cause::Service, 0);
             self.history.forget_failures();
         } else if backends_changed {
             self.history.forget_backends();
@@ -131,12 +133,12 @@ impl Memory {
                 self.cause = Cause::Nodes;
             }
         }
-        if !is_disturbed {
-            self.disturbances.due = None;
+        if !is_external_change {
+            self.external_changes.due = None;
         }
         let is_due = self.due.is_some_and(|due| due <= Instant::now());
         Trigger {
-            needs_pass: is_edited || answers_disturbance || backends_changed || is_due,
+            needs_pass: is_edited || is_external_change_due || backends_changed || is_due,
             is_contested: is_put_off && is_overwritten,
         }
     }
@@ -145,19 +147,21 @@ impl Memory {
     pub fn note_pass(&mut self, service: Arc<Service>, next_pass: Option<Duration>) {
         self.service = service;
         self.due = next_pass.and_then(|delay| Instant::now().checked_add(delay));
-        if self.disturbances.due.take().is_some() {
-            self.disturbances.last = Some(Instant::now());
+        if self.external_changes.due.take().is_some() {
+            self.external_changes.last = Some(Instant::now());
         }
     }
 
     pub fn next_pass(&self) -> Option<Instant> {
-        self.due.into_iter().chain(self.disturbances.due).min()
+        self.due.into_iter().chain(self.external_changes.due).min()
     }
 
     pub fn is_contested(&self) -> bool {
-        let Disturbances { count, last, .. } = self.disturbances;
-        count > FREE_DISTURBANCES
-            && last.is_some_and(|last| last.elapsed() < DISTURBANCE_BACKOFF.longest() + CALM)
+        let ExternalChanges { count, last, .. } = self.external_changes;
+        count > EXTERNAL_CHANGES_WITHOUT_BACKOFF
+            && last.is_some_and(|last| {
+                last.elapsed() < EXTERNAL_CHANGE_BACKOFF.longest() + COUNT_RESETS_AFTER
+            })
     }
 
     /// Returns how long Octavia has been busy with the latest step.
@@ -171,7 +175,7 @@ impl Memory {
     }
 
     pub fn forget_problems(&mut self) {
-        (self.cause, self.is_announced, self.setbacks) = (Cause::Drift, false, 0);
+        (self.cause, self.is_announced, self.failed_passes) = (Cause::Drift, false, 0);
         self.is_drift_counted = false;
         self.history.forget_problems();
         self.done.clear();
@@ -186,16 +190,16 @@ impl Memory {
     }
 }
 
-impl Disturbances {
-    /// Says whether this is a new one whose pass is put off.
+impl ExternalChanges {
+    /// Counts an external change. Returns true if its pass is delayed by the backoff.
     fn note(&mut self) -> bool {
         if self.due.is_some() {
             return false;
         }
-        let is_in_a_row = self.last.is_some_and(|last| last.elapsed() < CALM);
+        let is_in_a_row = self.last.is_some_and(|last| last.elapsed() < COUNT_RESETS_AFTER);
         self.count = if is_in_a_row { self.count.saturating_add(1) } else { 1 };
-        let excess = self.count.saturating_sub(FREE_DISTURBANCES);
-        let delay = if excess > 0 { DISTURBANCE_BACKOFF.after(excess) } else { Duration::ZERO };
+        let excess = self.count.saturating_sub(EXTERNAL_CHANGES_WITHOUT_BACKOFF);
+        let delay = if excess > 0 { EXTERNAL_CHANGE_BACKOFF.after(excess) } else { Duration::ZERO };
         self.due = Some(Instant::now() + delay);
         excess > 0
     }

@@ -4,17 +4,15 @@
 //!  controller   watches and the queue; `memory` says whether a Service needs a pass
 //!   ├ build     annotations + settings + backends ─▶ LoadBalancerSpec
 //!   ├ reconcile observe, plan and apply, in an environment:
-//!   │            `live` writes to OpenStack and the Service, and `simulation` to a model
+//!   │            `live` writes to OpenStack and the Service, and `preview` to a model
 //!   └ events, retry   what people are told, the condition, and when the next pass is due
 //! ```
 
-mod adoption;
 mod annotations;
 mod backends;
 mod build;
 mod cluster_id;
 mod controller;
-mod debounced_nodes;
 mod desired;
 mod edits;
 mod events;
@@ -27,16 +25,15 @@ mod monitor_rollout;
 mod other_services;
 mod preview;
 mod reconcile;
-mod replaced;
 mod retry;
 mod secrets;
 pub mod settings;
 mod shared;
-mod simulation;
 mod status;
+mod takeover;
 #[cfg(test)]
 mod tests;
-mod writes;
+mod watch;
 
 pub use self::{
     annotations::{REFERENCE as ANNOTATIONS, Reference as AnnotationReference},

@@ -10,24 +10,24 @@ use load_balancer::{DefaultMonitor, feedback::MonitorRollout};
 use openstack_client::load_balancer::MonitorTiming;
 use tokio::time::Instant;
 
-use super::{adoption::RolloutQueue, desired::Desired};
+use super::{desired::Desired, takeover::RolloutQueue};
 
 /// An amphora reports its members' health this often.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// How often a monitor is looked at while it may be dropping traffic.
-const CLOSE_WATCH: Duration = Duration::from_secs(5);
-/// How often a Service without pods is, whose members are rightly down.
-const IDLE_WATCH: Duration = Duration::from_secs(60);
+const FAST_RECHECK: Duration = Duration::from_secs(5);
+/// How often the monitor of a Service without pods is checked. Its members are rightly down.
+const IDLE_RECHECK: Duration = Duration::from_secs(60);
 /// Kubernetes goes on calling a crashed node's pods ready for about a minute.
 const NODE_FAILURE: Duration = Duration::from_secs(120);
 
 /// What has been seen of one Service's default monitor.
 #[derive(Default)]
-pub struct MonitorWatch {
+pub struct DefaultMonitorState {
     state: DefaultMonitor,
     /// Whether the monitor was added to a running Service, which has the turn for it.
     has_turn: bool,
-    /// By then, probes that all fail have shown.
+    /// The end of the monitor's trial period. If its probes all fail, Octavia shows that by then.
     trial_ends: Option<Instant>,
     /// Since when every member has been down although there are pods.
     down_since: Option<Instant>,
@@ -35,15 +35,15 @@ pub struct MonitorWatch {
     has_worked: bool,
 }
 
-impl MonitorWatch {
+impl DefaultMonitorState {
     /// When the monitor is to be looked at again, if before the next resync.
-    pub fn next_look(&self) -> Option<Duration> {
+    pub fn next_check(&self) -> Option<Duration> {
         let DefaultMonitor::InPlace { all_members_are_down, .. } = self.state else { return None };
         match self.trial_left() {
-            _ if self.down_since.is_some() => Some(CLOSE_WATCH),
-            Some(left) if self.has_turn => Some(left.min(CLOSE_WATCH)),
+            _ if self.down_since.is_some() => Some(FAST_RECHECK),
+            Some(left) if self.has_turn => Some(left.min(FAST_RECHECK)),
             Some(left) => Some(left),
-            None => all_members_are_down.then_some(IDLE_WATCH),
+            None => all_members_are_down.then_some(IDLE_RECHECK),
         }
     }
 
@@ -81,7 +81,7 @@ impl MonitorWatch {
         let DefaultMonitor::InPlace { timing, all_members_are_down } = state else {
             let key = &desired.service.meta.key;
             let has_turn = state == DefaultMonitor::Queued && queue.has_turn(key);
-            *self = MonitorWatch { state, has_turn, ..MonitorWatch::default() };
+            *self = DefaultMonitorState { state, has_turn, ..DefaultMonitorState::default() };
             rollout.has_turn = has_turn;
             return Ok(has_turn);
         };
@@ -163,7 +163,7 @@ mod tests {
     fn a_monitor_that_has_worked_outlasts_the_crash_of_the_only_node_with_a_pod() {
         let timing = MonitorTiming { delay: 5, timeout: 3, max_retries: 1, max_retries_down: 3 };
         let patience =
-            |has_worked| MonitorWatch { has_worked, ..Default::default() }.patience(timing);
+            |has_worked| DefaultMonitorState { has_worked, ..Default::default() }.patience(timing);
         assert_eq!([patience(false), patience(true)].map(|it| it.as_secs()), [18, 138]);
     }
 }

@@ -4,21 +4,21 @@ use load_balancer::{
     apply::{Applied, Executor, Failure, History, apply, next_member_update},
     feedback::{Feedback, MonitorRollout},
     finding::{Finding, Reason},
-    observe::{Observed, ReadResources, ReadSurroundings, observe},
+    observe::{Observed, ReadReferenced, ReadResources, observe},
     plan::{self, Plan},
-    step::{Action, OwnerChange, Publication, Step},
+    step::{Action, Publication, ServiceChange, Step},
 };
 use openstack_client::Cloud;
 
-use super::{desired::Desired, writes::writes};
+use super::{desired::Desired, status::writes::writes};
 
 /// Where a pass reads and writes.
 pub trait Environment: Executor {
     type Resources: ReadResources;
-    type Surroundings: ReadSurroundings;
+    type ReferencedResources: ReadReferenced;
 
     fn resources(&self) -> &Self::Resources;
-    fn surroundings(&self) -> &Self::Surroundings;
+    fn referenced(&self) -> &Self::ReferencedResources;
     fn monitor_rollout(&self) -> MonitorRollout;
     /// May change `rollout` in the light of a first plan. Says whether that calls for another.
     async fn review(&mut self, plan: &Plan, rollout: &mut MonitorRollout) -> Result<bool, Failure>;
@@ -59,7 +59,10 @@ impl Outcome {
 }
 
 /// The outcome for a Service that is not to be looked at in the cloud at all.
-pub async fn without_pass(cloud: &Cloud, desired: &Desired) -> Result<Option<Outcome>, Failure> {
+pub async fn outcome_if_skipped(
+    cloud: &Cloud,
+    desired: &Desired,
+) -> Result<Option<Outcome>, Failure> {
     let findings = if desired.is_paused {
         let paused = Reason::Paused
             .because("nothing is written to OpenStack until the paused annotation is removed");
@@ -102,7 +105,7 @@ pub async fn observe_and_plan(
     feedback.default_monitor = environment.monitor_rollout();
     let observed = observe(
         environment.resources(),
-        environment.surroundings(),
+        environment.referenced(),
         &desired.spec,
         &feedback.refusals,
     );
@@ -119,8 +122,8 @@ pub async fn observe_and_plan(
 fn drop_needless_writes(plan: &mut Plan, desired: &Desired) {
     let mut service = (*desired.service).clone();
     plan.steps.retain(|step| match &step.action {
-        Action::Owner(OwnerChange::Publish(Publication { address: None, .. })) => true,
-        Action::Owner(change) => {
+        Action::Service(ServiceChange::Publish(Publication { address: None, .. })) => true,
+        Action::Service(change) => {
             let writes = writes(change, &service, &desired.style);
             let is_needed = !writes.is_empty();
             writes.into_iter().for_each(|write| write.apply_to(&mut service));

@@ -25,14 +25,14 @@ pub const ROUTINE_WAIT: Duration = Duration::from_secs(60);
 /// Transient failures in a row before a ready Service is called not ready.
 const TOLERATED_FAILURES: u32 = 3;
 /// By then a create whose reply was lost has either shown up or failed.
-const SECOND_LOOK: Duration = Duration::from_secs(20);
+const RECHECK_DELAY: Duration = Duration::from_secs(20);
 const PARTS_BACKOFF: Backoff = Backoff::new(Duration::from_millis(300), Duration::from_secs(15));
 
 const QUOTA_EXCEEDED: &str = "QuotaExceeded";
 const FAILED: &str = "failed";
 const CLOUD_REFUSED: &str = "CloudRefused";
 
-pub struct Next {
+pub struct RetryDecision {
     /// None leaves the condition as it is.
     pub readiness: Option<Readiness>,
     pub pass: Option<Duration>,
@@ -44,25 +44,25 @@ pub fn decide(
     resync_period: Option<Duration>,
     events: &Events,
     memory: &mut Memory,
-) -> Next {
+) -> RetryDecision {
     if !matches!(outcome.applied.progress, Progress::Waiting(_)) {
         memory.waiting_since = None;
     }
     match (outcome.failure(), &outcome.applied.progress) {
         (Some(failure), _) if failure.kind == FailureKind::Outdated => {
             debug!(%failure, "planning again from a newer reading");
-            Next { readiness: None, pass: Some(at_once(memory)) }
+            RetryDecision { readiness: None, pass: Some(at_once(memory)) }
         }
         (Some(failure), _) => failed(service, outcome, failure, memory),
         (None, Progress::Settled | Progress::AwaitingAdoption) => {
             settled(service, outcome, resync_period.map(jittered), events, memory)
         }
         (None, Progress::Waiting(wait)) => waiting(service, wait, events, memory),
-        (None, Progress::Again) => Next { readiness: None, pass: Some(at_once(memory)) },
+        (None, Progress::Again) => RetryDecision { readiness: None, pass: Some(at_once(memory)) },
         (None, Progress::AwaitingCreate) => {
             let says_why = matches!(service.ready_reason(), Some(QUOTA_EXCEEDED | CLOUD_REFUSED));
             let message = "the last attempt to create the load balancer failed; the events say why";
-            Next {
+            RetryDecision {
                 readiness: (!says_why)
                     .then(|| Readiness::new(false, "CreateFailed", message.to_owned())),
                 pass: Some(memory.history.create_delay().unwrap_or_default()),
@@ -77,33 +77,33 @@ fn settled(
     resync: Option<Duration>,
     events: &Events,
     memory: &mut Memory,
-) -> Next {
+) -> RetryDecision {
     let findings = outcome.findings();
     let mut lines: Vec<_> = findings.iter().map(|finding| finding.message.clone()).collect();
     let not_ready = findings.iter().find_map(|finding| condition_reason(finding.reason));
     memory.idle_passes = 0;
     let pass = if let Some(problem) = outcome.problem() {
-        memory.setbacks = memory.setbacks.saturating_add(1);
+        memory.failed_passes = memory.failed_passes.saturating_add(1);
         match problem.reason {
             Reason::Paused => None,
             // This costs no request, since the client decides when to look at the catalog again.
             Reason::OctaviaMissing => Some(Backoff::PERSISTENT.after(1)),
-            _ => resync.into_iter().chain([Backoff::PERSISTENT.after(memory.setbacks)]).min(),
+            _ => resync.into_iter().chain([Backoff::PERSISTENT.after(memory.failed_passes)]).min(),
         }
     } else {
         events.served(service, memory);
         memory.forget_problems();
         lines.insert(0, serves(service));
-        let looks_again = std::mem::take(&mut memory.history.create_in_doubt)
+        let looks_again = std::mem::take(&mut memory.history.create_may_be_in_flight)
             || findings.iter().any(|finding| finding.reason == Reason::AdoptionHalted);
-        resync.into_iter().chain(looks_again.then(|| jittered(SECOND_LOOK))).min()
+        resync.into_iter().chain(looks_again.then(|| jittered(RECHECK_DELAY))).min()
     };
     let readiness =
         Readiness::new(not_ready.is_none(), not_ready.unwrap_or("Ready"), lines.join("\n"));
-    Next { readiness: Some(readiness), pass }
+    RetryDecision { readiness: Some(readiness), pass }
 }
 
-fn waiting(service: &Service, wait: &Wait, events: &Events, memory: &mut Memory) -> Next {
+fn waiting(service: &Service, wait: &Wait, events: &Events, memory: &mut Memory) -> RetryDecision {
     let is_stuck = memory.keep_waiting() >= ROUTINE_WAIT / 2 && memory.idle_passes > 0;
     if is_stuck {
         events.still_waiting(service, wait);
@@ -119,16 +119,16 @@ fn waiting(service: &Service, wait: &Wait, events: &Events, memory: &mut Memory)
     let was_ready =
         service.wants_load_balancer() && (service.is_ready() || service.ready.is_none());
     // A retry doesn't end a problem, and the alert for it counts unbroken time.
-    let has_problem = memory.setbacks > 0 && state(service) == FAILED;
-    let is_news = is_stuck || !(is_routine && (was_ready || has_problem));
-    let readiness = is_news.then(|| Readiness::in_progress(service, &wait.to_string()));
-    Next { readiness, pass: Some(until_next_look(wait, memory)) }
+    let has_problem = memory.failed_passes > 0 && state(service) == FAILED;
+    let updates_condition = is_stuck || !(is_routine && (was_ready || has_problem));
+    let readiness = updates_condition.then(|| Readiness::in_progress(service, &wait.to_string()));
+    RetryDecision { readiness, pass: Some(until_next_check(wait, memory)) }
 }
 
-fn until_next_look(wait: &Wait, memory: &mut Memory) -> Duration {
+fn until_next_check(wait: &Wait, memory: &mut Memory) -> Duration {
     memory.idle_passes = memory.idle_passes.saturating_add(1);
     match wait {
-        // The shared poll can't list these.
+        // The shared poll sees neither pending parts nor unknown statuses.
         Wait::LoadBalancer(_, ProvisioningStatus::Unknown) | Wait::Parts(_) => {
             PARTS_BACKOFF.after(memory.idle_passes)
         }
@@ -136,16 +136,23 @@ fn until_next_look(wait: &Wait, memory: &mut Memory) -> Duration {
     }
 }
 
-fn failed(service: &Service, outcome: &Outcome, failure: &Failure, memory: &mut Memory) -> Next {
-    memory.setbacks = memory.setbacks.saturating_add(outcome.applied.failure.is_some().into());
+fn failed(
+    service: &Service,
+    outcome: &Outcome,
+    failure: &Failure,
+    memory: &mut Memory,
+) -> RetryDecision {
+    memory.failed_passes =
+        memory.failed_passes.saturating_add(outcome.applied.failure.is_some().into());
     let reason = match (failure.kind, &failure.cause) {
         (FailureKind::OverQuota, _) => QUOTA_EXCEEDED,
         (FailureKind::Refused, _) => CLOUD_REFUSED,
         (_, Some(_)) => "CloudUnavailable",
         (_, None) => "KubernetesUnavailable",
     };
-    let is_tolerated = service.is_ready() && memory.setbacks <= TOLERATED_FAILURES;
-    let is_news = failure.is_refusal() || (service.ready_reason() != Some(reason) && !is_tolerated);
+    let is_tolerated = service.is_ready() && memory.failed_passes <= TOLERATED_FAILURES;
+    let updates_condition =
+        failure.is_refusal() || (service.ready_reason() != Some(reason) && !is_tolerated);
     let closings =
         outcome.findings().iter().filter(|it| it.shuts_out_clients).map(|it| it.message.as_str());
     let message = Vec::from_iter([failure.message.as_str()].into_iter().chain(closings)).join("\n");
@@ -154,14 +161,17 @@ fn failed(service: &Service, outcome: &Outcome, failure: &Failure, memory: &mut 
     let pass = match &outcome.applied.progress {
         Progress::Again => at_once(memory),
         Progress::Waiting(wait) => {
-            until_next_look(wait, memory).min(Backoff::PERSISTENT.after(memory.setbacks))
+            until_next_check(wait, memory).min(Backoff::PERSISTENT.after(memory.failed_passes))
         }
-        _ => backoff.after(memory.setbacks),
+        _ => backoff.after(memory.failed_passes),
     };
-    Next { readiness: is_news.then(|| Readiness::new(false, reason, message)), pass: Some(pass) }
+    RetryDecision {
+        readiness: updates_condition.then(|| Readiness::new(false, reason, message)),
+        pass: Some(pass),
+    }
 }
 
-/// At once, unless that has led nowhere a few times in a row.
+/// No delay, unless several passes in a row have made no progress.
 fn at_once(memory: &mut Memory) -> Duration {
     memory.idle_passes = memory.idle_passes.saturating_add(1);
     match memory.idle_passes {

@@ -45,7 +45,7 @@ impl ServiceSettings {
 /// An `Option<bool>` is None while cloud.conf lacks the key, which is not the same as `false`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct LoadBalancerSettings {
-    /// The `spec.loadBalancerClass` that is served. With none, Services that have none are.
+    /// The `spec.loadBalancerClass` that is served. With None, Services without a class are served.
     pub load_balancer_class: Option<String>,
     pub provider: ProviderChoice,
     /// With none, the provider's usual method.
@@ -113,12 +113,12 @@ impl Default for LoadBalancerSettings {
 pub struct Misspelling {
     /// Says where it is, and names the right spelling.
     pub message: String,
-    pub blocks: Blocked,
+    pub blocks: BlockedServices,
 }
 
 /// The Services that get no new load balancer, listener or floating IP.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Blocked {
+pub enum BlockedServices {
     PublicServices,
     AllServices,
 }

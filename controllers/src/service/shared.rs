@@ -5,21 +5,21 @@ use std::{collections::HashSet, net::IpAddr};
 use kube_support::{Informer, Key, WorkQueue};
 use load_balancer::{
     apply::{CloudWriter, PendingPoll},
-    observe::Inventory,
+    observe::CloudReader,
 };
 use openstack_client::{Cloud, LoadBalancerId};
 use parking_lot::Mutex;
 
 use super::{
-    adoption::RolloutQueue, cluster_id::ClusterId, events::Events, locks::Locks,
-    settings::ServiceSettings, status::Writers,
+    cluster_id::ClusterId, events::Events, locks::Locks, settings::ServiceSettings,
+    status::Writers, takeover::RolloutQueue,
 };
 use crate::cluster::Service;
 
 pub struct Shared {
     pub settings: ServiceSettings,
     pub cloud: Cloud,
-    pub inventory: Inventory,
+    pub cloud_reader: CloudReader,
     pub cloud_writer: CloudWriter,
     pub pending: PendingPoll<Key>,
     /// For reads that must not come from a cache.

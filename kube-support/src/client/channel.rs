@@ -60,7 +60,7 @@ impl Metrics {
 }
 
 /// One client's share of a [`Transport`].
-pub struct Channel {
+pub struct RequestPipeline {
     transport: Arc<Transport>,
     /// With none, the transport has its own.
     credentials: Option<Arc<Credentials>>,
@@ -68,7 +68,7 @@ pub struct Channel {
     gate: WriteGate,
 }
 
-impl Channel {
+impl RequestPipeline {
     pub fn client(
         transport: Arc<Transport>,
         credentials: Option<Arc<Credentials>>,
@@ -234,7 +234,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn every_call_but_a_watch_has_a_deadline() {
-        let client = Channel::client(stalling_server().0, None, Rate::UNLIMITED, WriteGate::open());
+        let client =
+            RequestPipeline::client(stalling_server().0, None, Rate::UNLIMITED, WriteGate::open());
         let get = |uri| timeout(2 * DEADLINE, client.request_text(request(Method::GET, uri)));
         for uri in ["/silent", "/silent?watch=true", "/nodes", "/nodes?labelSelector=watch=true"] {
             let error = get(uri).await.expect(uri).unwrap_err().to_string();
@@ -246,9 +247,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn requests_that_queue_for_a_token_time_out_together() {
         let (transport, _) = stalling_server();
-        let issuer = Channel::client(transport.clone(), None, Rate::UNLIMITED, WriteGate::open());
+        let issuer =
+            RequestPipeline::client(transport.clone(), None, Rate::UNLIMITED, WriteGate::open());
         let credentials = Some(Arc::new(Credentials::of_service_account(issuer, "account")));
-        let client = Channel::client(transport, credentials, Rate::UNLIMITED, WriteGate::open());
+        let client =
+            RequestPipeline::client(transport, credentials, Rate::UNLIMITED, WriteGate::open());
 
         let calls = future::join_all((0..64).map(|_| client.send(request(Method::GET, "/nodes"))));
 
@@ -261,7 +264,8 @@ mod tests {
         let leading = Arc::new(AtomicBool::new(true));
         let flag = leading.clone();
         let gate = WriteGate::new(move || flag.load(SeqCst));
-        let client = Channel::client(transport, None, Rate { per_second: 0.1, burst: 1 }, gate);
+        let client =
+            RequestPipeline::client(transport, None, Rate { per_second: 0.1, burst: 1 }, gate);
         client.send(request(Method::PATCH, "/nodes/a")).await.unwrap();
 
         let (waiting, ()) = tokio::join!(client.send(request(Method::PATCH, "/nodes/b")), async {

@@ -31,7 +31,7 @@ impl Denials {
         let Denial { identity, verb, resource } = &denial;
         if denial.is_expected() {
             tracing::debug!(identity, verb, resource, "an optional permission is missing");
-        } else if self.is_news(&denial) {
+        } else if self.should_log(&denial) {
             tracing::error!(
                 identity,
                 verb,
@@ -41,7 +41,7 @@ impl Denials {
         }
     }
 
-    fn is_news(&self, denial: &Denial) -> bool {
+    fn should_log(&self, denial: &Denial) -> bool {
         let mut reported = self.reported.lock();
         reported.retain(|_, at| at.elapsed() < REMINDER);
         let news = !reported.contains_key(denial);
@@ -88,8 +88,8 @@ mod tests {
             ["system:me", "get", "leases.coordination.k8s.io"]
         );
         let denials = Denials::default();
-        assert!(denials.is_news(&denial));
-        assert!(!denials.is_news(&denial));
+        assert!(denials.should_log(&denial));
+        assert!(!denials.should_log(&denial));
     }
 
     #[test]

@@ -18,7 +18,7 @@ use kube::{
 };
 
 use self::{
-    channel::{Channel, Transport},
+    channel::{RequestPipeline, Transport},
     credentials::Credentials,
 };
 use crate::flags::KubernetesFlags;
@@ -27,11 +27,11 @@ pub use channel::Metrics;
 pub use rate_limit::Rate;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A live watch gets a bookmark each minute. Without this, one whose server has vanished would
-/// hide new nodes for five.
+/// The read timeout of a connection. A live watch gets a bookmark each minute. Without this, a
+/// watch whose server has vanished would hide new nodes for five minutes.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// A way to one cluster. Making it sends no request.
+/// Makes clients for one cluster. Creating it sends no request.
 #[derive(Clone)]
 pub struct Cluster {
     config: Config,
@@ -105,7 +105,7 @@ impl Cluster {
 
     /// A client with the pod's own identity.
     pub fn client(&self, rate: Rate, gate: WriteGate) -> Client {
-        Channel::client(self.transport.clone(), self.credentials.clone(), rate, gate)
+        RequestPipeline::client(self.transport.clone(), self.credentials.clone(), rate, gate)
     }
 
     /// Makes clients that act as a service account if the flags ask for that, and otherwise as the
@@ -122,7 +122,7 @@ impl Cluster {
             let own = self.client(rate, gate.clone());
             let Some(transport) = anonymous.clone() else { return own };
             let credentials = Arc::new(Credentials::of_service_account(own, account));
-            Channel::client(transport, Some(credentials), rate, gate.clone())
+            RequestPipeline::client(transport, Some(credentials), rate, gate.clone())
         })
     }
 

@@ -12,7 +12,7 @@ use kube::{Api, Client, api::PostParams};
 use crate::flags::ElectionFlags;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum ClaimResult {
     Ours,
     Theirs { holder: String, expires_in: Duration },
 }
@@ -22,12 +22,12 @@ pub struct Lock {
     name: String,
     identity: String,
     duration_seconds: i32,
-    seen: Option<Sighting>,
+    seen: Option<ObservedLease>,
 }
 
-/// The Lease, and when we first saw it so. The holder's timestamps are only ever compared with
-/// each other: its clock may be wrong.
-struct Sighting {
+/// A version of the Lease, and when we first saw it. Expiry is measured on our clock, since the
+/// holder's may be wrong.
+struct ObservedLease {
     lease: Lease,
     since: Instant,
 }
@@ -47,11 +47,11 @@ impl Lock {
 
     /// Takes or renews the Lease, unless another holds it. Every write carries the resource
     /// version that it was decided on, so of two rivals one gets a conflict.
-    pub async fn claim(&mut self) -> kube::Result<Claim> {
+    pub async fn claim(&mut self) -> kube::Result<ClaimResult> {
         if let Some(ours) = self.seen.as_ref().filter(|seen| holder(&seen.lease) == self.identity) {
             match self.write(self.claimed(ours.lease.clone())).await {
                 Err(error) if is_lost_race(&error) => {}
-                outcome => return outcome.map(|()| Claim::Ours),
+                outcome => return outcome.map(|()| ClaimResult::Ours),
             }
         }
         match self.read_and_claim().await {
@@ -60,7 +60,7 @@ impl Lock {
         }
     }
 
-    async fn read_and_claim(&mut self) -> kube::Result<Claim> {
+    async fn read_and_claim(&mut self) -> kube::Result<ClaimResult> {
         let current = self.leases.get_opt(&self.name).await?;
         if let Some(lease) = &current {
             self.observe(lease.clone());
@@ -69,7 +69,7 @@ impl Lock {
         if let Some(theirs) = self.seen.as_ref().and_then(|seen| seen.rival(&self.identity)) {
             return Ok(theirs);
         }
-        self.write(self.claimed(current.unwrap_or_default())).await.map(|()| Claim::Ours)
+        self.write(self.claimed(current.unwrap_or_default())).await.map(|()| ClaimResult::Ours)
     }
 
     /// Gives the Lease up, and says whether it was ours.
@@ -121,18 +121,18 @@ impl Lock {
     fn observe(&mut self, lease: Lease) {
         let unchanged = self.seen.take().filter(|seen| seen.lease.spec == lease.spec);
         let since = unchanged.map_or_else(Instant::now, |seen| seen.since);
-        self.seen = Some(Sighting { lease, since });
+        self.seen = Some(ObservedLease { lease, since });
     }
 }
 
-impl Sighting {
-    fn rival(&self, identity: &str) -> Option<Claim> {
+impl ObservedLease {
+    fn rival(&self, identity: &str) -> Option<ClaimResult> {
         let holder = holder(&self.lease);
         let LeaseSpec { lease_duration_seconds, .. } = self.lease.spec.as_ref()?;
         let duration = Duration::from_secs((*lease_duration_seconds)?.try_into().ok()?);
         let expires_in = duration.checked_sub(self.since.elapsed())?;
         (!holder.is_empty() && holder != identity)
-            .then(|| Claim::Theirs { holder: holder.to_owned(), expires_in })
+            .then(|| ClaimResult::Theirs { holder: holder.to_owned(), expires_in })
     }
 }
 

@@ -24,7 +24,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::lease::{Claim, Lock};
+use self::lease::{ClaimResult, Lock};
 use crate::{error::explain, flags::ElectionFlags};
 
 pub use fence::Fence;
@@ -84,22 +84,22 @@ impl Election {
     pub async fn run(mut self, stop: CancellationToken) {
         if !self.flags.enabled {
             self.fence.open_until(Duration::MAX);
-            self.assume(Role::Leader);
+            self.set_role(Role::Leader);
             stop.cancelled().await;
             return self.fence.close();
         }
         stop.run_until_cancelled(async {
             loop {
                 self.acquire().await;
-                self.assume(Role::Leader);
+                self.set_role(Role::Leader);
                 tracing::info!(identity = self.identity, "leading");
                 let reason = self.hold().await;
-                self.assume(Role::Standby);
+                self.set_role(Role::Standby);
                 tracing::warn!("stopped leading: {reason}");
             }
         })
         .await;
-        self.assume(Role::Standby);
+        self.set_role(Role::Standby);
         match timeout(RELEASE_TIMEOUT, self.lock.release()).await {
             Ok(Ok(true)) => tracing::info!("released the Lease"),
             Ok(Ok(false)) => {}
@@ -113,10 +113,10 @@ impl Election {
         loop {
             let next_try = sleep(self.flags.retry_period);
             match self.claim().await {
-                Ok(Claim::Ours) => return,
-                Ok(Claim::Theirs { holder, expires_in }) => {
-                    self.assume(Role::Standby);
-                    if self.is_news(&holder) {
+                Ok(ClaimResult::Ours) => return,
+                Ok(ClaimResult::Theirs { holder, expires_in }) => {
+                    self.set_role(Role::Standby);
+                    if self.should_log(&holder) {
                         tracing::info!(leader = holder, "standing by");
                     }
                     if expires_in < self.flags.retry_period {
@@ -124,7 +124,7 @@ impl Election {
                         continue;
                     }
                 }
-                Err(problem) if self.is_news(&problem) => {
+                Err(problem) if self.should_log(&problem) => {
                     tracing::warn!("can't take part in leader election, and will retry: {problem}");
                 }
                 Err(_) => {}
@@ -146,8 +146,10 @@ impl Election {
                 return format!("the Lease was not renewed for {deadline:?}: {problem}");
             }
             match timeout(remaining, self.claim()).await {
-                Ok(Ok(Claim::Ours)) => problem = None,
-                Ok(Ok(Claim::Theirs { holder, .. })) => return format!("{holder} holds the Lease"),
+                Ok(Ok(ClaimResult::Ours)) => problem = None,
+                Ok(Ok(ClaimResult::Theirs { holder, .. })) => {
+                    return format!("{holder} holds the Lease");
+                }
                 Ok(Err(failure)) => {
                     tracing::warn!("can't renew the Lease, and will retry: {failure}");
                     problem = Some(failure);
@@ -158,20 +160,20 @@ impl Election {
     }
 
     /// One attempt, short enough to leave time for another on a fresh connection.
-    async fn claim(&mut self) -> Result<Claim, String> {
+    async fn claim(&mut self) -> Result<ClaimResult, String> {
         let started = fence::clock();
         let patience = self.flags.renew_deadline / 2;
         let claim = timeout(patience, self.lock.claim())
             .await
             .map_err(|_| format!("the Kubernetes API did not answer within {patience:?}"))?
             .map_err(|error| explain(&error))?;
-        if claim == Claim::Ours {
+        if claim == ClaimResult::Ours {
             self.fence.open_until(started.saturating_add(self.flags.renew_deadline));
         }
         Ok(claim)
     }
 
-    fn assume(&self, role: Role) {
+    fn set_role(&self, role: Role) {
         if role != Role::Leader {
             self.fence.close();
         }
@@ -179,7 +181,7 @@ impl Election {
         self.role.send_if_modified(|current| std::mem::replace(current, role) != role);
     }
 
-    fn is_news(&mut self, report: &str) -> bool {
+    fn should_log(&mut self, report: &str) -> bool {
         self.last_report.replace(report.to_owned()).as_deref() != Some(report)
     }
 }

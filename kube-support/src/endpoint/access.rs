@@ -44,7 +44,7 @@ pub enum Refusal {
     Undecided,
 }
 
-pub struct Access {
+pub struct Authorizer {
     open_paths: Vec<String>,
     client_ca_file: Option<PathBuf>,
     authentication: kube::Client,
@@ -53,7 +53,7 @@ pub struct Access {
     complained_at: Mutex<Option<Instant>>,
 }
 
-impl Access {
+impl Authorizer {
     pub fn new(flags: &EndpointFlags, cluster: &Cluster) -> anyhow::Result<Self> {
         // Reviews are POSTs that change nothing, and a standby needs them too.
         let client = |kubeconfig: &Option<PathBuf>| {

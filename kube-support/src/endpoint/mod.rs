@@ -55,7 +55,7 @@ impl Endpoint {
             return Ok(None);
         }
         let tls = tls::acceptor(flags)?;
-        let access = access::Access::new(flags, cluster)?;
+        let access = access::Authorizer::new(flags, cluster)?;
         let address = SocketAddr::new(flags.bind_address, flags.secure_port);
         let listener = listen(address).with_context(|| {
             format!("can't listen on {address}; check --bind-address and --secure-port")

@@ -8,7 +8,7 @@ use http::{
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
 use rustls::pki_types::CertificateDer;
 
-use super::access::{Access, Refusal};
+use super::access::{Authorizer, Refusal};
 
 /// What the kubelet's probes are told. A check fails with its reason.
 pub trait Probes: Send + Sync + 'static {
@@ -17,7 +17,7 @@ pub trait Probes: Send + Sync + 'static {
 }
 
 pub struct Routes {
-    pub access: Access,
+    pub access: Authorizer,
     pub registry: Registry,
     pub probes: Box<dyn Probes>,
 }

@@ -9,7 +9,7 @@ use openstack_client::{Error, ErrorKind};
 pub struct Failure {
     pub kind: FailureKind,
     pub message: String,
-    /// None for a failure to write to the owner.
+    /// The cloud's error. None if the failure didn't come from OpenStack.
     pub cause: Option<Error>,
 }
 
@@ -22,6 +22,8 @@ pub enum FailureKind {
     OverQuota,
     /// This request has failed, and others to the same service may not.
     Failed,
+    /// As `Failed`, several times in a row.
+    KeepsFailing,
     /// The service can't be used at all for now.
     Unavailable,
 }
@@ -43,7 +45,7 @@ impl Failure {
         Self::in_cloud("read the load balancer", cause)
     }
 
-    /// Whether the answer was no, as opposed to the request not having worked.
+    /// Whether the cloud refused the request, so that a quick retry is pointless.
     pub fn is_refusal(&self) -> bool {
         matches!(self.kind, FailureKind::Refused | FailureKind::OverQuota)
     }

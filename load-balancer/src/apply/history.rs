@@ -1,8 +1,8 @@
-//! What applying remembers of one owner between passes. It paces writes and avoids what the cloud
-//! has refused. After a restart the same end is reached without it.
+//! What is remembered of one Service's writes between passes. It paces them, and avoids what the
+//! cloud has refused. A restart loses it, which costs only a few repeated requests.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
     net::IpAddr,
     time::Duration,
@@ -18,19 +18,20 @@ use crate::{
     plan::{MemberUpdates, Plan},
     resources::ListenerPort,
     spec::Claim,
-    step::{Action, Change, DeleteReason, Goal, Step},
+    step::{Action, Change, DeleteReason, Goal, Ports, Priority, Step},
 };
 
-/// A create is the dearest thing that we can ask of a cloud, so failed ones are repeated slowly.
+/// Creating a load balancer is expensive for the cloud, so a failed create is retried slowly.
 const CREATE_BACKOFF: ExponentialBuilder = backoff(5, 300);
-/// A little quicker than the retries of a Service with a problem, so that each finds it due.
+/// The backoff of a write that the cloud accepts and ignores. It is a little shorter than the
+/// Service's retry backoff, so that the write is due at each retry.
 const REPEAT_BACKOFF: ExponentialBuilder = backoff(10, 240);
 /// How long a failed step is left out while the other steps go on.
 const FAILURE_MEMORY: Duration = Duration::from_secs(15);
-/// OVN leaves some parts pending for good.
-const PENDING_PARTS_PATIENCE: Duration = Duration::from_secs(120);
-/// After this many server errors in a row, a step that narrows access counts as refused.
-const NARROWING_ATTEMPTS: u32 = 3;
+/// How long to wait for pending listeners, pools and members. OVN leaves some pending forever.
+const PENDING_PARTS_TIMEOUT: Duration = Duration::from_secs(120);
+/// After this many errors in a row, a step counts as one that keeps failing.
+const ATTEMPTS: u32 = 3;
 /// After this many writes of members in a row, the other parts go first for once.
 const MEMBER_WRITES_IN_A_ROW: u32 = 32;
 const FEW_MEMBER_WRITES: usize = 2;
@@ -49,17 +50,19 @@ fn after(backoff: ExponentialBuilder, attempts: usize) -> Instant {
 #[derive(Default)]
 pub struct History {
     refusals: Refusals,
-    /// The steps that have failed since the last pass that got no further, by their digests.
+    /// The steps that have failed recently, by digest. Cleared when a pass makes no progress.
     failed: HashMap<u64, (Failure, Instant)>,
     /// How often each step has been taken and planned again, and when it may be taken next.
     repeated: HashMap<u64, (usize, Instant)>,
-    failed_narrowings: u32,
+    /// How often in a row each step has ended in an error of the server's.
+    errors: HashMap<u64, u32>,
     failed_creates: usize,
     create_not_before: Option<Instant>,
     /// Whether a create may be in flight whose reply we never got.
-    pub create_in_doubt: bool,
+    pub create_may_be_in_flight: bool,
     parts_pending_since: Option<Instant>,
-    member_writes: u32,
+    member_writes_in_a_row: u32,
+    member_writes: BTreeMap<ListenerPort, usize>,
     /// The pools that the next passes update without a new plan.
     pub(super) member_updates: MemberUpdates,
 }
@@ -74,8 +77,9 @@ impl History {
         let waited = self.parts_pending_since.map(|since| since.elapsed());
         Feedback {
             refusals: self.refusals.clone(),
-            parts_are_overdue: waited >= Some(PENDING_PARTS_PATIENCE),
-            members_go_last: self.member_writes >= MEMBER_WRITES_IN_A_ROW,
+            parts_are_overdue: waited >= Some(PENDING_PARTS_TIMEOUT),
+            members_go_last: self.member_writes_in_a_row >= MEMBER_WRITES_IN_A_ROW,
+            member_writes: self.member_writes.clone(),
             ..Feedback::default()
         }
     }
@@ -108,15 +112,17 @@ impl History {
     pub fn forget_problems(&mut self) {
         // Each try at a monitor rewrites the members, so a refused one waits for an edit.
         self.refusals = Refusals { monitor: self.refusals.monitor.take(), ..Refusals::default() };
-        (self.failed_creates, self.create_not_before, self.member_writes) = (0, None, 0);
+        (self.failed_creates, self.create_not_before, self.member_writes_in_a_row) = (0, None, 0);
+        self.member_writes.clear();
+        self.errors.clear();
     }
 
     pub(super) fn note_plan(&mut self, plan: &Plan) {
         let Some(has_pending_parts) = plan.has_pending_parts else { return };
         let since = self.parts_pending_since.unwrap_or_else(Instant::now);
         self.parts_pending_since = has_pending_parts.then_some(since);
-        if self.member_writes >= MEMBER_WRITES_IN_A_ROW {
-            self.member_writes = 0;
+        if self.member_writes_in_a_row >= MEMBER_WRITES_IN_A_ROW {
+            self.member_writes_in_a_row = 0;
         }
         if !self.repeated.is_empty() {
             let planned: HashSet<_> = plan.steps.iter().map(|step| digest(&step.action)).collect();
@@ -141,8 +147,18 @@ impl History {
     }
 
     /// The pass has taken no step that calls for another at once, so the next one tries everything.
-    pub(super) fn note_standstill(&mut self) {
+    pub(super) fn forget_failed_steps(&mut self) {
         self.failed.clear();
+    }
+
+    /// Counts a failure, and returns its kind in the light of the earlier ones.
+    pub(super) fn count_failure(&mut self, step: &Step, kind: FailureKind) -> FailureKind {
+        if kind != FailureKind::Failed {
+            return kind;
+        }
+        let errors = self.errors.entry(digest(&step.action)).or_default();
+        *errors = errors.saturating_add(1);
+        if *errors >= ATTEMPTS { FailureKind::KeepsFailing } else { kind }
     }
 
     pub(super) fn recent_failure(&self, step: &Step) -> Option<&Failure> {
@@ -169,37 +185,48 @@ impl History {
                 self.refusals.second_vip = true
             }
             Some(Change::Delete { why: DeleteReason::Failed, .. }) => self.note_failed_create(),
-            Some(_) if step.action.changes_members() => self.member_writes += 1,
-            Some(_) => self.member_writes = 0,
+            Some(_) if step.action.changes_members() => self.member_writes_in_a_row += 1,
+            Some(_) => self.member_writes_in_a_row = 0,
             None => {}
         }
-        if step.narrows().is_some() {
-            self.failed_narrowings = 0;
+        for goal in &step.goals {
+            if let Goal::MembersSet(port) = goal {
+                let latest = self.member_writes.values().max().copied().unwrap_or(0);
+                self.member_writes.insert(*port, latest.saturating_add(1));
+            }
         }
         if step.action.is_removal() {
             self.failed.retain(|_, (failure, _)| failure.kind != FailureKind::OverQuota);
         }
         let digest = digest(&step.action);
+        self.errors.remove(&digest);
         if let Some(Change::Delete { .. }) = step.action.change() {
             // The next create is no repeat of the one that made this load balancer.
             self.repeated.retain(|other, _| *other == digest);
         }
-        // One repeat is free, since a list can lag behind a write. A resend is that repeat.
+        // The first repeat isn't delayed, since a list can lag behind a write. A resend counts as
+        // that repeat.
         let earlier =
             self.repeated.get(&digest).map_or(usize::from(step.is_resend), |(times, _)| *times);
         self.repeated.insert(digest, (earlier + 1, after(REPEAT_BACKOFF, earlier)));
     }
 
-    /// Says whether the planner can now work around the failure, which is to be done at once.
+    /// Records a failed step. Returns true if a new plan could avoid the failure.
     pub(super) fn note_failure(&mut self, claim: &Claim, step: &Step, failure: &Failure) -> bool {
         if let (Action::Create(new), Some(cause)) = (&step.action, &failure.cause) {
             return self.note_create_failure(new, cause);
         }
         self.failed.insert(digest(&step.action), (failure.clone(), Instant::now()));
-        self.failed_narrowings += u32::from(step.narrows().is_some());
+        // If closing fails too, the whole service is in trouble. Once it is back, narrowing may
+        // well work, and must get its chance before any client is shut out.
+        if step.priority == Priority::Close && !failure.is_refusal() {
+            self.refusals.narrowing.clear();
+            self.errors.clear();
+            self.failed.retain(|_, (failure, _)| failure.kind != FailureKind::KeepsFailing);
+        }
         match &step.action {
             _ if !failure.is_refusal() => false,
-            // The address that it was to replace is detached, and must go back.
+            // The old floating IP is already detached, so a new plan must attach it again.
             Action::AttachAddress { ip, .. }
                 if claim.address.is_some_and(|it| it != ip.address) =>
             {
@@ -214,14 +241,8 @@ impl History {
     }
 
     /// Notes that access to these ports can't be narrowed. Says whether they are to be closed now.
-    pub(super) fn note_not_narrowed(
-        &mut self,
-        ports: Option<ListenerPort>,
-        failure: &Failure,
-    ) -> bool {
-        let is_lasting = failure.is_refusal()
-            || (failure.kind == FailureKind::Failed
-                && self.failed_narrowings >= NARROWING_ATTEMPTS);
+    pub(super) fn note_not_narrowed(&mut self, ports: Ports, failure: &Failure) -> bool {
+        let is_lasting = failure.is_refusal() || failure.kind == FailureKind::KeepsFailing;
         let is_new = is_lasting && !self.refusals.narrowing.contains_key(&ports);
         if is_new {
             self.refusals.narrowing.insert(ports, failure.cause_text());
@@ -231,7 +252,7 @@ impl History {
 
     fn note_create_failure(&mut self, new: &NewLoadBalancer, cause: &Error) -> bool {
         if cause.is_transient() && cause.kind() != ErrorKind::Conflict {
-            self.create_in_doubt = true;
+            self.create_may_be_in_flight = true;
             return false;
         }
         let refusals = &mut self.refusals;
@@ -255,27 +276,41 @@ impl History {
     }
 }
 
-/// Tells an action from others. Revision numbers are left out, since a useless write changes them.
+/// A hash that identifies an action across passes. It leaves out revision numbers, since even a
+/// write without effect changes them.
 fn digest(action: &Action) -> u64 {
     let mut hasher = DefaultHasher::new();
-    action.to_string().hash(&mut hasher);
+    std::mem::discriminant(action).hash(&mut hasher);
     match action {
+        Action::Service(change) => change.hash(&mut hasher),
+        Action::Create(new) => new.listeners.hash(&mut hasher),
         Action::Octavia(id, change) => (id, change).hash(&mut hasher),
-        Action::AddRules(_, openings) => openings.hash(&mut hasher),
-        Action::JoinGroup(_, ports) | Action::LeaveGroup(_, ports) => {
-            ports.iter().for_each(|port| port.id.hash(&mut hasher));
+        Action::AllocateAddress(new) => (&new.network, new.address).hash(&mut hasher),
+        Action::AttachAddress { ip, .. }
+        | Action::DetachAddress { ip, .. }
+        | Action::DisownAddress(ip)
+        | Action::ReleaseAddress(ip) => ip.id.hash(&mut hasher),
+        Action::AddRules(group, openings) => (group, openings).hash(&mut hasher),
+        Action::DeleteRule(id) => id.hash(&mut hasher),
+        Action::JoinGroup(group, ports) | Action::LeaveGroup(group, ports) => {
+            (group, Vec::from_iter(ports.iter().map(|port| &port.id))).hash(&mut hasher);
         }
-        Action::StoreCertificate { name, .. } => name.hash(&mut hasher),
-        _ => {}
+        Action::DeleteGroup(id) => id.hash(&mut hasher),
+        Action::CreateGroup { name, .. } | Action::StoreCertificate { name, .. } => {
+            name.hash(&mut hasher)
+        }
+        Action::DeleteCertificate(stored) => stored.id.hash(&mut hasher),
     }
     hasher.finish()
 }
 
-/// Those that the refusal names. If it names none, any may be the one.
+/// The requested VIPs that are in use: those that the error names, or else all of them.
 fn taken_vips(new: &NewLoadBalancer, refusal: &Error) -> Vec<IpAddr> {
+    if !refusal.is_address_taken() {
+        return Vec::new();
+    }
     let additional = new.additional_vips.iter().filter_map(|vip| vip.ip_address);
-    let asked =
-        new.vip_address.into_iter().chain(additional).filter(|_| refusal.is_address_taken());
+    let asked = new.vip_address.into_iter().chain(additional);
     let message = refusal.cloud_message().unwrap_or_default();
     let (named, others): (Vec<_>, Vec<_>) =
         asked.partition(|vip| message.contains(&vip.to_string()));

@@ -12,7 +12,7 @@ pub async fn next_member_update(
     reader: &impl ReadResources,
     history: &mut History,
 ) -> Result<Option<Plan>> {
-    // Unless steps come of them, the updates are dropped.
+    // The queued pools are put back only if one of them yields steps.
     let mut pools = std::mem::take(&mut history.member_updates);
     let (Some(first), false) = (pools.front(), history.feedback().members_go_last) else {
         return Ok(None);

@@ -14,6 +14,6 @@ pub use self::{
     member_updates::next_member_update,
     pending::PendingPoll,
     port_groups::WriteDelay,
-    steps::{Applied, Executor, Progress, Taken, apply},
+    steps::{ActionResult, Applied, Executor, Progress, apply},
     writer::CloudWriter,
 };

@@ -20,17 +20,17 @@ use tracing::debug;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(300);
 const USUAL_INTERVAL: Duration = Duration::from_secs(1);
 /// The list costs Octavia more with each load balancer in it, just when it is busy making them.
-const CROWDED_INTERVAL: Duration = Duration::from_secs(2);
+const INTERVAL_WITH_MANY_PENDING: Duration = Duration::from_secs(2);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
 /// After this, the load balancer is more likely stuck than about to be done.
-const PATIENCE: Duration = Duration::from_secs(180);
+const STUCK_AFTER: Duration = Duration::from_secs(180);
 
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(500))
     .with_max_delay(LONGEST_INTERVAL)
     .without_max_times();
 
-/// `K` names whoever waits.
+/// Polls Octavia for all waiting Services at once. `K` is a Service's key.
 pub struct PendingPoll<K> {
     waiters: Mutex<BTreeMap<K, Waiter>>,
     added: Notify,
@@ -86,11 +86,12 @@ impl<K: Clone + Ord> PendingPoll<K> {
     fn interval(&self) -> Option<Duration> {
         let waiters = self.waiters.lock();
         let waits = waiters.values().map(|waiter| waiter.since.elapsed());
-        let recent: Vec<_> = waits.filter(|waited| *waited <= PATIENCE).collect();
+        let recent: Vec<_> = waits.filter(|waited| *waited <= STUCK_AFTER).collect();
         let Some(&shortest) = recent.iter().min() else {
             return (!waiters.is_empty()).then_some(LONGEST_INTERVAL);
         };
-        let for_crowd = SHORTEST_INTERVAL.mul_f64(recent.len() as f64).min(CROWDED_INTERVAL);
+        let for_crowd =
+            SHORTEST_INTERVAL.mul_f64(recent.len() as f64).min(INTERVAL_WITH_MANY_PENDING);
         Some((shortest / 2).min(USUAL_INTERVAL).max(for_crowd))
     }
 
@@ -133,7 +134,7 @@ mod tests {
         assert_eq!(pending.interval(), Some(SHORTEST_INTERVAL));
         advance(Duration::from_secs(20)).await;
         assert_eq!(pending.interval(), Some(USUAL_INTERVAL));
-        advance(PATIENCE).await;
+        advance(STUCK_AFTER).await;
         assert_eq!(pending.interval(), Some(LONGEST_INTERVAL));
     }
 
@@ -141,8 +142,8 @@ mod tests {
     async fn a_crowd_slows_polls_down_but_stuck_load_balancers_do_not() {
         let pending = PendingPoll::default();
         wait_for(&pending, 0..100);
-        assert_eq!(pending.interval(), Some(CROWDED_INTERVAL));
-        advance(PATIENCE * 2).await;
+        assert_eq!(pending.interval(), Some(INTERVAL_WITH_MANY_PENDING));
+        advance(STUCK_AFTER * 2).await;
         wait_for(&pending, 100..101);
         assert_eq!(pending.interval(), Some(SHORTEST_INTERVAL));
     }

@@ -16,7 +16,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct PortGroups {
     batches: Batcher<GroupChange, Arc<Failures>>,
-    /// Each receiver stands for a pass that has no plan yet.
+    /// Has one receiver for each pass that is still planning. Port writes wait until none is left.
     unplanned: watch::Sender<()>,
 }
 

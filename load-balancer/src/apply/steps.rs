@@ -12,16 +12,16 @@ use crate::{
     finding::{Finding, Reason},
     plan::{Plan, Wait},
     spec::Claim,
-    step::{Action, Goal, OwnerChange, Priority, Publication, Step},
+    step::{Action, Goal, Priority, Publication, ServiceChange, Step},
 };
 
 /// Carries out actions, in OpenStack or in a model of it.
 pub trait Executor {
-    async fn take(&mut self, action: &Action) -> Result<Taken, Failure>;
+    async fn take(&mut self, action: &Action) -> Result<ActionResult, Failure>;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Taken {
+pub enum ActionResult {
     Done,
     Allocated(IpAddr),
     /// Octavia has accepted the action, and is working on it.
@@ -59,7 +59,7 @@ pub struct Applied {
 
 /// Why a step wasn't taken.
 #[derive(Clone)]
-enum Obstacle {
+enum SkipReason {
     Busy,
     Failed(Failure),
 }
@@ -98,8 +98,9 @@ struct Pass<'a> {
     history: &'a mut History,
     applied: Applied,
     /// The goals of the steps that weren't taken.
-    unmet: HashMap<Goal, Obstacle>,
-    /// The services that aren't asked again in this pass.
+    unmet: HashMap<Goal, SkipReason>,
+    /// The OpenStack services that are down, and get no further request in this pass. None stands
+    /// for Kubernetes.
     outages: Vec<(Option<Service>, Failure)>,
     /// What Octavia is doing with a step of this pass.
     busy: Option<Wait>,
@@ -116,14 +117,19 @@ impl Pass<'_> {
         step: &Step,
         executor: &mut impl Executor,
     ) -> Option<Progress> {
+        // Octavia has stored what a resend repeats, so no later step has to wait for it.
+        if step.is_resend && step.narrows().is_none() && self.history.is_backing_off(step) {
+            return None;
+        }
         if let Some(obstacle) = self.obstacle(step) {
             return self.skip(step, obstacle);
         }
         if let Some(wait) = self.octavia_wait(step) {
-            // Later steps don't need these members, but may rely on coming after anything else.
+            // Member updates can be skipped while Octavia is busy. Any other write ends the pass,
+            // since later steps may rely on it.
             let can_be_passed = step.action.changes_members() && step.priority != Priority::Build;
             return if can_be_passed {
-                self.skip(step, Obstacle::Busy)
+                self.skip(step, SkipReason::Busy)
             } else {
                 Some(Progress::Waiting(wait))
             };
@@ -132,17 +138,17 @@ impl Pass<'_> {
             Action::Create(_) if self.history.create_delay().is_some() => {
                 return Some(Progress::AwaitingCreate);
             }
-            Action::Owner(OwnerChange::Publish(it @ Publication { address: None, .. })) => {
+            Action::Service(ServiceChange::Publish(it @ Publication { address: None, .. })) => {
                 let publication = Publication { address: self.allocated, ..*it };
-                executor.take(&OwnerChange::Publish(publication).into()).await
+                executor.take(&ServiceChange::Publish(publication).into()).await
             }
             action => executor.take(action).await,
         };
         match result {
-            Ok(Taken::NotYet(progress)) => return Some(progress),
-            Ok(Taken::Done) => {}
-            Ok(Taken::Allocated(address)) => self.allocated = Some(address),
-            Ok(Taken::Accepted(wait)) => self.busy = Some(wait),
+            Ok(ActionResult::NotYet(progress)) => return Some(progress),
+            Ok(ActionResult::Done) => {}
+            Ok(ActionResult::Allocated(address)) => self.allocated = Some(address),
+            Ok(ActionResult::Accepted(wait)) => self.busy = Some(wait),
             Err(failure) => return self.fail(step, failure),
         }
         self.applied.done.push(index);
@@ -151,7 +157,7 @@ impl Pass<'_> {
         step.outdates_plan().then(|| self.busy.clone().map_or(Progress::Again, Progress::Waiting))
     }
 
-    fn obstacle(&mut self, step: &Step) -> Option<Obstacle> {
+    fn obstacle(&mut self, step: &Step) -> Option<SkipReason> {
         let unless_over_quota = step.makes_room_for.filter(|goal| !self.is_over_quota(*goal));
         if let Some(obstacle) =
             step.needs.iter().chain(&unless_over_quota).find_map(|it| self.unmet.get(it))
@@ -161,11 +167,11 @@ impl Pass<'_> {
         if let Some((_, failure)) =
             self.outages.iter().find(|(service, _)| *service == step.action.service())
         {
-            return Some(Obstacle::Failed(failure.clone()));
+            return Some(SkipReason::Failed(failure.clone()));
         }
         if let Some(failure) = self.history.recent_failure(step) {
             self.applied.earlier_failure.get_or_insert_with(|| failure.clone());
-            return Some(Obstacle::Failed(failure.clone()));
+            return Some(SkipReason::Failed(failure.clone()));
         }
         if !self.history.is_backing_off(step) {
             return None;
@@ -174,11 +180,11 @@ impl Pass<'_> {
             "the cloud has agreed more than once to {}, but doesn't show that; it is asked again from time to time, so tell its operator, or stop whatever undoes the change",
             step.action
         );
-        // The planner has reported the part that is sent again.
+        // A resend needs no finding here, since the planner has reported the stuck resource.
         self.applied
             .findings
             .extend((!step.is_resend).then(|| Reason::WriteIgnored.because(&message)));
-        Some(Obstacle::Failed(Failure { kind: FailureKind::Refused, message, cause: None }))
+        Some(SkipReason::Failed(Failure { kind: FailureKind::Refused, message, cause: None }))
     }
 
     /// Octavia takes one change at a time. Those that narrow access don't wait for pending parts.
@@ -193,7 +199,7 @@ impl Pass<'_> {
     }
 
     fn is_over_quota(&self, goal: Goal) -> bool {
-        matches!(self.unmet.get(&goal), Some(Obstacle::Failed(it)) if it.kind == FailureKind::OverQuota)
+        matches!(self.unmet.get(&goal), Some(SkipReason::Failed(it)) if it.kind == FailureKind::OverQuota)
     }
 
     fn fail(&mut self, step: &Step, failure: Failure) -> Option<Progress> {
@@ -202,20 +208,21 @@ impl Pass<'_> {
             self.applied.failure = Some(failure);
             return Some(Progress::Again);
         }
+        let failure = Failure { kind: self.history.count_failure(step, failure.kind), ..failure };
         self.applied.failure.get_or_insert_with(|| failure.clone());
         if failure.kind == FailureKind::Unavailable {
             self.outages.push((service, failure.clone()));
         }
         let has_workaround = self.history.note_failure(self.claim, step, &failure);
-        self.skip(step, Obstacle::Failed(failure)).or(has_workaround.then_some(Progress::Again))
+        self.skip(step, SkipReason::Failed(failure)).or(has_workaround.then_some(Progress::Again))
     }
 
     /// A step that can't narrow access ends the pass, so that the next one closes its ports first.
-    fn skip(&mut self, step: &Step, obstacle: Obstacle) -> Option<Progress> {
+    fn skip(&mut self, step: &Step, obstacle: SkipReason) -> Option<Progress> {
         for goal in step.all_goals() {
             self.unmet.entry(goal).or_insert_with(|| obstacle.clone());
         }
-        let (Some(ports), Obstacle::Failed(failure)) = (step.narrows(), &obstacle) else {
+        let (Some(ports), SkipReason::Failed(failure)) = (step.narrows(), &obstacle) else {
             return None;
         };
         self.history.note_not_narrowed(ports, failure).then_some(Progress::Again)
@@ -226,7 +233,7 @@ impl Pass<'_> {
         let stop = stop.or(plan.is_partial.then_some(Progress::Again));
         let is_moving = busy.is_some() || stop == Some(Progress::Again);
         if !is_moving {
-            history.note_standstill();
+            history.forget_failed_steps();
         }
         if applied.failure.is_some() || applied.done.is_empty() {
             history.forget_backends();

@@ -9,7 +9,7 @@ use tracing::info;
 use super::{
     failure::Failure,
     port_groups::{PortGroups, WriteDelay},
-    steps::{Progress, Taken},
+    steps::{ActionResult, Progress},
 };
 use crate::{
     plan::Wait,
@@ -26,20 +26,21 @@ impl CloudWriter {
         Self { cloud: cloud.clone(), port_groups: PortGroups::default() }
     }
 
-    /// To be held while a plan is being made, so that its changes to ports go with others'.
+    /// Hold the result while planning. Other Services' port writes then wait, and are batched with
+    /// this plan's.
     pub fn delay_port_writes(&self) -> WriteDelay {
         self.port_groups.expect_changes()
     }
 
     /// Does nothing for an action on the owner.
-    pub async fn take(&self, action: &Action) -> Result<Taken, Failure> {
+    pub async fn take(&self, action: &Action) -> Result<ActionResult, Failure> {
         match self.write(action).await {
             Ok(taken) => {
                 info!("did {action}");
                 Ok(taken)
             }
             Err(error) => match self.lost_race(action, &error).await {
-                Some(wait) => Ok(Taken::NotYet(Progress::Waiting(wait))),
+                Some(wait) => Ok(ActionResult::NotYet(Progress::Waiting(wait))),
                 None => Err(Failure::in_cloud(action, error)),
             },
         }
@@ -59,26 +60,28 @@ impl CloudWriter {
         }
     }
 
-    async fn write(&self, action: &Action) -> Result<Taken> {
+    async fn write(&self, action: &Action) -> Result<ActionResult> {
         let (neutron, barbican) = (self.cloud.network(), self.cloud.barbican());
         match action {
-            Action::Owner(_) => {}
+            Action::Service(_) => {}
             Action::Create(new) => {
                 let id = self.cloud.octavia().create_load_balancer(new).await?.id;
-                return Ok(Taken::Accepted(Wait::LoadBalancer(
+                return Ok(ActionResult::Accepted(Wait::LoadBalancer(
                     id,
                     ProvisioningStatus::PendingCreate,
                 )));
             }
             Action::Octavia(id, change) => {
                 self.change(id, change).await?;
-                return Ok(Taken::Accepted(Wait::LoadBalancer(
+                return Ok(ActionResult::Accepted(Wait::LoadBalancer(
                     id.clone(),
                     change.pending_status(),
                 )));
             }
             Action::AllocateAddress(new) => {
-                return Ok(Taken::Allocated(neutron.allocate_floating_ip(new).await?.address));
+                return Ok(ActionResult::Allocated(
+                    neutron.allocate_floating_ip(new).await?.address,
+                ));
             }
             Action::AttachAddress { ip, port, disown } => {
                 neutron.attach_floating_ip(ip, port, *disown).await?
@@ -105,7 +108,7 @@ impl CloudWriter {
             }
             Action::DeleteCertificate(stored) => barbican.delete_secret(&stored.id).await?,
         }
-        Ok(Taken::Done)
+        Ok(ActionResult::Done)
     }
 
     async fn change(&self, on: &LoadBalancerId, change: &Change) -> Result<()> {

@@ -47,7 +47,7 @@ pub enum Verdict {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Next {
-    Take(Step),
+    Take(SweepStep),
     /// Octavia is at work on the load balancer.
     Wait(LoadBalancerId, ProvisioningStatus),
     /// Other leaks go first, because this is their only proof or they still use it.
@@ -55,7 +55,7 @@ pub enum Next {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Step {
+pub enum SweepStep {
     /// What the controller would have done.
     Action(Box<Action>),
     /// Writes down the proof, which would otherwise go when the group leaves its ports.
@@ -63,7 +63,7 @@ pub enum Step {
     DeleteGroup(SecurityGroupId, Vec<PortId>),
 }
 
-impl From<Action> for Step {
+impl From<Action> for SweepStep {
     fn from(action: Action) -> Self {
         Self::Action(Box::new(action))
     }
@@ -127,7 +127,7 @@ impl fmt::Display for Kind {
     }
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for SweepStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Action(action) => action.fmt(f),

@@ -6,7 +6,7 @@ use openstack_client::{
     LoadBalancerId,
     key_manager::StoredSecret,
     load_balancer::{Listener, LoadBalancer},
-    network::{FloatingIp, GroupLabel, Port},
+    network::{FloatingIp, Port, SecurityGroupSummary},
 };
 
 use crate::{naming, resources::LoadBalancerTree, spec::Server};
@@ -14,12 +14,15 @@ use crate::{naming, resources::LoadBalancerTree, spec::Server};
 #[derive(Debug, Clone)]
 pub struct Scope {
     pub name: String,
-    /// The UID of its kube-system namespace. Without it, no load balancer can be proven ours.
+    /// The UID of the cluster's kube-system namespace. Without it, no load balancer can be proven
+    /// ours.
     pub id: Option<String>,
-    /// The Services and nodes that can be read are then those of another cluster.
+    /// Whether the cluster is gone. Any Services and nodes that we can read are then another
+    /// cluster's.
     pub is_destroyed: bool,
     pub cascade_delete: bool,
-    /// Otherwise a leaked floating IP is only detached: its Service may have asked to keep it.
+    /// Whether leaked floating IPs are released. If not, they are only detached, since their
+    /// Services may have asked to keep them.
     pub release_floating_ips: bool,
 }
 
@@ -34,14 +37,14 @@ impl Scope {
 pub struct Project {
     pub load_balancers: Vec<LoadBalancer>,
     pub floating_ips: Vec<FloatingIp>,
-    pub groups: Vec<GroupLabel>,
+    pub groups: Vec<SecurityGroupSummary>,
     pub secrets: Vec<StoredSecret>,
-    /// The rest is read only for what no Service accounts for.
+    /// This field and those below are read only when some resource has no Service.
     pub listeners: Vec<Listener>,
     pub trees: HashMap<LoadBalancerId, LoadBalancerTree>,
     /// The ports at those trees' members' addresses, and in those groups.
     pub ports: Vec<Port>,
-    /// Those of the cluster whose Services have been read.
+    /// The servers of the cluster whose Services have been read.
     pub servers: Vec<Server>,
 }
 
@@ -59,7 +62,7 @@ impl Project {
     }
 
     /// Whether the port is in use by a machine whose Services we can't see.
-    pub fn is_strangers(&self, port: &Port) -> bool {
+    pub fn is_on_foreign_server(&self, port: &Port) -> bool {
         let is_machines = !port.device_id.is_empty() && !port.device_owner.starts_with("network:");
         // A server without an ID is known by its addresses alone.
         let unlocated = self.servers.iter().filter(|server| server.id.is_none());

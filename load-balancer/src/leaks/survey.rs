@@ -12,20 +12,21 @@ use serde::Serialize;
 
 use super::{
     find::{Finder, find},
+    in_use::ResourcesInUse,
     leak::Leak,
     project::{Project, Scope},
-    users::Users,
 };
 use crate::{
     naming::CERTIFICATE_PREFIX,
-    observe::{Inventory, ReadResources},
+    observe::{CloudReader, ReadResources},
     spec::Server,
 };
 
-/// Whose resources are in use.
+/// The cluster whose Services and nodes show which resources are in use.
 pub trait Cluster {
-    async fn add_users(&self, users: &mut Users) -> Result<(), SurveyError>;
-    /// One that is left out counts as a stranger's, which withholds proof.
+    async fn add_resources_in_use(&self, in_use: &mut ResourcesInUse) -> Result<(), SurveyError>;
+    /// The nodes' servers. A server that is missing here counts as foreign, so nothing that leads
+    /// to it is deleted.
     async fn servers(&self) -> Result<Vec<Server>, SurveyError>;
 }
 
@@ -53,7 +54,7 @@ pub struct Survey {
 
 pub struct Surveyor<C> {
     pub cloud: Cloud,
-    /// Only a destroyed cluster may go without.
+    /// None only when cleaning up after a destroyed cluster.
     pub cluster: Option<C>,
     pub scope: Scope,
 }
@@ -71,21 +72,21 @@ impl<C: Cluster> Surveyor<C> {
             }
             Err(error) => survey.errors.push(format!("cannot list secrets: {error}")),
         }
-        let mut users = Users::default();
-        self.add_users(&mut users).await?;
-        if self.add_details(octavia.as_ref(), &mut project, &users).await? {
-            self.add_users(&mut users).await?;
+        let mut in_use = ResourcesInUse::default();
+        self.add_resources_in_use(&mut in_use).await?;
+        if self.add_details(octavia.as_ref(), &mut project, &in_use).await? {
+            self.add_resources_in_use(&mut in_use).await?;
         }
         if self.scope.id.is_none() {
             survey.notes.push(
                 "nothing can be proven without the cluster's ID; use a kubeconfig that may get the namespace kube-system".to_owned(),
             );
         }
-        survey.resources = find(Finder { scope: &self.scope, project: &project, users: &users });
-        if !users.unreadable.is_empty() {
+        survey.resources = find(Finder { scope: &self.scope, project: &project, in_use: &in_use });
+        if !in_use.unreadable.is_empty() {
             let doubt = "but a Service can't be read, and may be using it";
             survey.resources = survey.resources.into_iter().map(|it| it.unproven(doubt)).collect();
-            survey.errors.extend(users.unreadable);
+            survey.errors.extend(in_use.unreadable);
         }
         survey.present = project.ids();
         Ok(survey)
@@ -100,7 +101,7 @@ impl<C: Cluster> Surveyor<C> {
             project.floating_ips = neutron.floating_ips().await?;
         }
         if neutron.has_extension("security-group").await? {
-            project.groups = neutron.security_group_labels().await?;
+            project.groups = neutron.security_group_summaries().await?;
         }
         Ok(project)
     }
@@ -112,9 +113,9 @@ impl<C: Cluster> Surveyor<C> {
         }
     }
 
-    async fn add_users(&self, users: &mut Users) -> Result<(), SurveyError> {
+    async fn add_resources_in_use(&self, in_use: &mut ResourcesInUse) -> Result<(), SurveyError> {
         let Some(cluster) = &self.cluster else { return Ok(()) };
-        cluster.add_users(users).await
+        cluster.add_resources_in_use(in_use).await
     }
 
     /// Reads the evidence on what no Service accounts for, and says whether there was any such.
@@ -122,22 +123,23 @@ impl<C: Cluster> Surveyor<C> {
         &self,
         octavia: Option<&Octavia>,
         project: &mut Project,
-        users: &Users,
+        in_use: &ResourcesInUse,
     ) -> Result<bool, SurveyError> {
-        let finder = Finder { scope: &self.scope, project, users };
+        let finder = Finder { scope: &self.scope, project, in_use };
         let unused: Vec<_> = finder.marked_and_unused().into_iter().cloned().collect();
         let groups: Vec<_> = finder.unused_groups().iter().map(|(it, _)| it.id.clone()).collect();
         let needs_listeners = !unused.is_empty() || !finder.unclaimed_secrets().is_empty();
         if !needs_listeners && groups.is_empty() {
             return Ok(false);
         }
-        if let Some(octavia) = octavia.filter(|_| needs_listeners) {
+        if needs_listeners && let Some(octavia) = octavia {
             project.listeners = octavia.listeners(None).await?;
-            let inventory = Inventory::new(&self.cloud);
+            let cloud_reader = CloudReader::new(&self.cloud);
             for load_balancer in unused {
-                project
-                    .trees
-                    .insert(load_balancer.id.clone(), inventory.with_parts(load_balancer).await?);
+                project.trees.insert(
+                    load_balancer.id.clone(),
+                    cloud_reader.with_parts(load_balancer).await?,
+                );
             }
         }
         let neutron = self.cloud.network();

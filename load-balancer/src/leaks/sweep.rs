@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use tracing::info;
 
 use super::{
-    leak::{Kind, Leak, Next, Step, Verdict},
+    leak::{Kind, Leak, Next, SweepStep, Verdict},
     survey::{Cluster, Survey, Surveyor},
 };
 use crate::apply::{CloudWriter, Failure};
@@ -20,7 +20,7 @@ use crate::apply::{CloudWriter, Failure};
 /// No step starts later than this after the Services were read.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 /// How long Octavia may keep everything that is left busy.
-const PATIENCE: Duration = Duration::from_secs(10 * 60);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const ATTEMPTS: u8 = 3;
@@ -40,7 +40,7 @@ pub async fn sweep(surveyor: &Surveyor<impl Cluster>) -> Survey {
         }
         if sweep.round(&surveyor.cloud, &last.resources).await {
             idle_since = Instant::now();
-        } else if idle_since.elapsed() > PATIENCE
+        } else if idle_since.elapsed() > BUSY_TIMEOUT
             || !last.resources.iter().any(|leak| matches!(leak.next, Some(Next::Wait(..))))
         {
             return sweep.conclude(last);
@@ -64,7 +64,7 @@ struct Attempts {
 }
 
 impl Attempts {
-    fn are_spent(&self) -> bool {
+    fn are_exhausted(&self) -> bool {
         // What a step concerns may have gone or changed since the survey.
         let is_gone =
             |it: &Failure| it.cause.as_ref().is_some_and(|it| it.kind() == ErrorKind::NotFound);
@@ -81,7 +81,7 @@ impl Sweep {
             self.seen.entry((leak.kind, leak.id.clone())).or_insert_with(|| leak.clone());
             let Some(Next::Take(step)) = &leak.next else { continue };
             let attempts = self.attempts.entry((leak.id.clone(), step.to_string())).or_default();
-            if attempts.are_spent() || (has_tried && read_at.elapsed() > FRESH_FOR) {
+            if attempts.are_exhausted() || (has_tried && read_at.elapsed() > FRESH_FOR) {
                 continue;
             }
             has_tried = true;
@@ -119,7 +119,7 @@ impl Sweep {
             ),
             Next::Take(step) => match self.attempts.get(&(id.to_owned(), step.to_string())) {
                 Some(Attempts { failure: Some(failure), .. }) => failure.to_string(),
-                Some(attempts) if attempts.are_spent() => format!(
+                Some(attempts) if attempts.are_exhausted() => format!(
                     "the cloud agreed {ATTEMPTS} times to {step}, but has not done so; ask its operator"
                 ),
                 _ => format!("the run ended before it could {step}; run cleanup again"),
@@ -128,14 +128,14 @@ impl Sweep {
     }
 }
 
-async fn take(cloud: &Cloud, step: &Step) -> Result<(), Failure> {
+async fn take(cloud: &Cloud, step: &SweepStep) -> Result<(), Failure> {
     let neutron = cloud.network();
     let result = match step {
-        Step::Action(action) => return CloudWriter::new(cloud).take(action).await.map(drop),
-        Step::DescribeGroup(id, description) => {
+        SweepStep::Action(action) => return CloudWriter::new(cloud).take(action).await.map(drop),
+        SweepStep::DescribeGroup(id, description) => {
             neutron.describe_security_group(id, description).await
         }
-        Step::DeleteGroup(id, ports) => delete_group(&neutron, id, ports).await,
+        SweepStep::DeleteGroup(id, ports) => delete_group(&neutron, id, ports).await,
     };
     result.map(|()| info!("did {step}")).map_err(|error| Failure::in_cloud(step, error))
 }

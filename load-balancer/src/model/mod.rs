@@ -7,4 +7,4 @@ mod neutron;
 mod octavia;
 mod state;
 
-pub use self::{neutron::Neutron, octavia::Octavia, state::Model};
+pub use self::{neutron::NeutronModel, octavia::OctaviaModel, state::Model};

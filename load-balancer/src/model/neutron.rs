@@ -10,7 +10,7 @@ use openstack_client::{
 use crate::step::Action;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Neutron {
+pub struct NeutronModel {
     /// Those that a new VIP may go on.
     pub subnets: Vec<Subnet>,
     pub ports: Vec<Port>,
@@ -20,7 +20,7 @@ pub struct Neutron {
     pub serial: usize,
 }
 
-impl Neutron {
+impl NeutronModel {
     pub fn add_subnets(&mut self, mut subnets: Vec<Subnet>) {
         subnets.retain(|subnet| !self.subnets.contains(subnet));
         self.subnets.extend(subnets);

@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Octavia {
+pub struct OctaviaModel {
     pub project: ProjectId,
     pub default_provider: String,
     pub trees: Vec<LoadBalancerTree>,
@@ -22,10 +22,12 @@ pub struct Octavia {
     pub serial: usize,
 }
 
-impl Octavia {
+impl OctaviaModel {
     /// Ends all pending work. Returns the VIP ports that went with their load balancers.
     pub fn finish(&mut self) -> Vec<PortId> {
-        let gone = self.trees.extract_if(.., |it| it.load_balancer.provisioning_status.is_going());
+        let gone = self
+            .trees
+            .extract_if(.., |it| it.load_balancer.provisioning_status.is_deleting_or_deleted());
         let ports = gone.filter_map(|tree| tree.load_balancer.vip_port_id).collect();
         let statuses = self.trees.iter_mut().map(|it| &mut it.load_balancer.provisioning_status);
         statuses.filter(|status| status.is_busy()).for_each(|status| *status = Active);

@@ -9,10 +9,10 @@ use openstack_client::{
     network::{FloatingIp, Port, SecurityGroup},
 };
 
-use super::{neutron::Neutron, octavia::Octavia};
+use super::{neutron::NeutronModel, octavia::OctaviaModel};
 use crate::{
-    apply::Taken,
-    observe::{Listing, ReadResources, ReadSurroundings, read_resources, unknown_member_addresses},
+    apply::ActionResult,
+    observe::{Listing, ReadReferenced, ReadResources, read_resources, unknown_member_addresses},
     plan::Wait,
     resources::{LoadBalancerTree, is_pending},
     spec::LoadBalancerSpec,
@@ -21,8 +21,8 @@ use crate::{
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model {
-    pub octavia: Octavia,
-    pub neutron: Neutron,
+    pub octavia: OctaviaModel,
+    pub neutron: NeutronModel,
     /// What listing the certificates gives. None if the cloud has no Barbican.
     pub barbican: Result<Option<Vec<StoredSecret>>, Error>,
     /// How many certificates have been stored.
@@ -31,9 +31,10 @@ pub struct Model {
 }
 
 impl Model {
-    /// All that a spec can come to concern, as it will be once Octavia has done what it is doing.
+    /// Copies every resource that a plan for `spec` could touch. Pending listeners, pools and
+    /// members are copied as finished.
     pub async fn of(
-        cloud: &(impl ReadResources + ReadSurroundings),
+        cloud: &(impl ReadResources + ReadReferenced),
         spec: &LoadBalancerSpec,
     ) -> Result<Self> {
         let mut resources = read_resources(cloud, cloud, spec).await?;
@@ -58,14 +59,19 @@ impl Model {
 
         let barbican = match resources.certificates {
             Ok(stored) => Ok(Some(stored)),
-            // Observing makes the same finding of this again.
+            // The model keeps Barbican's error, so that observing the model reports it too.
             Err(_) => cloud.certificates_named(&spec.names.certificate_prefix()).await,
+        };
+        // Octavia doesn't say which of several providers is its default.
+        let default_provider = match &cloud.providers().await?[..] {
+            [only] => only.clone(),
+            _ => String::new(),
         };
         let (project, ports, floating_ips, groups) =
             (resources.project, resources.ports, resources.floating_ips, resources.groups);
         Ok(Self {
-            octavia: Octavia { project, default_provider: String::new(), trees, serial: 0 },
-            neutron: Neutron { ports, floating_ips, groups, ..Neutron::default() },
+            octavia: OctaviaModel { project, default_provider, trees, serial: 0 },
+            neutron: NeutronModel { ports, floating_ips, groups, ..NeutronModel::default() },
             barbican,
             certificate_serial: 0,
             made_up_addresses: Vec::new(),
@@ -88,7 +94,7 @@ impl Model {
     }
 
     /// Has no effect for an action on the owner.
-    pub fn take(&mut self, action: &Action) -> Taken {
+    pub fn take(&mut self, action: &Action) -> ActionResult {
         match (action, &mut self.barbican) {
             (Action::Create(new), _) => {
                 let id = self.octavia.create(new, &self.neutron.subnets);
@@ -101,18 +107,24 @@ impl Model {
                     .map(|(vip, _)| vip);
                 self.made_up_addresses
                     .extend(Vec::from_iter(vips.filter(|vip| !asked.contains(&Some(*vip)))));
-                return Taken::Accepted(Wait::LoadBalancer(id, ProvisioningStatus::PendingCreate));
+                return ActionResult::Accepted(Wait::LoadBalancer(
+                    id,
+                    ProvisioningStatus::PendingCreate,
+                ));
             }
             (Action::Octavia(id, change), _) => {
                 if let Some(tree) = self.octavia.edit(id, change) {
                     tree.load_balancer.provisioning_status = change.pending_status();
                 }
-                return Taken::Accepted(Wait::LoadBalancer(id.clone(), change.pending_status()));
+                return ActionResult::Accepted(Wait::LoadBalancer(
+                    id.clone(),
+                    change.pending_status(),
+                ));
             }
             (Action::AllocateAddress(new), _) => {
                 let address = self.neutron.allocate(new);
                 self.made_up_addresses.extend(new.address.is_none().then_some(address));
-                return Taken::Allocated(address);
+                return ActionResult::Allocated(address);
             }
             (Action::StoreCertificate { name, .. }, Ok(Some(stored))) => {
                 self.certificate_serial += 1;
@@ -122,7 +134,7 @@ impl Model {
             (Action::DeleteCertificate(it), Ok(Some(stored))) => stored.retain(|other| other != it),
             _ => _ = self.neutron.change(action),
         }
-        Taken::Done
+        ActionResult::Done
     }
 
     fn tree(&self, id: &LoadBalancerId) -> Option<&LoadBalancerTree> {
@@ -133,7 +145,7 @@ impl Model {
 /// Parts that are being deleted are gone, and those that are being created exist.
 fn with_parts_finished(mut tree: LoadBalancerTree) -> LoadBalancerTree {
     let finish = |status: &mut ProvisioningStatus| {
-        let stays = !status.is_going();
+        let stays = !status.is_deleting_or_deleted();
         if is_pending(*status) {
             *status = ProvisioningStatus::Active;
         }

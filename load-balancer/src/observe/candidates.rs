@@ -10,20 +10,20 @@ use openstack_client::{
     network::{FloatingIp, IpFamily, Port},
 };
 
-use super::reader::{ReadResources, ReadSurroundings};
+use super::reader::{ReadReferenced, ReadResources};
 use crate::{
     finding::{Finding, Reason},
-    naming::{Marks, Names},
+    naming::{Names, OwnershipTags},
     resources::{CloudResources, LoadBalancerTree},
     spec::LoadBalancerSpec,
 };
 
 pub async fn read_resources(
     reader: &impl ReadResources,
-    around: &impl ReadSurroundings,
+    referenced: &impl ReadReferenced,
     spec: &LoadBalancerSpec,
 ) -> Result<CloudResources> {
-    let version = around.version().await?;
+    let version = referenced.version().await?;
     let candidates = candidates(reader, spec, version >= ApiVersion::TAGS).await?;
     let trees: Vec<_> = candidates.iter().map(|it| tree(reader, it.clone())).collect();
     let (load_balancers, floating_ips, groups) = tokio::try_join!(
@@ -33,7 +33,7 @@ pub async fn read_resources(
     )?;
     Ok(CloudResources {
         version,
-        project: around.project().await?,
+        project: referenced.project().await?,
         ports: reader.ports_in_groups(groups.iter().map(|it| it.id.clone()).collect()).await?,
         certificates: certificates(reader, spec).await,
         load_balancers,
@@ -84,7 +84,7 @@ async fn candidates(
 fn has_our_tag(names: &Names, it: &LoadBalancer) -> bool {
     // The first test needs no allocation, and rules out nearly all of a long list.
     it.tags.iter().any(|tag| tag.ends_with(&names.uid))
-        && names.marks().iter().any(|mark| Marks(&it.tags).has(mark))
+        && names.marks().iter().any(|mark| OwnershipTags(&it.tags).has(mark))
 }
 
 async fn floating_ips(
@@ -127,8 +127,8 @@ async fn certificates(
     Err(Reason::CertificateUnavailable.because(obstacle))
 }
 
-/// Reads whose ports the members of untagged load balancers are. Says whether that took the ports
-/// of all our servers.
+/// Reads the ports behind the members of untagged load balancers, as evidence of ownership. Returns
+/// true if it has read the ports of all our servers.
 pub async fn add_evidence(
     reader: &impl ReadResources,
     spec: &LoadBalancerSpec,

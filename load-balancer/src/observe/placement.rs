@@ -7,7 +7,7 @@ use openstack_client::{
     network::{IpFamily, Network, Subnet},
 };
 
-use super::reader::{ReadResources, ReadSurroundings};
+use super::reader::{ReadReferenced, ReadResources};
 use crate::{
     finding::{Finding, Reason},
     spec::{FloatingIpSpec, LoadBalancerSpec, SubnetChoice, VipSpec},
@@ -77,8 +77,12 @@ fn into_lookup<T>(search: Search<T>) -> Result<Lookup<T>> {
     }
 }
 
-async fn existing(around: &impl ReadSurroundings, id: &SubnetId, setting: &str) -> Search<Subnet> {
-    match around.subnet(id).await? {
+async fn existing(
+    referenced: &impl ReadReferenced,
+    id: &SubnetId,
+    setting: &str,
+) -> Search<Subnet> {
+    match referenced.subnet(id).await? {
         Some(subnet) => Ok(subnet),
         None => invalid(format!(
             "subnet {id} doesn't exist, or this project can't see it; correct {setting}"
@@ -89,25 +93,25 @@ async fn existing(around: &impl ReadSurroundings, id: &SubnetId, setting: &str) 
 /// `full` are the subnets that have had no free address.
 pub async fn vip_placement(
     resources: &impl ReadResources,
-    around: &impl ReadSurroundings,
+    referenced: &impl ReadReferenced,
     spec: &LoadBalancerSpec,
     full: &BTreeSet<SubnetId>,
 ) -> Result<Lookup<VipPlacement>> {
     let Ok(vip) = &spec.creation.vip else {
         return into_lookup(invalid("no load balancer is made until that is corrected".to_owned()));
     };
-    into_lookup(VipSearch { resources, around, spec, vip, full }.run().await)
+    into_lookup(VipSearch { resources, referenced, spec, vip, full }.run().await)
 }
 
 struct VipSearch<'a, R, S> {
     resources: &'a R,
-    around: &'a S,
+    referenced: &'a S,
     spec: &'a LoadBalancerSpec,
     vip: &'a VipSpec,
     full: &'a BTreeSet<SubnetId>,
 }
 
-impl<R: ReadResources, S: ReadSurroundings> VipSearch<'_, R, S> {
+impl<R: ReadResources, S: ReadReferenced> VipSearch<'_, R, S> {
     async fn run(&self) -> Search<VipPlacement> {
         let subnet = match &self.vip.port {
             Some(port) => self.subnet_of_port(port).await?,
@@ -117,11 +121,11 @@ impl<R: ReadResources, S: ReadSurroundings> VipSearch<'_, R, S> {
             Some(family) => self.best_subnet_on(&subnet.network_id, family).await?,
             None => None,
         };
-        Ok(VipPlacement { subnet, second_subnet, providers: self.around.providers().await? })
+        Ok(VipPlacement { subnet, second_subnet, providers: self.referenced.providers().await? })
     }
 
     async fn subnet_of_port(&self, id: &PortId) -> Search<Subnet> {
-        let Some(port) = self.around.port(id).await? else {
+        let Some(port) = self.referenced.port(id).await? else {
             return invalid(format!(
                 "port {id} doesn't exist, or this project can't see it; correct port-id"
             ));
@@ -134,7 +138,7 @@ impl<R: ReadResources, S: ReadSurroundings> VipSearch<'_, R, S> {
         }
         let family = self.spec.address.family;
         match port.fixed_ips.iter().find(|ip| IpFamily::of(ip.ip_address) == family) {
-            Some(ip) => existing(self.around, &ip.subnet_id, "port-id").await,
+            Some(ip) => existing(self.referenced, &ip.subnet_id, "port-id").await,
             None => invalid(format!("port {id} has no {family} address; correct port-id")),
         }
     }
@@ -142,7 +146,7 @@ impl<R: ReadResources, S: ReadSurroundings> VipSearch<'_, R, S> {
     async fn first_subnet(&self) -> Search<Subnet> {
         let (spec, vip, family) = (self.spec, self.vip, self.spec.address.family);
         let named = match &vip.subnet {
-            Some(id) => Some(existing(self.around, id, "subnet-id").await?),
+            Some(id) => Some(existing(self.referenced, id, "subnet-id").await?),
             None => None,
         };
         let named = named.filter(|it| vip.network.as_ref().is_none_or(|id| *id == it.network_id));
@@ -155,7 +159,7 @@ impl<R: ReadResources, S: ReadSurroundings> VipSearch<'_, R, S> {
                     "subnet {id} is not {family} like the Service; correct subnet-id"
                 ));
             }
-            // One subnet stands for its network where a VIP of the other family is needed.
+            // The named subnet is of the wrong IP family, so another on its network is used.
             (Some(subnet), _) => subnet.network_id,
             (None, Some(network)) => network.clone(),
             (None, None) => match self.subnet_of_servers().await? {
@@ -176,7 +180,7 @@ impl<R: ReadResources, S: ReadSurroundings> VipSearch<'_, R, S> {
         network: &NetworkId,
         family: IpFamily,
     ) -> Search<Option<Subnet>> {
-        let subnets = self.around.subnets_on(slice::from_ref(network)).await?;
+        let subnets = self.referenced.subnets_on(slice::from_ref(network)).await?;
         let spec = self.spec;
         let rank = |subnet: &Subnet| {
             let has = |address| subnet.cidr.contains(&address);
@@ -206,7 +210,7 @@ impl<R: ReadResources, S: ReadSurroundings> VipSearch<'_, R, S> {
             ports.iter().flat_map(|port| &port.fixed_ips).find(|ip| ip.ip_address == address)
         };
         match addresses.into_iter().find_map(fixed_ip) {
-            Some(ip) => existing(self.around, &ip.subnet_id, "subnet-id").await,
+            Some(ip) => existing(self.referenced, &ip.subnet_id, "subnet-id").await,
             None => invalid(format!(
                 "no node's {family} address is on a port that Neutron knows; set subnet-id"
             )),
@@ -216,72 +220,69 @@ impl<R: ReadResources, S: ReadSurroundings> VipSearch<'_, R, S> {
 
 /// `vip_subnet` chooses among several external networks, by its router.
 pub async fn floating_source(
-    around: &impl ReadSurroundings,
+    referenced: &impl ReadReferenced,
     spec: &FloatingIpSpec,
     vip_subnet: Option<&SubnetId>,
 ) -> Result<Lookup<FloatingSource>> {
-    into_lookup(search_floating_source(around, spec, vip_subnet).await)
+    into_lookup(search_floating_source(referenced, spec, vip_subnet).await)
 }
 
 async fn search_floating_source(
-    around: &impl ReadSurroundings,
+    referenced: &impl ReadReferenced,
     spec: &FloatingIpSpec,
     vip_subnet: Option<&SubnetId>,
 ) -> Search<FloatingSource> {
-    if !around.has_floating_ips().await? {
+    if !referenced.has_floating_ips().await? {
         return Ok(FloatingSource::Nowhere);
     }
     if let Some(SubnetChoice::Exactly(id)) = &spec.subnets {
-        let network = network_of_floating_subnet(around, id).await?;
-        return match &spec.network {
-            Some(named) if *named != network => invalid(format!(
+        // Many clouds let no project read an external subnet, so this goes by its network's list.
+        let found =
+            referenced.external_networks().await?.into_iter().find(|it| it.subnets.contains(id));
+        return match (found.map(|network| network.id), &spec.network) {
+            (Some(network), named) if named.as_ref().is_none_or(|named| *named == network) => {
+                Ok(FloatingSource::Network { network, subnets: vec![id.clone()] })
+            }
+            (_, Some(named)) => invalid(format!(
                 "the floating subnet {id} is not on network {named}; correct floating-subnet-id or floating-network-id"
             )),
-            _ => Ok(FloatingSource::Network { network, subnets: vec![id.clone()] }),
+            (_, None) => invalid(format!(
+                "no external network that this project can see has subnet {id}; correct floating-subnet-id"
+            )),
         };
     }
     let network = match &spec.network {
         Some(network) => Some(network.clone()),
-        None => external_network(around, vip_subnet).await?,
+        None => external_network(referenced, vip_subnet).await?,
     };
     let Some(network) = network else { return Ok(FloatingSource::Nowhere) };
     let Some(choice) = &spec.subnets else {
         return Ok(FloatingSource::Network { network, subnets: Vec::new() });
     };
-    let mut subnets = around.subnets_on(slice::from_ref(&network)).await?;
+    let mut subnets = referenced.subnets_on(slice::from_ref(&network)).await?;
     if subnets.is_empty() {
         return invalid(format!(
             "this project can read no subnet of network {network}; use floating-subnet-id instead"
         ));
     }
-    subnets.retain(|subnet| choice.matches(subnet));
     subnets.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+    let (subnets, others): (Vec<_>, Vec<_>) =
+        subnets.into_iter().partition(|it| choice.matches(it));
     if subnets.is_empty() {
+        let others = others.iter().take(10).map(|it| format!("{:?} ({})", it.name, it.cidr));
         return invalid(format!(
-            "no IPv4 subnet of network {network} matches; correct floating-subnet or floating-subnet-tags"
+            "the choice of an IPv4 subnet of network {network} matches none of {}; correct floating-subnet or floating-subnet-tags",
+            Vec::from_iter(others).join(", ")
         ));
     }
     Ok(FloatingSource::Network { network, subnets: subnets.into_iter().map(|it| it.id).collect() })
 }
 
-/// Many clouds let no project read an external subnet, but its network still lists it.
-async fn network_of_floating_subnet(
-    around: &impl ReadSurroundings,
-    id: &SubnetId,
-) -> Search<NetworkId> {
-    match around.external_networks().await?.into_iter().find(|it| it.subnets.contains(id)) {
-        Some(network) => Ok(network.id),
-        None => invalid(format!(
-            "no external network that this project can see has subnet {id}; correct floating-subnet-id"
-        )),
-    }
-}
-
 /// The external networks that may have a floating IP to give.
-pub async fn ipv4_external_networks(around: &impl ReadSurroundings) -> Result<Vec<Network>> {
-    let mut networks = around.external_networks().await?;
+pub async fn ipv4_external_networks(referenced: &impl ReadReferenced) -> Result<Vec<Network>> {
+    let mut networks = referenced.external_networks().await?;
     let ids: Vec<_> = networks.iter().map(|network| network.id.clone()).collect();
-    let visible = around.subnets_on(&ids).await?;
+    let visible = referenced.subnets_on(&ids).await?;
     // Many clouds hide their external subnets from projects, so a hidden one may be IPv4.
     let is_ipv6 =
         |id: &SubnetId| visible.iter().any(|it| it.id == *id && it.family() == IpFamily::V6);
@@ -290,15 +291,15 @@ pub async fn ipv4_external_networks(around: &impl ReadSurroundings) -> Result<Ve
 }
 
 async fn external_network(
-    around: &impl ReadSurroundings,
+    referenced: &impl ReadReferenced,
     vip_subnet: Option<&SubnetId>,
 ) -> Search<Option<NetworkId>> {
-    let mut networks = ipv4_external_networks(around).await?;
+    let mut networks = ipv4_external_networks(referenced).await?;
     if networks.len() < 2 {
         return Ok(networks.pop().map(|network| network.id));
     }
     if let Some(subnet) = vip_subnet
-        && let Some(gateway) = around.gateway_network(subnet).await?
+        && let Some(gateway) = referenced.gateway_network(subnet).await?
     {
         return Ok(Some(gateway));
     }

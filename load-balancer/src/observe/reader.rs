@@ -1,4 +1,5 @@
-//! The reads that observing needs. OpenStack answers both kinds, and a model the first.
+//! The reads that observing needs. OpenStack implements both traits, and the model only
+//! `ReadResources`.
 
 use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
@@ -36,7 +37,7 @@ pub trait ReadResources {
 }
 
 /// Reads what no plan changes.
-pub trait ReadSurroundings {
+pub trait ReadReferenced {
     async fn version(&self) -> Result<ApiVersion>;
     async fn project(&self) -> Result<ProjectId>;
     /// Empty if Octavia doesn't say.

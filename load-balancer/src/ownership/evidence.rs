@@ -10,7 +10,7 @@ use openstack_client::{
 
 use super::owned::{Ownership, Proof, Role};
 use crate::{
-    naming::{Marks, describe_one_service},
+    naming::{OwnershipTags, describe_same_service},
     resources::CloudResources,
     spec::LoadBalancerSpec,
 };
@@ -19,13 +19,13 @@ use crate::{
 pub fn is_in_use(spec: &LoadBalancerSpec, cloud: &CloudResources, it: &LoadBalancer) -> bool {
     cloud.floating_ip_on(it).is_some()
         || it.vips().any(|(vip, _)| spec.claim.publishes(vip))
-        || Marks(&it.tags).services().any(|tag| tag != spec.names.service && tag != it.name)
+        || OwnershipTags(&it.tags).services().any(|tag| tag != spec.names.service && tag != it.name)
 }
 
 /// Whether we allocated a floating IP for this Service. Callers look only at those that are on
 /// its VIP or that it has recorded, since another cluster's can have the same description.
 pub fn allocated_for(spec: &LoadBalancerSpec, cloud: &CloudResources, ip: &FloatingIp) -> bool {
-    cloud.is_in_project(ip) && describe_one_service(&ip.description, &spec.names.description())
+    cloud.is_in_project(ip) && describe_same_service(&ip.description, &spec.names.description())
 }
 
 /// Whether a controller wrote the ID that the Service claims, rather than a user.
@@ -60,18 +60,21 @@ pub(super) fn proof_by_traffic(
     }
 
     let our_ids: HashSet<_> = ours.iter().map(|port| &port.id).collect();
-    let is_strangers = |port: &&Port| !port.device_id.is_empty() && !our_ids.contains(&port.id);
-    let strangers: Vec<_> = cloud.ports.iter().filter(is_strangers).collect();
+    let is_on_foreign_server =
+        |port: &&Port| !port.device_id.is_empty() && !our_ids.contains(&port.id);
+    let strangers: Vec<_> = cloud.ports.iter().filter(is_on_foreign_server).collect();
     let leads_elsewhere = |member: &Member| strangers.iter().any(|port| is_on(member, port));
-    // An owner that has left its guests behind can be told only by their members.
-    let serves_strangers = if ownership.role == Role::Owner && ownership.listeners().count() == 0 {
-        ownership.tree.members().any(leads_elsewhere)
-    } else {
-        ownership.members().any(leads_elsewhere)
-    };
+    // An owner without listeners has no members of its own, so the members of the Services that
+    // share the load balancer are examined.
+    let serves_foreign_servers =
+        if ownership.role == Role::Owner && ownership.listeners().count() == 0 {
+            ownership.tree.members().any(leads_elsewhere)
+        } else {
+            ownership.members().any(leads_elsewhere)
+        };
     let vip_network = ownership.load_balancer().vip_network_id.as_ref();
     let is_on_our_network = ours.iter().any(|port| Some(&port.network_id) == vip_network);
-    (is_on_our_network && !serves_strangers).then_some(Proof::Network)
+    (is_on_our_network && !serves_foreign_servers).then_some(Proof::Network)
 }
 
 /// Clusters on different networks can have the same addresses, so the subnet is compared too.

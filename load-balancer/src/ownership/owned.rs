@@ -8,7 +8,7 @@ use openstack_client::{
 };
 
 use crate::{
-    naming::{Marks, is_generated_listener},
+    naming::{OwnershipTags, is_generated_listener},
     resources::{ListenerPort, LoadBalancerTree, PoolTree},
     spec::LoadBalancerSpec,
 };
@@ -27,7 +27,8 @@ pub struct Ownership {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Owner,
-    /// The Service has only listeners on it.
+    /// The Service shares a load balancer that it didn't create (`load-balancer-id`), and owns only
+    /// its listeners.
     Guest,
 }
 
@@ -43,7 +44,7 @@ pub enum Proof {
     Network,
     /// A person has asked to adopt it.
     Transfer,
-    /// There is none yet, and the Service asks to become a guest.
+    /// No proof yet: the Service has only asked to share the load balancer.
     Joining,
 }
 
@@ -57,7 +58,7 @@ impl Ownership {
         let name = &spec.names.service;
         let names = || [name.as_str()].into_iter().chain(former_name);
         let is_ours = |listener: &&Listener| {
-            let marks = Marks(&listener.tags);
+            let marks = OwnershipTags(&listener.tags);
             if marks.services().next().is_some() {
                 return names().any(|name| marks.has(name));
             }
@@ -110,7 +111,7 @@ impl Ownership {
 
     /// How many other Services use the load balancer.
     pub fn other_services(&self) -> usize {
-        let tags = Marks(&self.load_balancer().tags).services();
+        let tags = OwnershipTags(&self.load_balancer().tags).services();
         tags.filter(|tag| self.names().all(|name| name != *tag)).count()
     }
 

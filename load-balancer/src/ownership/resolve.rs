@@ -7,7 +7,7 @@ use openstack_client::load_balancer::{LoadBalancer, ProvisioningStatus};
 use super::{
     evidence::{is_in_use, made_claimed_load_balancer},
     owned::{Ownership, Proof},
-    rules::{Verdict, judge},
+    rules::{OwnershipVerdict, judge},
 };
 use crate::{
     finding::{Finding, Reason},
@@ -29,7 +29,8 @@ pub enum Resolution {
 
 pub fn resolve(spec: &LoadBalancerSpec, cloud: &CloudResources) -> Resolution {
     let is_claimed = |it: &LoadBalancer| spec.claim.id() == Some(&it.id);
-    let is_going = |it: &LoadBalancer| it.provisioning_status.is_going();
+    let is_deleting_or_deleted =
+        |it: &LoadBalancer| it.provisioning_status.is_deleting_or_deleted();
     let (mut ours, mut joining, mut undecided, mut claimed) = (Vec::new(), None, None, None);
     for tree in &cloud.load_balancers {
         let it = &tree.load_balancer;
@@ -37,11 +38,13 @@ pub fn resolve(spec: &LoadBalancerSpec, cloud: &CloudResources) -> Resolution {
             continue;
         }
         match judge(spec, cloud, tree) {
-            Verdict::Ours(found) if found.proof == Proof::Joining => joining = Some(found),
-            Verdict::Ours(found) => ours.push(found),
-            Verdict::Undecided if is_claimed(it) || !is_going(it) => undecided = Some(it),
-            Verdict::Foreign if is_claimed(it) => claimed = Some(it),
-            Verdict::Undecided | Verdict::Foreign => {}
+            OwnershipVerdict::Ours(found) if found.proof == Proof::Joining => joining = Some(found),
+            OwnershipVerdict::Ours(found) => ours.push(found),
+            OwnershipVerdict::Undecided if is_claimed(it) || !is_deleting_or_deleted(it) => {
+                undecided = Some(it)
+            }
+            OwnershipVerdict::Foreign if is_claimed(it) => claimed = Some(it),
+            OwnershipVerdict::Undecided | OwnershipVerdict::Foreign => {}
         }
     }
 
@@ -53,10 +56,11 @@ pub fn resolve(spec: &LoadBalancerSpec, cloud: &CloudResources) -> Resolution {
         let it = ownership.load_balancer();
         let is_wanted = Reverse((is_claimed(it), is_in_use(spec, cloud, it)));
         let has_failed = it.provisioning_status == ProvisioningStatus::Error;
-        (is_going(it), is_wanted, has_failed, it.created_at.clone(), it.id.clone())
+        (is_deleting_or_deleted(it), is_wanted, has_failed, it.created_at.clone(), it.id.clone())
     });
     // The claimed load balancer comes before a duplicate, and is worth waiting for.
-    let waits_for_claimed = undecided.is_some_and(|it| is_claimed(it) && !is_going(it))
+    let waits_for_claimed = undecided
+        .is_some_and(|it| is_claimed(it) && !is_deleting_or_deleted(it))
         && ours.iter().all(|it| spec.claim.record_of(&it.load_balancer().id).is_none());
     let mut ours = ours.into_iter();
     match (ours.next().or(joining), undecided) {

@@ -1,4 +1,4 @@
-//! Whose one load balancer is. The first rule that has an answer decides.
+//! Decides who owns one load balancer. The first rule that has an answer decides.
 
 use std::sync::Arc;
 
@@ -9,19 +9,19 @@ use super::{
     owned::{Ownership, Proof, Role},
 };
 use crate::{
-    naming::{Marks, Names},
+    naming::{Names, OwnershipTags},
     resources::{CloudResources, LoadBalancerTree},
     spec::LoadBalancerSpec,
 };
 
-pub enum Verdict {
+pub enum OwnershipVerdict {
     Ours(Ownership),
     /// The load balancer is busy, so its members can't be examined.
     Undecided,
     Foreign,
 }
 
-const RULES: [fn(&Candidate) -> Option<Verdict>; 8] = [
+const RULES: [fn(&Candidate) -> Option<OwnershipVerdict>; 8] = [
     is_in_another_project,
     has_owner_tag,
     has_guest_tag,
@@ -36,11 +36,11 @@ pub fn judge(
     spec: &LoadBalancerSpec,
     cloud: &CloudResources,
     tree: &Arc<LoadBalancerTree>,
-) -> Verdict {
+) -> OwnershipVerdict {
     let load_balancer = &tree.load_balancer;
-    let (names, marks) = (&spec.names, Marks(&load_balancer.tags));
+    let (names, marks) = (&spec.names, OwnershipTags(&load_balancer.tags));
     let candidate = Candidate { spec, names, cloud, tree, load_balancer, marks };
-    RULES.iter().find_map(|rule| rule(&candidate)).unwrap_or(Verdict::Foreign)
+    RULES.iter().find_map(|rule| rule(&candidate)).unwrap_or(OwnershipVerdict::Foreign)
 }
 
 struct Candidate<'a> {
@@ -49,7 +49,7 @@ struct Candidate<'a> {
     cloud: &'a CloudResources,
     tree: &'a Arc<LoadBalancerTree>,
     load_balancer: &'a LoadBalancer,
-    marks: Marks<'a>,
+    marks: OwnershipTags<'a>,
 }
 
 impl Candidate<'_> {
@@ -68,13 +68,14 @@ impl Candidate<'_> {
     /// Its name, if that is this Service's under another cluster name.
     fn former_name(&self) -> Option<&str> {
         let name = self.load_balancer.name.as_str();
-        (name != self.names.service && self.names.fits_any_cluster(name)).then_some(name)
+        (name != self.names.service && self.names.is_ours_under_any_cluster_name(name))
+            .then_some(name)
     }
 
     /// The tags of guests that have this Service's name, under any cluster name.
     fn guests_with_our_name(&self) -> impl Iterator<Item = &str> {
         let guests = self.marks.services().filter(|tag| *tag != self.load_balancer.name);
-        guests.filter(|tag| self.names.fits_any_cluster(tag))
+        guests.filter(|tag| self.names.is_ours_under_any_cluster_name(tag))
     }
 
     fn as_owner(&self) -> Ownership {
@@ -90,30 +91,31 @@ impl Candidate<'_> {
     }
 }
 
-fn proven(mut ownership: Ownership, proof: Proof) -> Option<Verdict> {
+fn proven(mut ownership: Ownership, proof: Proof) -> Option<OwnershipVerdict> {
     ownership.proof = proof;
-    Some(Verdict::Ours(ownership))
+    Some(OwnershipVerdict::Ours(ownership))
 }
 
-fn is_in_another_project(it: &Candidate) -> Option<Verdict> {
-    (it.load_balancer.project_id != it.cloud.project).then_some(Verdict::Foreign)
+fn is_in_another_project(it: &Candidate) -> Option<OwnershipVerdict> {
+    (it.load_balancer.project_id != it.cloud.project).then_some(OwnershipVerdict::Foreign)
 }
 
-fn has_owner_tag(it: &Candidate) -> Option<Verdict> {
+fn has_owner_tag(it: &Candidate) -> Option<OwnershipVerdict> {
     let is_ours = it.marks.has(&it.names.owner_tag()) && it.is_of_our_cluster() != Some(false);
-    is_ours.then(|| proven(it.as_owner(), Proof::Tag))?
+    if is_ours { proven(it.as_owner(), Proof::Tag) } else { None }
 }
 
-fn has_guest_tag(it: &Candidate) -> Option<Verdict> {
+fn has_guest_tag(it: &Candidate) -> Option<OwnershipVerdict> {
     let is_ours = [false, true].iter().any(|internal| it.marks.has(&it.names.guest_tag(*internal)));
-    is_ours.then(|| proven(it.as_guest(), Proof::Tag))?
+    if is_ours { proven(it.as_guest(), Proof::Tag) } else { None }
 }
 
-fn has_legacy_name(it: &Candidate) -> Option<Verdict> {
-    (it.load_balancer.name == it.names.legacy()).then(|| proven(it.as_owner(), Proof::Name))?
+fn has_legacy_name(it: &Candidate) -> Option<OwnershipVerdict> {
+    let is_ours = it.load_balancer.name == it.names.legacy();
+    if is_ours { proven(it.as_owner(), Proof::Name) } else { None }
 }
 
-fn has_service_name(it: &Candidate) -> Option<Verdict> {
+fn has_service_name(it: &Candidate) -> Option<OwnershipVerdict> {
     // A guest can have the owner's name in another cluster. Its members say nothing of the owner.
     let is_renamed = it.former_name().is_some();
     let is_former = is_renamed && it.is_claimed() && it.guests_with_our_name().next().is_none();
@@ -130,7 +132,7 @@ fn has_service_name(it: &Candidate) -> Option<Verdict> {
         return None;
     }
     if it.load_balancer.provisioning_status.is_busy() {
-        return Some(Verdict::Undecided);
+        return Some(OwnershipVerdict::Undecided);
     }
     // If we had replaced the load balancer that the Service claims, this one would have our tag.
     let claims_another = !it.is_claimed() && it.spec.claim.id().is_some();
@@ -143,31 +145,34 @@ fn has_service_name(it: &Candidate) -> Option<Verdict> {
     }
 }
 
-fn cannot_be_shared(it: &Candidate) -> Option<Verdict> {
+fn cannot_be_shared(it: &Candidate) -> Option<OwnershipVerdict> {
     // A guest with the owner's name could not tell its listeners from the owner's.
     if !it.is_claimed() || it.load_balancer.name == it.names.service {
-        return Some(Verdict::Foreign);
+        return Some(OwnershipVerdict::Foreign);
     }
-    it.load_balancer.provisioning_status.is_busy().then_some(Verdict::Undecided)
+    it.load_balancer.provisioning_status.is_busy().then_some(OwnershipVerdict::Undecided)
 }
 
-fn has_guest_listeners(it: &Candidate) -> Option<Verdict> {
+fn has_guest_listeners(it: &Candidate) -> Option<OwnershipVerdict> {
     let guest = it.as_guest();
     let has_listeners = guest.listeners().next().is_some();
     let proof = proof_by_traffic(it.spec, it.cloud, &guest);
     match (guest.former_name.is_some(), has_listeners) {
         (true, _) if proof == Some(Proof::Member) => proven(guest, Proof::Member),
-        // No tag says which UID is the former guest's, and while that tag stays both would serve.
+        // A guest is transferred only if no guest has a UID tag. We couldn't tell which tag to
+        // remove, and both Services would then manage the listeners.
         (false, true) if it.is_to_be_transferred() && !it.marks.has_marked_guests() => {
             proven(guest, Proof::Transfer)
         }
-        (false, true) => proof.map_or(Some(Verdict::Foreign), |proof| proven(guest, proof)),
+        (false, true) => {
+            proof.map_or(Some(OwnershipVerdict::Foreign), |proof| proven(guest, proof))
+        }
         (false, false) if it.marks.has(&it.names.service) => proven(guest, Proof::Name),
         _ => None,
     }
 }
 
-fn can_be_joined(it: &Candidate) -> Option<Verdict> {
+fn can_be_joined(it: &Candidate) -> Option<OwnershipVerdict> {
     // A guest gets its address only after joining, so a Service with one is a copy of the owner.
     if it.former_name().is_some() && it.spec.claim.address.is_some() {
         return None;

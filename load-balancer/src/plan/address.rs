@@ -12,7 +12,7 @@ use super::{
     changes::Changes,
     exposure::{Exposure, ServedAt},
     floating_ips::{address_step, give_up, give_up_previous, give_up_requested},
-    update::Update,
+    update_context::UpdateContext,
 };
 use crate::{
     context::Context,
@@ -20,7 +20,7 @@ use crate::{
     observe::{FloatingSource, Lookup},
     ownership::{Ownership, Role},
     record::HeldSetting,
-    step::{Action, Goal, OwnerChange, Priority, Publication, SecondVip, Step},
+    step::{Action, Goal, Priority, Publication, SecondVip, ServiceChange, Step},
     validate::second_vip,
 };
 
@@ -32,7 +32,7 @@ pub struct Detached {
 
 /// What comes of looking for the Service's address.
 #[derive(Clone, Copy)]
-enum Outcome {
+enum AddressOutcome {
     Has(IpAddr),
     Allocating,
     /// It is being allocated by address, and the next plan attaches or publishes it.
@@ -40,11 +40,11 @@ enum Outcome {
     Nothing,
 }
 
-/// With no outcome, the Service keeps the address that it has.
-type Attempt = (Option<Outcome>, Changes);
+/// An address and the steps that give it to the Service. With None, it keeps its current address.
+type AddressPlan = (Option<AddressOutcome>, Changes);
 
-pub fn plan(update: Update, exposure: Exposure) -> (Detached, Changes) {
-    let Update { cx, ownership, .. } = update;
+pub fn plan(update: UpdateContext, exposure: Exposure) -> (Detached, Changes) {
+    let UpdateContext { cx, ownership, .. } = update;
     let (claim, load_balancer) = (&cx.spec.claim, update.load_balancer());
     let current = cx.cloud.floating_ip_on(load_balancer);
     // A Service that turns internal has no address until this, so nothing may hold it up.
@@ -56,19 +56,19 @@ pub fn plan(update: Update, exposure: Exposure) -> (Detached, Changes) {
         (ServedAt::FloatingIp, Role::Owner, Some(port)) => {
             let (outcome, changes) =
                 FloatingIpPlan { update, port, current, reserved: exposure.reserved }.plan();
-            (outcome.or(current.map(|ip| Outcome::Has(ip.address))), changes)
+            (outcome.or(current.map(|ip| AddressOutcome::Has(ip.address))), changes)
         }
         (ServedAt::Vip, Role::Owner, _) => (
-            load_balancer.vip_address.map(Outcome::Has),
+            load_balancer.vip_address.map(AddressOutcome::Has),
             give_up_requested(cx, None) + give_up_previous(cx, priority, &[exposure.reserved]),
         ),
         (ServedAt::Vip, Role::Guest, _) => {
-            (load_balancer.vip_address.map(Outcome::Has), Changes::none())
+            (load_balancer.vip_address.map(AddressOutcome::Has), Changes::none())
         }
         (at, ..) => {
             let shown =
                 current.filter(|ip| at == ServedAt::FloatingIp || claim.publishes(ip.address));
-            (shown.map(|ip| Outcome::Has(ip.address)), Changes::none())
+            (shown.map(|ip| AddressOutcome::Has(ip.address)), Changes::none())
         }
     };
     changes += ignored_by_guest(cx, ownership, current);
@@ -76,11 +76,11 @@ pub fn plan(update: Update, exposure: Exposure) -> (Detached, Changes) {
     // An address stays on record for as long as it is on no port, or we would lose track of it.
     let requested = cx.cloud.detached_ip_at(claim.requested()).filter(|ip| cx.allocated(ip));
     let mut requested = requested.map(|ip| ip.address);
-    match outcome.unwrap_or(Outcome::Nothing) {
-        Outcome::Has(address) => changes += publish(update, priority, Some(address)),
-        Outcome::Allocating => changes += publish(update, priority, None),
-        Outcome::Requesting(address) => requested = Some(address),
-        Outcome::Nothing => {}
+    match outcome.unwrap_or(AddressOutcome::Nothing) {
+        AddressOutcome::Has(address) => changes += publish(update, priority, Some(address)),
+        AddressOutcome::Allocating => changes += publish(update, priority, None),
+        AddressOutcome::Requesting(address) => requested = Some(address),
+        AddressOutcome::Nothing => {}
     }
     let (reserved, of_reservation) = review_reservation(cx, exposure, current);
     (Detached { requested, reserved }, changes + of_reservation)
@@ -117,7 +117,7 @@ fn review_reservation(
     }
 }
 
-fn publish(update: Update, priority: Priority, address: Option<IpAddr>) -> Step {
+fn publish(update: UpdateContext, priority: Priority, address: Option<IpAddr>) -> Step {
     let (cx, load_balancer) = (update.cx, update.load_balancer());
     let mut publication = publication(cx, update.ownership, address);
     if update.wanted.is_ipv6_closed {
@@ -129,8 +129,10 @@ fn publish(update: Update, priority: Priority, address: Option<IpAddr>) -> Step 
         && cx.cloud.floating_ip_on(load_balancer).is_some_and(|ip| Some(ip.address) == address);
     address_step(
         if was_swapped { Priority::Record } else { priority },
-        OwnerChange::Publish(publication),
+        ServiceChange::Publish(publication),
     )
+    // A guest that shows an address counts as having joined.
+    .needing([Goal::Claimed])
 }
 
 pub fn publication(cx: Context, ownership: &Ownership, address: Option<IpAddr>) -> Publication {
@@ -151,7 +153,7 @@ pub fn hold_on_move(cx: Context, from: IpAddr, to: IpAddr) -> Option<Finding> {
 }
 
 pub fn reserved_for_another(cx: Context, asked: IpAddr) -> Option<Finding> {
-    let holder = cx.spec.address.asked_is_held_by.as_ref()?;
+    let holder = cx.spec.address.asked_is_reserved_by.as_ref()?;
     Some(Reason::AddressUnavailable.because(format!(
         "{asked} is the address of Service {holder}, and is reserved for it; change spec.loadBalancerIP"
     )))
@@ -160,14 +162,14 @@ pub fn reserved_for_another(cx: Context, asked: IpAddr) -> Option<Finding> {
 /// The floating IP of a public Service that owns its load balancer.
 #[derive(Clone, Copy)]
 struct FloatingIpPlan<'a> {
-    update: Update<'a>,
+    update: UpdateContext<'a>,
     port: &'a PortId,
     current: Option<&'a FloatingIp>,
     reserved: Option<IpAddr>,
 }
 
 impl<'a> FloatingIpPlan<'a> {
-    fn plan(self) -> Attempt {
+    fn plan(self) -> AddressPlan {
         let cx = self.update.cx;
         let Ok(asked) = cx.spec.address.asked_in(IpFamily::V4) else {
             return (None, Changes::none());
@@ -213,7 +215,7 @@ impl<'a> FloatingIpPlan<'a> {
     }
 
     /// The address that clients know comes back when someone has detached or displaced it.
-    fn restore(self, known: &FloatingIp) -> Attempt {
+    fn restore(self, known: &FloatingIp) -> AddressPlan {
         let cx = self.update.cx;
         if known.port.is_some() {
             let moved = self.current.is_none().then(|| Reason::AddressUnavailable.because(format!(
@@ -228,15 +230,19 @@ impl<'a> FloatingIpPlan<'a> {
         if let Some(blocked) = self.blocked_for(known.address) {
             return (None, blocked.into());
         }
-        // An address that we allocated would be on no record once detached.
+        // A floating IP that we allocated is given up, not just detached, since nothing would
+        // record it afterwards.
         let make_way = match self.current {
             Some(other) if cx.allocated(other) => give_up(cx, Priority::Address, Some(other)),
             other => other.map(detach).into(),
         };
-        (Some(Outcome::Has(known.address)), when_safe_to_open(make_way + self.attach(known, false)))
+        (
+            Some(AddressOutcome::Has(known.address)),
+            when_safe_to_open(make_way + self.attach(known, false)),
+        )
     }
 
-    fn follow(self, asked: IpAddr) -> Attempt {
+    fn follow(self, asked: IpAddr) -> AddressPlan {
         let cx = self.update.cx;
         let present = self.current.or(self.known());
         if let Some(hold) = present.and_then(|ip| hold_on_move(cx, ip.address, asked)) {
@@ -245,8 +251,9 @@ impl<'a> FloatingIpPlan<'a> {
         let give_up_previous =
             || give_up_previous(cx, Priority::Address, &[Some(asked), self.reserved]);
         if self.current.is_some_and(|ip| ip.address == asked) {
-            // This is the end of a move. The Service claims the old address until that is released.
-            return (Some(Outcome::Has(asked)), give_up_previous());
+            // The new floating IP is attached. The old one stays in the annotation until it is
+            // released.
+            return (Some(AddressOutcome::Has(asked)), give_up_previous());
         }
         let ip = cx.cloud.floating_ip_at(asked);
         if ip.is_none_or(|ip| ip.port.is_none())
@@ -272,7 +279,7 @@ impl<'a> FloatingIpPlan<'a> {
         let is_on_record = [claim.address, self.reserved, claim.requested()].contains(&Some(asked));
         let attach = self.attach(ip, !is_on_record && cx.allocated(ip));
         (
-            Some(Outcome::Has(asked)),
+            Some(AddressOutcome::Has(asked)),
             changes + when_safe_to_open(Changes::from(self.current.map(detach)) + attach),
         )
     }
@@ -284,11 +291,11 @@ impl<'a> FloatingIpPlan<'a> {
         )
     }
 
-    fn allocate(self, address: Option<IpAddr>) -> Attempt {
-        let Update { cx, access, .. } = self.update;
+    fn allocate(self, address: Option<IpAddr>) -> AddressPlan {
+        let UpdateContext { cx, access, .. } = self.update;
         // The present address stays attached until we know that we can have the new one.
         let port = self.current.is_none().then(|| self.port.clone());
-        let (network, subnets) = match &cx.around.floating_source {
+        let (network, subnets) = match &cx.referenced.floating_source {
             Lookup::Found(FloatingSource::Network { network, subnets }) => {
                 (network.clone(), subnets)
             }
@@ -298,7 +305,7 @@ impl<'a> FloatingIpPlan<'a> {
                     Reason::ForcedInternal.because("the Service is internal, because there is no network to take a floating IP from"),
                 ];
                 return (
-                    port.and(self.update.load_balancer().vip_address).map(Outcome::Has),
+                    port.and(self.update.load_balancer().vip_address).map(AddressOutcome::Has),
                     findings.into(),
                 );
             }
@@ -308,13 +315,13 @@ impl<'a> FloatingIpPlan<'a> {
         if access.blocked.is_some() {
             return (None, access.blocked.clone().into());
         }
-        // An address says by itself which subnet it is on.
+        // Neutron finds the subnet of a requested address by itself.
         let subnets = if address.is_some() { Vec::new() } else { subnets.clone() };
         let description = cx.spec.names.floating_ip_description();
         let new = NewFloatingIp { network, subnets, address, port, description };
         let step = address_step(Priority::Address, Action::AllocateAddress(new));
         (
-            Some(address.map_or(Outcome::Allocating, Outcome::Requesting)),
+            Some(address.map_or(AddressOutcome::Allocating, AddressOutcome::Requesting)),
             when_safe_to_open(step.into()),
         )
     }

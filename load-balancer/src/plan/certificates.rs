@@ -15,7 +15,7 @@ use crate::{
 
 /// The URLs of the certificates that a listener is to present.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Presented {
+pub struct ListenerCertificates {
     pub default: String,
     pub sni: Vec<String>,
 }
@@ -55,24 +55,25 @@ pub fn delete_unused(cx: Context) -> Changes {
     unused.map(|it| Step::new(Priority::Tidy, Action::DeleteCertificate(it.clone()))).collect()
 }
 
-/// None while that can't be known, and the listener stays as it is. `sni` is what it has now.
-pub fn presented(cx: Context, tls: &Tls, sni: &[String]) -> Option<Presented> {
+/// The certificates that a listener should have. None while they can't be known, so the listener
+/// stays as it is. `sni` are its current SNI certificates.
+pub fn presented(cx: Context, tls: &Tls, sni: &[String]) -> Option<ListenerCertificates> {
     match tls {
         Tls::Reference(url) => {
             let is_foreign = |url: &&String| stored(cx).all(|stored| stored.url != **url);
-            Some(Presented {
+            Some(ListenerCertificates {
                 default: url.clone(),
                 sni: sni.iter().filter(is_foreign).cloned().collect(),
             })
         }
         Tls::Secrets(names) => {
             let mut urls = names.iter().map(|name| Some(stored_for(cx, name)?.url.clone()));
-            Some(Presented { default: urls.next()??, sni: urls.flatten().collect() })
+            Some(ListenerCertificates { default: urls.next()??, sni: urls.flatten().collect() })
         }
     }
 }
 
-/// The copy of what a Secret holds or, while there is none, of what it held before.
+/// The Barbican copy of a Secret's certificate or, until that is stored, of its previous one.
 fn stored_for<'a>(cx: Context<'a>, secret: &str) -> Option<&'a StoredSecret> {
     let pair = cx.spec.certificates.key_pairs.get(secret)?.as_ref().ok();
     let current = pair.and_then(|pair| copy_of(cx, &pair.fingerprint));

@@ -1,4 +1,4 @@
-//! What the functions of this module return. Their results add up to a plan.
+//! `Changes`: the steps and findings that each sub-planner returns. They add up to a plan.
 
 use std::{
     fmt,
@@ -10,7 +10,7 @@ use openstack_client::{
     load_balancer::{LoadBalancer, ProvisioningStatus},
 };
 
-use crate::{finding::Finding, step::Step, validate::Access};
+use crate::{finding::Finding, step::Step, validate::ClientAccess};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Wait {
@@ -34,7 +34,7 @@ impl Changes {
     }
 
     /// These changes or, while nothing may be opened to clients, the reason for that.
-    pub fn unless_blocked(self, access: &Access) -> Self {
+    pub fn unless_blocked(self, access: &ClientAccess) -> Self {
         access.blocked.clone().map_or(self, Self::from)
     }
 }

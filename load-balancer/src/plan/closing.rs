@@ -12,18 +12,18 @@ use openstack_client::{
 
 use super::{
     changes::Changes,
-    update::{Update, disabled_by_hand},
+    update_context::{UpdateContext, disabled_by_hand},
 };
 use crate::{
     finding::{Finding, Reason},
     naming::{mark_closed, unmark_closed},
     resources::ListenerPort,
-    step::{Change, Goal, Priority, Step},
+    step::{Change, Goal, Ports, Priority, Step},
     validate::Vip,
 };
 
 /// `others` are the rest of the plan's steps, which may narrow or delete a listener instead.
-pub fn plan(update: Update, others: &[Step]) -> Changes {
+pub fn plan(update: UpdateContext, others: &[Step]) -> Changes {
     let load_balancer = update.load_balancer();
     let goals: HashSet<_> = others.iter().flat_map(|step| &step.goals).copied().collect();
     let mut changes = Changes::none();
@@ -44,13 +44,14 @@ pub fn plan(update: Update, others: &[Step]) -> Changes {
     changes
 }
 
-fn close(update: Update, listener: &Listener) -> Changes {
+fn close(update: UpdateContext, listener: &Listener) -> Changes {
     let (id, description) = (listener.id.clone(), mark_closed(&listener.description));
-    let change = Change::CloseListener(id, ListenerPort::of(listener), description);
-    listener.admin_state_up.then(|| update.step(Priority::Close, change)).into()
+    let port = ListenerPort::of(listener);
+    let step = update.step(Priority::Close, Change::CloseListener(id, port, description));
+    listener.admin_state_up.then(|| step.achieving([Goal::Narrowed(Ports::One(port))])).into()
 }
 
-fn reopen(update: Update, listener: &Listener) -> Changes {
+fn reopen(update: UpdateContext, listener: &Listener) -> Changes {
     let (id, port) = (listener.id.clone(), ListenerPort::of(listener));
     let Some(description) = unmark_closed(&listener.description) else {
         let finding =
@@ -59,17 +60,22 @@ fn reopen(update: Update, listener: &Listener) -> Changes {
     };
     let step =
         update.step(Priority::Reopen, Change::ReopenListener(id, port, description.to_owned()));
-    Changes::from(step.needing([Goal::Narrowed(None), Goal::Narrowed(Some(port))]))
+    Changes::from(step.needing([Goal::Narrowed(Ports::All), Goal::Narrowed(Ports::One(port))]))
         .unless_blocked(update.access)
 }
 
-pub fn cause_to_close(update: Update, listener: &Listener, is_deleted: bool) -> Option<Finding> {
-    let Update { cx, wanted, access, .. } = update;
+pub fn cause_to_close(
+    update: UpdateContext,
+    listener: &Listener,
+    is_deleted: bool,
+) -> Option<Finding> {
+    let UpdateContext { cx, wanted, access, .. } = update;
     let (port, names) = (ListenerPort::of(listener), cx.spec.setting_names);
     if access.closed.is_some() {
         return access.closed.clone();
     }
-    // Ranges that a listener has had are the last that could be read, and stay.
+    // With unreadable source ranges, a restricted listener keeps its old ones. Only a listener that
+    // is open to everyone is closed.
     if wanted.source_ranges.is_err()
         && listener.protocol != Protocol::Prometheus
         && wanted.families.iter().any(|family| wanted.admits_everyone(cx, listener, *family))
@@ -89,20 +95,28 @@ pub fn cause_to_close(update: Update, listener: &Listener, is_deleted: bool) -> 
 }
 
 /// Set if the plan still has to narrow access to a port, and the cloud has refused that.
-fn refused_narrowing(update: Update, port: ListenerPort, goals: &HashSet<Goal>) -> Option<Finding> {
-    let outstanding =
-        [None, Some(port)].into_iter().filter(|it| goals.contains(&Goal::Narrowed(*it)));
+fn refused_narrowing(
+    update: UpdateContext,
+    port: ListenerPort,
+    goals: &HashSet<Goal>,
+) -> Option<Finding> {
+    let outstanding = [Ports::All, Ports::One(port)]
+        .into_iter()
+        .filter(|it| goals.contains(&Goal::Narrowed(*it)));
     let refusals = &update.cx.feedback.refusals.narrowing;
     let (scope, refusal) = outstanding.filter_map(|scope| refusals.get_key_value(&scope)).next()?;
-    let what = scope.map_or("the Service".to_owned(), |port| format!("port {port}"));
+    let what = match scope {
+        Ports::All => "the Service".to_owned(),
+        Ports::One(port) => format!("port {port}"),
+    };
     Some(Reason::SourceRangesUnenforceable.because(format!(
         "{what} is closed, because it can't be narrowed to the clients that were asked for: {refusal}"
     )))
 }
 
-/// Says so before an internal Service's IPv6 address stops taking everyone.
-pub fn private_ipv6_notice(update: Update, vips: &[Vip]) -> Option<Finding> {
-    let Update { cx, ownership, wanted, access } = update;
+/// Warns that an internal Service's IPv6 address is about to stop admitting everyone.
+pub fn private_ipv6_notice(update: UpdateContext, vips: &[Vip]) -> Option<Finding> {
+    let UpdateContext { cx, ownership, wanted, access } = update;
     let is_open = |it: &Listener| {
         cx.spec.has_listener_on(ListenerPort::of(it))
             && wanted.admits_everyone(cx, it, IpFamily::V6)

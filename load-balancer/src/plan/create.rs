@@ -9,7 +9,7 @@ use openstack_client::{
 
 use super::{
     address::reserved_for_another, changes::Changes, listeners::new_listener, members,
-    monitors::new_monitor, ordered::Plan, pools::new_pool, update::retagged,
+    monitors::new_monitor, ordered::Plan, pools::new_pool, update_context::retagged,
 };
 use crate::{
     capabilities::{Capabilities, Provider},
@@ -19,13 +19,13 @@ use crate::{
     ownership::made_claimed_load_balancer,
     step::{Action, Priority, Step},
     validate::{
-        Access, ResolvedListener, ResolvedSpec, Target, Vip, unsupported_settings, validate,
-        vip_subnets,
+        ClientAccess, ResolvedListener, ResolvedSpec, ValidationTarget, Vip, unsupported_settings,
+        validate, vip_subnets,
     },
 };
 
 pub fn plan(cx: Context) -> Plan {
-    let placement = match (obstacle(cx), &cx.around.placement) {
+    let placement = match (obstacle(cx), &cx.referenced.placement) {
         (None, Lookup::Found(placement)) => placement,
         (None, Lookup::Invalid(problem)) => return Changes::from(problem.clone()).into(),
         (obstacle, _) => return Changes::from(obstacle).into(),
@@ -35,7 +35,7 @@ pub fn plan(cx: Context) -> Plan {
     let can = Capabilities::new(cx.cloud.version, provider.expected.unwrap_or_default());
     let (vips, is_internal) = (Vip::planned(subnet, additional), cx.spec.address.is_internal());
     let (wanted, of_spec) =
-        validate(cx, &Target { can, vips: &vips, ownership: None, is_internal });
+        validate(cx, &ValidationTarget { can, vips: &vips, ownership: None, is_internal });
     let (vip_address, of_vip) = vip_address(cx, subnet);
     let (additional_address, of_additional) =
         additional.map(|it| self::vip_address(cx, it)).unwrap_or_default();
@@ -67,7 +67,7 @@ pub fn plan(cx: Context) -> Plan {
         vip_port_id: port,
         listeners: Vec::new(),
     };
-    let create = match Access::new(cx.spec, &findings).blocked {
+    let create = match ClientAccess::new(cx.spec, &findings).blocked {
         Some(blocked) => Changes::from(blocked),
         None => {
             let new = Box::new(populated(cx, provider, &wanted, bare));
@@ -92,18 +92,18 @@ fn obstacle(cx: Context) -> Option<Finding> {
     }
     Some(Reason::NotOwned.because(format!(
         "load balancer {0} has this Service's name and no members, and before API 2.5 Octavia has no tags to tell whose it is; delete it, or take it with the annotations {1}: {0} and {2}: \"true\"",
-        unrecognizable(cx)?.id, spec.setting_names.id, spec.setting_names.adopt
+        untagged_empty_namesake(cx)?.id, spec.setting_names.id, spec.setting_names.adopt
     )))
 }
 
 /// A load balancer that we may have just made ourselves, and would otherwise make again and again.
-fn unrecognizable(cx: Context<'_>) -> Option<&LoadBalancer> {
+fn untagged_empty_namesake(cx: Context<'_>) -> Option<&LoadBalancer> {
     let empty = cx.cloud.load_balancers.iter().filter(|tree| tree.members().next().is_none());
     empty.map(|tree| &tree.load_balancer).find(|it| {
         !cx.cloud.has_tags()
             && it.name == cx.spec.names.service
             && it.project_id == cx.cloud.project
-            && !it.provisioning_status.is_going()
+            && !it.provisioning_status.is_deleting_or_deleted()
     })
 }
 
@@ -125,7 +125,7 @@ pub fn provider<'a>(cx: Context<'a>, placement: &'a VipPlacement) -> Checked<Pro
 
 fn address_problems(cx: Context, subnet: &Subnet) -> Vec<Finding> {
     let mut problems = Vec::new();
-    if let Lookup::Invalid(problem) = &cx.around.floating_source
+    if let Lookup::Invalid(problem) = &cx.referenced.floating_source
         && subnet.family() == IpFamily::V4
         && cx.detached_address().is_none()
     {

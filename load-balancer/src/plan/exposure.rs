@@ -8,17 +8,17 @@ use openstack_client::{load_balancer::LoadBalancer, network::FloatingIp};
 
 use super::{
     changes::Changes,
-    floating_ips::{address_step, let_go, release_or_keep},
+    floating_ips::{address_step, release_or_keep, unpublish_then},
 };
 use crate::{
     context::Context,
     finding::Reason,
-    naming::Marks,
+    naming::OwnershipTags,
     observe::{FloatingSource, Lookup},
     ownership::{Ownership, Role},
     record::HeldSetting,
     spec::Visibility,
-    step::{Action, Goal, Priority},
+    step::{Action, Goal, Ports, Priority},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,8 +43,8 @@ impl Exposure {
         Self { at, reserved: cx.spec.claim.reserved(), ends_hold: false }
     }
 
-    /// Keeps the address of a Service that was public at takeover against its own word. Nobody has
-    /// just asked for its release, and clients may depend on it.
+    /// Reserves the floating IP of a Service that asks to be internal but was public at takeover.
+    /// Nobody has asked to release it, and clients may depend on it.
     fn reserving(self, cx: Context, address: IpAddr) -> Self {
         // A new Service may inherit a load balancer from an earlier one of its name.
         let has_been_served = cx.spec.claim.is_published || cx.spec.claim.address.is_some();
@@ -85,7 +85,7 @@ pub fn plan(cx: Context, ownership: &Ownership) -> (Exposure, Changes) {
 }
 
 fn internal_guests(ownership: &Ownership) -> usize {
-    Marks(&ownership.load_balancer().tags).internal_guests().min(ownership.other_services())
+    OwnershipTags(&ownership.load_balancer().tags).internal_guests().min(ownership.other_services())
 }
 
 /// For a public Service whose load balancer has no floating IP.
@@ -155,12 +155,12 @@ fn withdraw(cx: Context, ip: &FloatingIp, is_reserved: bool) -> Changes {
         ));
         Changes::from(address_step(Priority::Narrow, detach)) + notice.shutting_out_clients()
     } else if cx.allocated(ip) {
-        let_go(Priority::Narrow, ip, release_or_keep(ip, cx.spec.address.keep_floating_ip))
+        unpublish_then(Priority::Narrow, ip, release_or_keep(ip, cx.spec.address.keep_floating_ip))
     } else {
-        let_go(Priority::Narrow, ip, detach)
+        unpublish_then(Priority::Narrow, ip, detach)
     };
     for step in changes.steps.iter_mut().filter(|step| step.action.is_in_cloud()) {
-        step.goals.push(Goal::Narrowed(None));
+        step.goals.push(Goal::Narrowed(Ports::All));
     }
     changes
 }
@@ -169,14 +169,15 @@ fn is_served_on_vip(cx: Context, load_balancer: &LoadBalancer) -> bool {
     load_balancer.vip_address.is_some_and(|vip| vip.is_ipv4() && cx.spec.claim.publishes(vip))
 }
 
-/// For a Service that is served on its VIP while no setting says either. Only a default that has
-/// gone missing explains that, unless the record says otherwise.
+/// Whether the Service is internal only because cloud.conf once had `internal-lb=true`. That is
+/// assumed if it is served on its VIP, no setting says public or internal, and the record doesn't
+/// say otherwise.
 fn was_internal_by_default(cx: Context, load_balancer: &LoadBalancer) -> bool {
     is_served_on_vip(cx, load_balancer)
         && cx.spec.address.visibility == Visibility::Public { is_explicit: false }
         && cx.spec.claim.record.as_ref().is_none_or(|it| it.owner && it.internal.is_none())
         && !cx.is_held(HeldSetting::Exposure)
-        && matches!(cx.around.floating_source, Lookup::Found(FloatingSource::Network { .. }))
+        && matches!(cx.referenced.floating_source, Lookup::Found(FloatingSource::Network { .. }))
 }
 
 /// What the record is to say of how the Service came to be internal.
@@ -185,7 +186,8 @@ pub fn internal_on_record(cx: Context, load_balancer: &LoadBalancer) -> Option<S
     if spec.address.is_internal() || was_internal_by_default(cx, load_balancer) {
         return spec.raw_values.get(&HeldSetting::Exposure).cloned();
     }
-    // It stays until the Service is public, since it is the proof of the edit.
+    // The recorded text stays until the Service is public, since it shows that the annotation was
+    // edited.
     if spec.address.is_public() && !is_served_on_vip(cx, load_balancer) {
         return None;
     }

@@ -13,7 +13,7 @@ use super::{
     exposure::{Exposure, ServedAt},
     floating_ips::{address_step, give_up_previous},
     groups, record,
-    update::Update,
+    update_context::UpdateContext,
 };
 use crate::{
     capabilities::Capabilities,
@@ -22,11 +22,12 @@ use crate::{
     observe::Lookup,
     ownership::{Ownership, Proof, is_in_use, made_claimed_load_balancer},
     record::Record,
-    step::{Action, Change, DeleteReason, Goal, OwnerChange, Priority, Step},
-    validate::{Access, Target, second_vip, validate, vips_of},
+    step::{Action, Change, DeleteReason, Goal, Priority, ServiceChange, Step},
+    validate::{ClientAccess, ValidationTarget, second_vip, validate, vips_of},
 };
 
-/// `of_exposure` is what `exposure` takes, which needs no Octavia.
+/// `of_exposure` are the steps that `exposure::plan` returned. They only write to Neutron and the
+/// Service.
 pub fn plan(
     cx: Context,
     ownership: &Ownership,
@@ -50,7 +51,7 @@ pub fn plan(
         }
     }
     let is_closed = has_served && ownership.proof != Proof::Joining && {
-        let (is_closed, kept_safe) = keep_safe(cx, ownership, exposure, &changes.findings);
+        let (is_closed, kept_safe) = narrow_in_neutron(cx, ownership, exposure, &changes.findings);
         changes += kept_safe;
         changes += record::amend(cx, ownership.load_balancer(), exposure, &changes.findings);
         is_closed
@@ -70,7 +71,8 @@ pub fn plan(
     ))
 }
 
-/// The Service claims a load balancer when that is first ACTIVE.
+/// Whether clients may have used the load balancer. Its ID is written on the Service once it is
+/// first ACTIVE.
 fn has_served(Context { spec, cloud, .. }: Context, ownership: &Ownership) -> bool {
     let it = ownership.load_balancer();
     match spec.claim.id() {
@@ -84,7 +86,7 @@ fn has_served(Context { spec, cloud, .. }: Context, ownership: &Ownership) -> bo
 
 fn can_be_made_again(cx: Context, ownership: &Ownership, earlier: &[Finding]) -> Checked<bool> {
     let load_balancer = ownership.load_balancer();
-    let (provider, mut findings) = match &cx.around.placement {
+    let (provider, mut findings) = match &cx.referenced.placement {
         Lookup::Found(placement) => {
             let (provider, findings) = create::provider(cx, placement);
             let of_vips = placement.subnets().flat_map(|it| create::vip_address(cx, it).1);
@@ -99,10 +101,12 @@ fn can_be_made_again(cx: Context, ownership: &Ownership, earlier: &[Finding]) ->
     let can = Capabilities::new(cx.cloud.version, provider.unwrap_or(&load_balancer.provider));
     let (vips, of_vips) = vips_of(&cx.spec.address, load_balancer);
     let is_internal = cx.spec.address.is_internal();
-    let (wanted, of_spec) =
-        validate(cx, &Target { can, vips: &vips, ownership: Some(ownership), is_internal });
+    let (wanted, of_spec) = validate(
+        cx,
+        &ValidationTarget { can, vips: &vips, ownership: Some(ownership), is_internal },
+    );
     findings.extend(of_vips.into_iter().chain(of_spec));
-    let blocked = Access::new(cx.spec, &[earlier, &findings].concat()).blocked;
+    let blocked = ClientAccess::new(cx.spec, &[earlier, &findings].concat()).blocked;
     let can_be_made = blocked.is_none() && !wanted.backends.is_empty();
     findings.extend(blocked.map(|finding| finding.with(Effect::None)));
     (can_be_made, findings)
@@ -132,7 +136,7 @@ fn prepare_replacement(
         changes += current.filter(|ip| cx.spec.claim.address != Some(ip.address)).map(|ip| {
             address_step(
                 Priority::Address,
-                OwnerChange::Publish(publication(cx, ownership, Some(ip.address))),
+                ServiceChange::Publish(publication(cx, ownership, Some(ip.address))),
             )
         });
     }
@@ -145,7 +149,7 @@ fn prepare_replacement(
 }
 
 /// Does Neutron's part of narrowing access. Says whether that closes the Service.
-fn keep_safe(
+fn narrow_in_neutron(
     cx: Context,
     ownership: &Ownership,
     exposure: Exposure,
@@ -155,10 +159,12 @@ fn keep_safe(
     let can = Capabilities::new(cx.cloud.version, &load_balancer.provider);
     let (vips, of_vips) = vips_of(&cx.spec.address, load_balancer);
     let is_internal = cx.spec.address.is_internal();
-    let (wanted, of_spec) =
-        validate(cx, &Target { can, vips: &vips, ownership: Some(ownership), is_internal });
-    let access = Access::new(cx.spec, &[earlier, &of_spec].concat());
-    let update = Update { cx, ownership, wanted: &wanted, access: &access };
+    let (wanted, of_spec) = validate(
+        cx,
+        &ValidationTarget { can, vips: &vips, ownership: Some(ownership), is_internal },
+    );
+    let access = ClientAccess::new(cx.spec, &[earlier, &of_spec].concat());
+    let update = UpdateContext { cx, ownership, wanted: &wanted, access: &access };
 
     let mut changes = Changes::from(of_vips) + of_spec;
     if can.keeps_client_address {
@@ -179,7 +185,7 @@ fn keep_safe(
 }
 
 /// The floating IP is detached in place of disabling the listeners. It stays the Service's.
-fn close_by_detaching(update: Update) -> Option<Changes> {
+fn close_by_detaching(update: UpdateContext) -> Option<Changes> {
     let (cx, load_balancer) = (update.cx, update.load_balancer());
     let ip = cx.cloud.floating_ip_at(cx.spec.claim.address?)?;
     if cx.spec.address.is_internal() {
@@ -195,10 +201,10 @@ fn close_by_detaching(update: Update) -> Option<Changes> {
     Some(Changes::from(cause.shutting_out_clients()) + detach)
 }
 
-fn reopen_by_attaching(update: Update, exposure: Exposure) -> Option<Changes> {
+fn reopen_by_attaching(update: UpdateContext, exposure: Exposure) -> Option<Changes> {
     let (cx, tree) = (update.cx, &update.ownership.tree);
     let (ip, port) = (cx.detached_address()?, tree.load_balancer.vip_port_id.clone()?);
-    // What Octavia shows of any other listener may not be what it does.
+    // A listener that isn't ACTIVE may not enforce the settings that Octavia shows.
     let is_in_effect = |it: &Listener| it.provisioning_status == ProvisioningStatus::Active;
     let is_right = exposure.at == ServedAt::FloatingIp
         && tree.is_consistent()

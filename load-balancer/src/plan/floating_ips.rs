@@ -7,10 +7,11 @@ use openstack_client::network::FloatingIp;
 use super::changes::Changes;
 use crate::{
     context::Context,
-    step::{Action, Goal, OwnerChange, Priority, Step},
+    step::{Action, Goal, Priority, ServiceChange, Step},
 };
 
-/// Steps on addresses form one chain, since each leaves what the next one needs to find them.
+/// A step on a floating IP. Each needs all earlier ones, so that a failure never leaves an address
+/// that nothing records.
 pub fn address_step(priority: Priority, action: impl Into<Action>) -> Step {
     Step::new(priority, action)
         .achieving([Goal::AddressSet])
@@ -18,8 +19,8 @@ pub fn address_step(priority: Priority, action: impl Into<Action>) -> Step {
 }
 
 /// Takes the address out of the owner's status before `action` lets it go.
-pub fn let_go(priority: Priority, ip: &FloatingIp, action: Action) -> Changes {
-    let unpublish = address_step(priority, OwnerChange::Unpublish(Some(ip.address)));
+pub fn unpublish_then(priority: Priority, ip: &FloatingIp, action: Action) -> Changes {
+    let unpublish = address_step(priority, ServiceChange::Unpublish(Some(ip.address)));
     Changes::from(unpublish) + address_step(priority, action)
 }
 
@@ -36,7 +37,7 @@ pub fn release_or_keep(ip: &FloatingIp, keep: bool) -> Action {
 pub fn give_up(cx: Context, priority: Priority, ip: Option<&FloatingIp>) -> Changes {
     let keep = cx.spec.address.keep_floating_ip;
     ip.filter(|ip| cx.allocated(ip))
-        .map(|ip| let_go(priority, ip, release_or_keep(ip, keep)))
+        .map(|ip| unpublish_then(priority, ip, release_or_keep(ip, keep)))
         .into()
 }
 
@@ -52,9 +53,9 @@ pub fn give_up_requested(cx: Context, asked: Option<IpAddr>) -> Changes {
 pub fn give_up_previous(cx: Context, priority: Priority, stay: &[Option<IpAddr>]) -> Changes {
     let previous = cx.spec.claim.address.filter(|address| !stay.contains(&Some(*address)));
     match cx.cloud.detached_ip_at(previous) {
-        // It was detached before our time, perhaps in order to keep it.
+        // It was detached before the takeover, perhaps in order to keep it.
         Some(ip) if cx.is_takeover && cx.allocated(ip) => {
-            let_go(priority, ip, release_or_keep(ip, true))
+            unpublish_then(priority, ip, release_or_keep(ip, true))
         }
         ip => give_up(cx, priority, ip),
     }

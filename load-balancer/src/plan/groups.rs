@@ -8,14 +8,14 @@ use openstack_client::{
     network::{IpFamily, IpProtocol, Opening, Port, SecurityGroup, SecurityRule},
 };
 
-use super::{changes::Changes, update::Update};
+use super::{changes::Changes, update_context::UpdateContext};
 use crate::{
     context::Context,
     finding::Reason,
-    step::{Action, Goal, Priority, Step},
+    step::{Action, Goal, Ports, Priority, Step},
 };
 
-pub fn plan(update: Update) -> Changes {
+pub fn plan(update: UpdateContext) -> Changes {
     let (cx, groups) = (update.cx, update.cx.our_groups());
     if !cx.manages_group() {
         return delete(cx, &groups);
@@ -28,13 +28,14 @@ pub fn plan(update: Update) -> Changes {
     }
     let Some((group, duplicates)) = groups.split_first() else {
         let (name, description) = (cx.spec.names.group(), cx.spec.names.group_description());
-        return changes + Step::new(Priority::Firewall, Action::CreateGroup { name, description });
+        let create = Step::new(Priority::Firewall, Action::CreateGroup { name, description });
+        return changes + create.achieving([Goal::RulesAdded, Goal::GroupJoined]);
     };
     changes + delete(cx, duplicates) + rules(update, group) + ports(update, group)
 }
 
-fn rules(update: Update, group: &SecurityGroup) -> Changes {
-    let Update { cx, wanted, .. } = update;
+fn rules(update: UpdateContext, group: &SecurityGroup) -> Changes {
+    let UpdateContext { cx, wanted, .. } = update;
     let subnets = load_balancer_sources(update);
     let sources = if wanted.can.keeps_client_address {
         wanted.source_ranges.as_ref().ok()
@@ -103,15 +104,16 @@ fn replace_rules(
     let would_make_room = stale.len() >= missing.len();
     let add = (!missing.is_empty()).then(|| {
         let add = Action::AddRules(group.id.clone(), missing);
-        // Wider rules may be meant for an internal address, so they wait until a public one is gone.
+        // The new rules may be meant for an internal address, so they wait until the floating IP is
+        // detached.
         Step::new(Priority::Firewall, add)
             .achieving([Goal::RulesAdded])
-            .needing([Goal::Narrowed(None)])
+            .needing([Goal::Narrowed(Ports::All)])
     });
     let delete = |rule: &SecurityRule| {
         let step = Step::new(Priority::Firewall, Action::DeleteRule(rule.id.clone()));
         if !rule.opening().is_some_and(|old| is_covered(old, wanted)) {
-            let narrows = admits_clients(rule).then_some(Goal::Narrowed(None));
+            let narrows = admits_clients(rule).then_some(Goal::Narrowed(Ports::All));
             step.achieving([Goal::RulesRemoved]).achieving(narrows)
         } else if would_make_room {
             Step { makes_room_for: Some(Goal::RulesAdded), ..step }
@@ -134,16 +136,17 @@ fn openings(ports: &[(IpProtocol, u16)], sources: &[IpNet]) -> BTreeSet<Opening>
     ports.iter().flat_map(to).collect()
 }
 
-/// An amphora connects from its port on each member's subnet. It reaches the other subnets of the
-/// VIP's network from the VIP's if the members name none, and always before Zed.
-fn load_balancer_sources(update: Update) -> Vec<IpNet> {
-    let Update { cx, ownership, wanted, .. } = update;
+/// The ranges that the load balancer's own traffic comes from. An amphora connects from its port on
+/// each member's subnet. For another subnet of the VIP's network it uses the VIP's subnet, if the
+/// members name no subnet or Octavia is older than Zed.
+fn load_balancer_sources(update: UpdateContext) -> Vec<IpNet> {
+    let UpdateContext { cx, ownership, wanted, .. } = update;
     let of_backends = wanted.backends.iter().filter_map(|backend| backend.subnet.as_ref());
     let of_members = ownership.members().filter_map(|member| member.subnet_id.as_ref());
     let ids: BTreeSet<_> = of_backends.chain(of_members).collect();
-    let mut subnets: Vec<_> = ids.into_iter().filter_map(|id| cx.around.subnet(id)).collect();
+    let mut subnets: Vec<_> = ids.into_iter().filter_map(|id| cx.referenced.subnet(id)).collect();
     if wanted.can.plugs_member_subnets && cx.spec.backends.subnet == Ok(None) {
-        let of_vips = update.load_balancer().vips().filter_map(|(_, id)| cx.around.subnet(id?));
+        let of_vips = update.load_balancer().vips().filter_map(|(_, id)| cx.referenced.subnet(id?));
         let beside_members =
             of_vips.filter(|vip| subnets.iter().any(|it| it.network_id == vip.network_id));
         subnets.extend(beside_members.collect::<Vec<_>>());
@@ -152,7 +155,7 @@ fn load_balancer_sources(update: Update) -> Vec<IpNet> {
     ranges.filter(|range| wanted.families.contains(&IpFamily::of(range.addr()))).collect()
 }
 
-fn ports(Update { cx, wanted, .. }: Update, group: &SecurityGroup) -> Changes {
+fn ports(UpdateContext { cx, wanted, .. }: UpdateContext, group: &SecurityGroup) -> Changes {
     if wanted.backends.is_empty() {
         return Changes::none();
     }

@@ -14,25 +14,25 @@ use super::{
     certificates,
     changes::Changes,
     pools,
-    update::{Update, if_changed, part_in_error, retagged},
+    update_context::{UpdateContext, if_changed, part_in_error, retagged},
 };
 use crate::{
     context::Context,
     finding::{Effect, Finding, Reason},
-    naming::{Marks, Part},
+    naming::{OwnershipTags, Part},
     ownership::Ownership,
     resources::ListenerPort,
     spec::{LoadBalancerSpec, Protocols},
-    step::{Change, Goal, Priority, Step},
+    step::{Change, Goal, Ports, Priority, Step},
     validate::{ResolvedListener, ResolvedSpec, everyone},
 };
 
 /// What has to hold before a listener is made.
-pub const MAY_OPEN: [Goal; 3] = [Goal::Recorded, Goal::Claimed, Goal::Narrowed(None)];
+pub const MAY_OPEN: [Goal; 3] = [Goal::Recorded, Goal::Claimed, Goal::Narrowed(Ports::All)];
 
 /// Plans the listeners, and the pools behind those that stay.
-pub fn plan(update: Update) -> Changes {
-    let Update { cx, ownership, wanted, .. } = update;
+pub fn plan(update: UpdateContext) -> Changes {
+    let UpdateContext { cx, ownership, wanted, .. } = update;
     let mut changes = Changes::none();
     for listener in &wanted.listeners {
         changes += match ownership.tree.listener_on(listener.spec.port) {
@@ -71,7 +71,7 @@ pub fn unenforced_ranges(ownership: &Ownership, wanted: &ResolvedSpec) -> Vec<Fi
         .collect()
 }
 
-fn existing(update: Update, wanted: &ResolvedListener, listener: &Listener) -> Changes {
+fn existing(update: UpdateContext, wanted: &ResolvedListener, listener: &Listener) -> Changes {
     let (cx, port) = (update.cx, wanted.spec.port);
     let protocols = wanted.protocols.ok();
     if protocols.is_none_or(|protocols| protocols.of_listener(port) == listener.protocol) {
@@ -97,12 +97,12 @@ fn existing(update: Update, wanted: &ResolvedListener, listener: &Listener) -> C
             "port {port} asks for TLS and was served without, so its listener is replaced; to serve it as it was, remove tls-secret and default-tls-container-ref"
         )).shutting_out_clients()
     });
-    delete_to_narrow(update.ownership, listener, Priority::Build) + create + notice
+    delete_to_narrow(update.ownership, listener, Priority::Narrow) + create + notice
 }
 
 /// With no `protocols`, the headers and certificates stay as they are.
 fn correct(
-    update: Update,
+    update: UpdateContext,
     wanted: &ResolvedListener,
     protocols: Option<&Protocols>,
     listener: &Listener,
@@ -118,8 +118,8 @@ fn correct(
             + set(update, listener, fields)
             + pools::plan(update, wanted, listener);
     }
-    // Octavia has stored what the amphora may never have got. A change to the pool would clear the
-    // ERROR and leave it at that, so the pool waits.
+    // The listener is in ERROR, so the amphora may lack what Octavia shows, and it is sent again.
+    // The pool waits, since changing it would clear the ERROR without a resend.
     if ranges.is_none() {
         fields.name.get_or_insert_with(|| listener.name.clone());
     }
@@ -130,7 +130,7 @@ fn correct(
 }
 
 /// The ranges take a request of their own, so that nothing else can get them refused.
-pub fn set_ranges(update: Update, listener: &Listener, ranges: &[IpNet]) -> Step {
+pub fn set_ranges(update: UpdateContext, listener: &Listener, ranges: &[IpNet]) -> Step {
     let port = ListenerPort::of(listener);
     let fields =
         ListenerFields { allowed_cidrs: Some(ranges.to_vec()), ..ListenerFields::default() };
@@ -140,17 +140,17 @@ pub fn set_ranges(update: Update, listener: &Listener, ranges: &[IpNet]) -> Step
     );
     let present = admitted(update.load_balancer(), listener);
     // Wider ranges may be meant for an internal address, so they wait until a public one is gone.
-    step.achieving(exceeds(&present, ranges).then_some(Goal::Narrowed(Some(port))))
-        .needing(exceeds(ranges, &present).then_some(Goal::Narrowed(None)))
+    step.achieving(exceeds(&present, ranges).then_some(Goal::Narrowed(Ports::One(port))))
+        .needing(exceeds(ranges, &present).then_some(Goal::Narrowed(Ports::All)))
 }
 
-pub fn set(update: Update, listener: &Listener, fields: ListenerFields) -> Option<Step> {
+pub fn set(update: UpdateContext, listener: &Listener, fields: ListenerFields) -> Option<Step> {
     let fields = Box::new(if_changed(fields, &ListenerFields::default())?);
     let change = Change::UpdateListener(listener.id.clone(), ListenerPort::of(listener), fields);
     Some(update.step(Priority::Build, change))
 }
 
-fn create(update: Update, wanted: &ResolvedListener) -> Option<Step> {
+fn create(update: UpdateContext, wanted: &ResolvedListener) -> Option<Step> {
     let change = Change::CreateListener(Box::new(new_listener(update.cx, update.wanted, wanted)?));
     let step = update.step(Priority::Build, change);
     Some(step.needing(MAY_OPEN).needing([Goal::ListenerRemoved(wanted.spec.port)]))
@@ -172,14 +172,14 @@ pub fn delete(ownership: &Ownership, listener: &Listener, priority: Priority) ->
 
 /// Deletes a listener that clients are not to reach, and so is closed if that fails.
 pub fn delete_to_narrow(ownership: &Ownership, listener: &Listener, priority: Priority) -> Changes {
-    let narrowed = Goal::Narrowed(Some(ListenerPort::of(listener)));
+    let narrowed = Goal::Narrowed(Ports::One(ListenerPort::of(listener)));
     delete(ownership, listener, priority)
         .into_iter()
         .map(|step| step.achieving([narrowed]))
         .collect()
 }
 
-/// Without its pool. None if a setting that it needs can't be used.
+/// A new listener, without its pool. None if a setting that it needs can't be used.
 pub fn new_listener(
     cx: Context,
     all: &ResolvedSpec,
@@ -211,14 +211,14 @@ pub fn new_listener(
     Some(NewListener { protocol, protocol_port, fields, default_pool: None })
 }
 
-/// All but the source ranges.
+/// The listener's fields that need an update, except for the source ranges.
 fn corrections(
-    update: Update,
+    update: UpdateContext,
     ResolvedListener { spec, .. }: &ResolvedListener,
     protocols: Option<&Protocols>,
     listener: &Listener,
 ) -> ListenerFields {
-    let Update { cx, ownership, wanted, .. } = update;
+    let UpdateContext { cx, ownership, wanted, .. } = update;
     let limit = spec.connection_limit.ok();
     let mut fields = ListenerFields {
         name: update.renamed(Part::Listener, &listener.name),
@@ -256,7 +256,8 @@ fn corrections(
     fields
 }
 
-/// None if they are right. Octavia replaces them whole, so those of other people are sent back.
+/// The `insert_headers` to send, or None if they are right. Octavia replaces the whole map, so
+/// headers that other people added are included.
 fn corrected_headers(
     present: &BTreeMap<String, String>,
     protocols: &Protocols,
@@ -293,7 +294,7 @@ pub fn admits_exactly(on: &LoadBalancer, listener: &Listener, ranges: &[IpNet]) 
 }
 
 fn port_taken(ownership: &Ownership, listener: &Listener) -> Finding {
-    let service = Marks(&listener.tags).services().next();
+    let service = OwnershipTags(&listener.tags).services().next();
     let user = service.map_or_else(|| format!("listener {}", listener.id), str::to_owned);
     Reason::SharingRefused.because(format!(
         "port {} of load balancer {} is taken by {user}; choose another port",

@@ -11,12 +11,12 @@ use openstack_client::{
     network::IpFamily,
 };
 
-use super::update::{Update, if_changed};
+use super::update_context::{UpdateContext, if_changed};
 use crate::{
     context::Context,
     naming,
     resources::{ListenerPort, PoolTree, is_stuck},
-    step::{Change, Goal, Priority, Step},
+    step::{Change, Goal, Ports, Priority, Step},
     validate::{MemberTarget, ResolvedListener, ResolvedSpec},
 };
 
@@ -29,19 +29,19 @@ pub struct PoolMembers {
     pub load_balancer: LoadBalancerId,
     pub pool: PoolId,
     pub port: ListenerPort,
-    template: Template,
+    template: MemberTemplate,
     additive_batches: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-struct Template {
+struct MemberTemplate {
     targets: Arc<[MemberTarget]>,
     member_port: Option<u16>,
     monitor_port: Option<u16>,
     serial_calls: bool,
 }
 
-impl Template {
+impl MemberTemplate {
     /// `present` give the health check port when the monitor's settings can't be read.
     fn new(
         cx: Context,
@@ -85,16 +85,16 @@ pub fn of_new_pool(
     wanted: &ResolvedSpec,
     listener: &ResolvedListener,
 ) -> Vec<NewMember> {
-    Template::new(cx, wanted, listener, &[]).members()
+    MemberTemplate::new(cx, wanted, listener, &[]).members()
 }
 
 impl PoolMembers {
-    pub(super) fn new(update: Update, listener: &ResolvedListener, tree: &PoolTree) -> Self {
+    pub(super) fn new(update: UpdateContext, listener: &ResolvedListener, tree: &PoolTree) -> Self {
         Self {
             load_balancer: update.load_balancer().id.clone(),
             pool: tree.pool.id.clone(),
             port: listener.spec.port,
-            template: Template::new(update.cx, update.wanted, listener, &tree.members),
+            template: MemberTemplate::new(update.cx, update.wanted, listener, &tree.members),
             additive_batches: update.wanted.can.additive_batches,
         }
     }
@@ -158,7 +158,11 @@ impl PoolMembers {
     }
 }
 
-pub(super) fn plan(update: Update, listener: &ResolvedListener, tree: &PoolTree) -> Vec<Step> {
+pub(super) fn plan(
+    update: UpdateContext,
+    listener: &ResolvedListener,
+    tree: &PoolTree,
+) -> Vec<Step> {
     let (pool, port) = (PoolMembers::new(update, listener, tree), listener.spec.port);
     let wanted = if update.wanted.backends.is_empty() {
         surviving_members(update, tree)
@@ -166,22 +170,30 @@ pub(super) fn plan(update: Update, listener: &ResolvedListener, tree: &PoolTree)
         with_unknown_servers(update.cx, pool.template.members(), listener, tree)
     };
     let diff = Diff::new(&tree.members, wanted, pool.template.serial_calls);
-    let narrows = diff.leaving.iter().any(|it| update.wanted.unguarded.contains(&it.address));
+    let narrows = diff.leaving.iter().any(|it| update.wanted.unsecured.contains(&it.address));
     let remaining = tree.members.len() - diff.leaving.len();
+    let last_write = update.cx.feedback.member_writes.get(&port).copied().unwrap_or(0);
     let priority = match diff.leaving.len() {
         _ if narrows => Priority::Narrow,
-        // The address waits for an empty pool, but not for servers that keep joining.
+        // An empty pool is filled before the address is published. Later additions don't delay it.
         _ if tree.members.is_empty() => Priority::Build,
-        1.. if !update.cx.feedback.members_go_last => Priority::StaleMembers { remaining },
+        1.. if !update.cx.feedback.members_go_last => {
+            Priority::StaleMembers { remaining, last_write }
+        }
         _ => Priority::NewMembers,
     };
     // A port that has had no members, or none of a family, is opened by getting some.
     let families: HashSet<_> = tree.members.iter().map(|it| IpFamily::of(it.address)).collect();
     let opens = !narrows && diff.all.iter().any(|it| !families.contains(&IpFamily::of(it.address)));
+    // The members that work stay until the security group admits those that replace them all.
+    let replaces_all = remaining == 0 && !diff.leaving.is_empty() && !diff.all.is_empty();
     let is_resend = tree.members.iter().any(|member| is_stuck(member.provisioning_status));
     let finish = |step: Step| {
-        let needs = opens.then_some([Goal::Narrowed(None), Goal::Narrowed(Some(port))]);
-        let step = step.achieving(narrows.then_some(Goal::Narrowed(Some(port))));
+        let needs = opens.then_some([Goal::Narrowed(Ports::All), Goal::Narrowed(Ports::One(port))]);
+        let step = step.achieving(narrows.then_some(Goal::Narrowed(Ports::One(port))));
+        let step = step.needing(
+            replaces_all.then_some([Goal::RulesAdded, Goal::GroupJoined]).into_iter().flatten(),
+        );
         Step { is_resend, ..step.needing(needs.into_iter().flatten()) }
     };
     pool.steps(diff, priority).into_iter().map(finish).collect()
@@ -212,10 +224,13 @@ fn is_of_unknown_server(cx: Context, member: &Member) -> bool {
 
 /// With no backend to follow, members stay while their servers exist. The address of one that is
 /// gone can go to anybody's server, which would then get the Service's traffic.
-fn surviving_members(Update { cx, wanted, .. }: Update, tree: &PoolTree) -> Vec<NewMember> {
+fn surviving_members(
+    UpdateContext { cx, wanted, .. }: UpdateContext,
+    tree: &PoolTree,
+) -> Vec<NewMember> {
     let ours = &cx.spec.backends.all;
     let survives = |member: &&Member| {
-        let Some(others) = &cx.around.member_servers else { return true };
+        let Some(others) = &cx.referenced.member_servers else { return true };
         let is_its_server = |id: &String| {
             ours.iter().any(|server| server.id.as_ref().is_some_and(|it| it.as_str() == id))
                 || others.get(id).is_some_and(|name| naming::is_member_for(&member.name, name))

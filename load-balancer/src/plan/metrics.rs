@@ -5,7 +5,7 @@ use openstack_client::load_balancer::{Listener, ListenerFields, NewListener, Pro
 use super::{
     changes::Changes,
     listeners::{self, MAY_OPEN},
-    update::{Update, if_changed, retagged},
+    update_context::{UpdateContext, if_changed, retagged},
 };
 use crate::{
     finding::Reason,
@@ -14,8 +14,8 @@ use crate::{
     step::{Change, Priority},
 };
 
-pub fn plan(update: Update) -> Changes {
-    let Update { cx, ownership, .. } = update;
+pub fn plan(update: UpdateContext) -> Changes {
+    let UpdateContext { cx, ownership, .. } = update;
     let Ok(wanted) = &update.wanted.metrics else { return Changes::none() };
     // One on a port of the Service is replaced by that port's own listener.
     let present = ownership.listeners().filter(|it| {
@@ -29,11 +29,11 @@ pub fn plan(update: Update) -> Changes {
     present.map(plan_one).collect::<Changes>() + wanted.as_ref().map(|it| create(update, it))
 }
 
-fn create(update: Update, wanted: &MetricsSpec) -> Changes {
+fn create(update: UpdateContext, wanted: &MetricsSpec) -> Changes {
     let (names, ownership) = (&update.cx.spec.names, update.ownership);
     let port = ListenerPort::new(wanted.port, Protocol::Prometheus);
     match ownership.tree.listener_on(port) {
-        // It is either the one for metrics, or on a port that the Service has given up.
+        // Our listener on this port is the metrics listener already, or is about to be deleted.
         Some(listener) if ownership.owns(listener) => return Changes::none(),
         Some(Listener { id, .. }) => {
             let message = format!(
@@ -55,7 +55,7 @@ fn create(update: Update, wanted: &MetricsSpec) -> Changes {
     Changes::from(step.needing(MAY_OPEN)).unless_blocked(update.access)
 }
 
-fn correct(update: Update, wanted: &MetricsSpec, listener: &Listener) -> Changes {
+fn correct(update: UpdateContext, wanted: &MetricsSpec, listener: &Listener) -> Changes {
     let (names, ownership) = (&update.cx.spec.names, update.ownership);
     let name = if_changed(names.metrics_listener(), &listener.name);
     let fields = ListenerFields {

@@ -23,7 +23,7 @@ mod record;
 mod removal;
 mod serve;
 mod tags;
-mod update;
+mod update_context;
 
 pub use self::{
     changes::Wait,

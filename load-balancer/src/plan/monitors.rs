@@ -4,7 +4,7 @@ use openstack_client::load_balancer::{
     HttpProbe, Monitor, MonitorFields, NewMonitor, ProvisioningStatus,
 };
 
-use super::update::{Update, if_changed};
+use super::update_context::{UpdateContext, if_changed};
 use crate::{
     context::Context,
     naming::Part,
@@ -27,7 +27,7 @@ pub fn new_monitor(cx: Context, listener: &ResolvedListener, check: &HealthCheck
 /// The members' check port changes between the removal of one monitor and the making of the next.
 /// So the removal takes `removal_priority`, which must be no later than the members'.
 pub fn plan(
-    update: Update,
+    update: UpdateContext,
     listener: &ResolvedListener,
     tree: &PoolTree,
     removal_priority: Priority,
@@ -42,7 +42,7 @@ pub fn plan(
         step.needing([Goal::MonitorRemoved(port), Goal::MembersSet(port)])
     };
     if let (Some(check), Some(monitor)) = (check, &tree.monitor)
-        && can_become(monitor, check, tree)
+        && can_update_in_place(monitor, check, tree)
     {
         let wanted = new_monitor(update.cx, listener, check).fields;
         let is_resend = monitor.provisioning_status == ProvisioningStatus::Error;
@@ -71,8 +71,9 @@ pub fn plan(
     delete.chain(create).collect()
 }
 
-/// Not if its type differs, or if both its path and the port that it asks would change.
-fn can_become(monitor: &Monitor, check: &HealthCheck, tree: &PoolTree) -> bool {
+/// Whether the monitor can be updated rather than replaced. It can't if its type differs, or if
+/// both its path and the members' monitor port change.
+fn can_update_in_place(monitor: &Monitor, check: &HealthCheck, tree: &PoolTree) -> bool {
     let keeps_port =
         tree.members.iter().all(|it| it.monitor_port.is_some() == check.port.is_some());
     let keeps_path = check.path.is_none() || monitor.probe.url_path == check.path;

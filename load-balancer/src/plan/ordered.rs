@@ -17,7 +17,7 @@ pub struct Plan {
     pub wait: Option<Wait>,
     /// Whether parts are being created or deleted. None if they weren't read.
     pub has_pending_parts: Option<bool>,
-    /// None if the plan didn't get to look.
+    /// The state of the default health monitor. None if planning stopped before it was examined.
     pub default_monitor: Option<DefaultMonitor>,
     /// The load balancer that the Service had, which is gone and is made again.
     pub replaces: Option<LoadBalancerId>,

@@ -7,7 +7,7 @@ use openstack_client::load_balancer::{
 use super::{
     changes::Changes,
     members, monitors,
-    update::{Update, disabled_by_hand, if_changed, part_in_error, retagged},
+    update_context::{UpdateContext, disabled_by_hand, if_changed, part_in_error, retagged},
 };
 use crate::{
     capabilities::Capabilities,
@@ -16,13 +16,13 @@ use crate::{
     naming::Part,
     ownership::Ownership,
     resources::{PoolTree, is_pending, is_stuck},
-    step::{Change, Goal, Priority, Step},
+    step::{Change, Goal, Ports, Priority, Step},
     validate::ResolvedListener,
 };
 
 const BY_CLIENT_ADDRESS: SessionPersistence = SessionPersistence { kind: Persistence::SourceIp };
 
-/// Without members or monitor. None if a setting that it needs can't be used.
+/// A new pool, without members or monitor. None if a setting that it needs can't be used.
 pub fn new_pool(
     cx: Context,
     can: Capabilities,
@@ -41,7 +41,7 @@ pub fn new_pool(
     Some(NewPool { protocol, fields, members: Vec::new(), healthmonitor: None })
 }
 
-pub fn plan(update: Update, wanted: &ResolvedListener, listener: &Listener) -> Changes {
+pub fn plan(update: UpdateContext, wanted: &ResolvedListener, listener: &Listener) -> Changes {
     let (cx, port) = (update.cx, wanted.spec.port);
     let new = new_pool(cx, update.wanted.can, wanted, listener.protocol);
     let create = |new| {
@@ -62,12 +62,12 @@ pub fn plan(update: Update, wanted: &ResolvedListener, listener: &Listener) -> C
     }
     let delete = update.step(Priority::Build, Change::DeletePool(tree.pool.id.clone(), Some(port)));
     // The new pool gets its members only once these hold, so the old one stays until then.
-    let can_be_filled = [Goal::Narrowed(None), Goal::Narrowed(Some(port))];
+    let can_be_filled = [Goal::Narrowed(Ports::All), Goal::Narrowed(Ports::One(port))];
     Changes::from(delete.achieving([Goal::PoolRemoved(port)]).needing(can_be_filled)) + create(new)
 }
 
 fn correct(
-    update: Update,
+    update: UpdateContext,
     wanted: &ResolvedListener,
     listener: &Listener,
     tree: &PoolTree,

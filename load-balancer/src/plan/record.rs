@@ -11,12 +11,12 @@ use crate::{
     context::Context,
     finding::{Effect, Finding, Reason},
     record::{HeldSetting, Record},
-    step::{Goal, OwnerChange, Priority, Step},
+    step::{Goal, Priority, ServiceChange, Step},
 };
 
 fn write(record: Record, claim: bool) -> Step {
     // An address that the old record leads to has to be given up first.
-    let step = Step::new(Priority::Record, OwnerChange::Record { record, claim });
+    let step = Step::new(Priority::Record, ServiceChange::Record { record, claim });
     step.achieving([Goal::Recorded]).needing([Goal::AddressSet])
 }
 
@@ -53,7 +53,7 @@ pub fn save(cx: Context, record: Record) -> Changes {
     let claim = &cx.spec.claim;
     let exists = |id: &LoadBalancerId| {
         let mut all = cx.cloud.load_balancers.iter().map(|tree| &tree.load_balancer);
-        all.any(|it| it.id == *id && !it.provisioning_status.is_going())
+        all.any(|it| it.id == *id && !it.provisioning_status.is_deleting_or_deleted())
     };
     let edited = claim.id().filter(|id| **id != record.id);
     let edited = edited.filter(|id| exists(id) || claim.record_of(&record.id).is_some()).map(|id| {

@@ -13,17 +13,17 @@ use super::{
     groups, listeners,
     ordered::Plan,
     pools, record,
-    update::retagged,
+    update_context::retagged,
 };
 use crate::{
     context::Context,
     finding::{Finding, Reason},
-    naming::{Marks, SERVICE_PREFIX, describe_one_service},
+    naming::{OwnershipTags, SERVICE_PREFIX, describe_same_service},
     ownership::{Ownership, Proof, Resolution, Role, made_claimed_load_balancer},
     record::Record,
     resources::{ListenerPort, LoadBalancerTree},
     spec::Intent,
-    step::{Action, Change, DeleteReason, Goal, OwnerChange, Priority, Step},
+    step::{Action, Change, DeleteReason, Goal, Priority, ServiceChange, Step},
 };
 
 pub fn plan(cx: Context, resolution: &Resolution) -> Plan {
@@ -59,7 +59,7 @@ pub fn plan(cx: Context, resolution: &Resolution) -> Plan {
     if changes.wait.is_none() && !changes.findings.iter().any(|it| it.reason.is_problem()) {
         changes += groups::delete(cx, &cx.our_groups());
         changes +=
-            Step::new(Priority::Tag, OwnerChange::Finish { forget_id }).needing([Goal::AllDone]);
+            Step::new(Priority::Tag, ServiceChange::Finish { forget_id }).needing([Goal::AllDone]);
     }
     Plan { has_pending_parts, ..changes.into() }
 }
@@ -76,7 +76,7 @@ fn leave_all(cx: Context, ownership: &Ownership, duplicates: &[Ownership]) -> Ch
     // The published address may be all that ties an untagged load balancer to the Service.
     let is_tied_otherwise = ownership.proof != Proof::Network || is_claimed;
     if is_tied_otherwise && changes.steps.iter().any(|step| step.action.is_in_cloud()) {
-        changes += address_step(Priority::Close, OwnerChange::Unpublish(None));
+        changes += address_step(Priority::Close, ServiceChange::Unpublish(None));
     }
     changes
 }
@@ -90,8 +90,8 @@ fn give_up_reserved(cx: Context) -> Changes {
     give_up(cx, Priority::Address, cx.cloud.detached_ip_at(cx.spec.claim.reserved()))
 }
 
-/// Whether all that speaks for a load balancer is a name and a network, which a Service in
-/// another cluster can have too. One that we made ourselves would have our tag.
+/// Whether the only evidence of ownership is the name and the network, which a Service in another
+/// cluster can have too. A load balancer that we made would have our tag.
 fn may_be_another_clusters(cx: Context, ownership: &Ownership) -> bool {
     let (claim, it) = (&cx.spec.claim, ownership.load_balancer());
     let address = cx.cloud.floating_ip_on(it).map(|ip| ip.address).or(it.vip_address);
@@ -105,8 +105,9 @@ fn may_be_another_clusters(cx: Context, ownership: &Ownership) -> bool {
 /// Once the load balancer is gone, only the record can tell the two apart.
 fn record_ownership(cx: Context) -> Changes {
     let claim = &cx.spec.claim;
-    let unrecorded =
-        claim.id().filter(|id| cx.spec.intent == Intent::Abandon && claim.record_of(id).is_none());
+    let unrecorded = claim
+        .id()
+        .filter(|id| cx.spec.intent == Intent::RemoveLoadBalancer && claim.record_of(id).is_none());
     unrecorded.map(|id| record::save(cx, Record::owner_of(id))).into()
 }
 
@@ -123,7 +124,7 @@ fn leave(cx: Context, ownership: &Ownership) -> Changes {
         // The owner has left, and would have disowned an address that it wanted kept.
         Some(ip)
             if ownership.role == Role::Guest
-                && describe_one_service(&ip.description, &load_balancer.description) =>
+                && describe_same_service(&ip.description, &load_balancer.description) =>
         {
             address_step(Priority::Address, release_or_keep(ip, cx.spec.address.keep_floating_ip))
                 .into()
@@ -174,14 +175,14 @@ fn is_last_user(cx: Context, ownership: &Ownership) -> bool {
         ownership.tree.listeners.iter().filter(|it| !ownership.owns(it)).collect();
     // A guest's listeners count even if its tag on the load balancer has been lost.
     let has_guests = ownership.other_services() > 0
-        || foreign.iter().any(|listener| Marks(&listener.tags).services().next().is_some());
+        || foreign.iter().any(|listener| OwnershipTags(&listener.tags).services().next().is_some());
     if has_guests || ownership.role == Role::Owner {
         return !has_guests;
     }
     // A guest deletes only what a Service of this cluster made and has left.
-    let marks = Marks(&load_balancer.tags);
+    let marks = OwnershipTags(&load_balancer.tags);
     let is_of_cluster = marks.is_of_cluster(names.cluster_id.as_deref());
-    is_of_cluster.unwrap_or_else(|| names.fits_any_service(&load_balancer.name))
+    is_of_cluster.unwrap_or_else(|| names.is_of_our_cluster_name(&load_balancer.name))
         && load_balancer.name.starts_with(SERVICE_PREFIX)
         && marks.owners().next().is_none()
         && foreign.is_empty()

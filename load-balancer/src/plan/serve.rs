@@ -14,7 +14,7 @@ use super::{
     metrics,
     ordered::Plan,
     record, removal, tags,
-    update::Update,
+    update_context::UpdateContext,
 };
 use crate::{
     capabilities::Capabilities,
@@ -22,10 +22,10 @@ use crate::{
     finding::{Effect, Finding, Reason},
     ownership::{Ownership, Proof, Role, is_in_use},
     record::Record,
-    step::{Change, DeleteReason, Goal, OwnerChange, Priority, Step},
+    step::{Change, DeleteReason, Goal, Priority, ServiceChange, Step},
     validate::{
-        Access, DefaultMonitor, Target, dropped_vip, immutable_settings, second_vip,
-        unsupported_settings, validate, vip_in, vips_of,
+        ClientAccess, DefaultMonitor, ValidationTarget, dropped_vip, immutable_settings,
+        second_vip, unsupported_settings, validate, vip_in, vips_of,
     },
 };
 
@@ -55,7 +55,7 @@ pub fn plan(cx: Context, ownership: &Ownership, duplicates: &[Ownership]) -> Pla
     (changes + wait).into()
 }
 
-/// `changes` are those that `exposure` takes.
+/// Plans an ACTIVE load balancer. `changes` are the steps that `exposure::plan` returned.
 fn running(
     cx: Context,
     can: Capabilities,
@@ -67,12 +67,14 @@ fn running(
     let (tree, load_balancer) = (&ownership.tree, ownership.load_balancer());
     let (vips, of_vips) = vips_of(&cx.spec.address, load_balancer);
     let is_internal = exposure.at == ServedAt::Vip && cx.spec.address.is_internal();
-    let (wanted, of_spec) =
-        validate(cx, &Target { can, vips: &vips, ownership: Some(ownership), is_internal });
+    let (wanted, of_spec) = validate(
+        cx,
+        &ValidationTarget { can, vips: &vips, ownership: Some(ownership), is_internal },
+    );
     changes += [of_vips, of_spec, listeners::unenforced_ranges(ownership, &wanted)].concat();
     changes += refusal_to_join(cx, can, ownership);
-    let access = Access::new(cx.spec, &changes.findings);
-    let update = Update { cx, ownership, wanted: &wanted, access: &access };
+    let access = ClientAccess::new(cx.spec, &changes.findings);
+    let update = UpdateContext { cx, ownership, wanted: &wanted, access: &access };
 
     if ownership.proof == Proof::Joining && access.blocked.is_some() {
         changes += access.blocked.clone();
@@ -96,11 +98,12 @@ fn running(
     }
 }
 
-fn with_parts(update: Update, exposure: Exposure, mut changes: Changes) -> Changes {
-    let Update { cx, ownership, wanted, .. } = update;
+fn with_parts(update: UpdateContext, exposure: Exposure, mut changes: Changes) -> Changes {
+    let UpdateContext { cx, ownership, wanted, .. } = update;
     let load_balancer = update.load_balancer();
     let is_internal = match exposure.at {
-        // A refused guest still tells its owner that it has no use for the public address.
+        // A guest that can't be made internal still gets the internal tag, so that the owner can
+        // tell that it doesn't need the floating IP.
         ServedAt::Unchanged => cx.spec.address.is_internal().then_some(true),
         at => Some(at == ServedAt::Vip),
     };
@@ -126,12 +129,13 @@ fn with_parts(update: Update, exposure: Exposure, mut changes: Changes) -> Chang
         },
     );
     let is_transferred = cx.spec.claim.adopt && ownership.proof == Proof::Tag;
-    changes + is_transferred.then(|| Step::new(Priority::Record, OwnerChange::EndTransfer))
+    changes
+        + is_transferred.then(|| Step::new(Priority::Record, ServiceChange::RemoveAdoptAnnotation))
 }
 
 /// The pools whose member steps rest on nothing but the list of backends, in the plan's order.
-fn member_updates(update: Update, steps: &[Step]) -> MemberUpdates {
-    let Update { cx, ownership, wanted, .. } = update;
+fn member_updates(update: UpdateContext, steps: &[Step]) -> MemberUpdates {
+    let UpdateContext { cx, ownership, wanted, .. } = update;
     if wanted.backends.is_empty() || !cx.spec.backends.unknown.is_empty() {
         return MemberUpdates::new();
     }

@@ -2,18 +2,18 @@
 
 use openstack_client::load_balancer::LoadBalancerFields;
 
-use super::update::{Update, retagged};
+use super::update_context::{UpdateContext, retagged};
 use crate::{
-    naming::{ADOPTED_TAG, Marks},
+    naming::{ADOPTED_TAG, OwnershipTags},
     ownership::{Proof, Role},
     step::{Change, Goal, Priority, Step},
 };
 
-/// `is_internal` is None while the Service's exposure is unsettled.
-pub fn plan(update: Update, is_internal: Option<bool>) -> Option<Step> {
+/// `is_internal` is None while it is undecided whether the Service is public or internal.
+pub fn plan(update: UpdateContext, is_internal: Option<bool>) -> Option<Step> {
     let (spec, ownership) = (update.cx.spec, update.ownership);
     let (names, tags) = (&spec.names, &update.load_balancer().tags);
-    let present = Marks(tags);
+    let present = OwnershipTags(tags);
     let is_adoption = matches!(ownership.proof, Proof::Name | Proof::Member | Proof::Network);
     let is_claim = matches!(ownership.proof, Proof::Joining | Proof::Transfer);
     // The former name is what finds the listeners that still carry it, so it goes after them.

@@ -6,14 +6,14 @@ use crate::{
 };
 
 #[derive(Debug, Clone)]
-pub struct Access {
+pub struct ClientAccess {
     /// Why no load balancer, listener or public address may be added.
     pub blocked: Option<Finding>,
     /// Why the listeners that exist are disabled too.
     pub closed: Option<Finding>,
 }
 
-impl Access {
+impl ClientAccess {
     /// `findings` are all that validating has found beyond the spec's own.
     pub fn new(spec: &LoadBalancerSpec, findings: &[Finding]) -> Self {
         let closed = findings.iter().find(|finding| finding.effect == Effect::Closes);

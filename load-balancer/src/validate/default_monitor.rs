@@ -113,9 +113,9 @@ fn decide(
 /// Names a server whose security groups are known to keep the amphora's probes out.
 fn blocked_probe(cx: Context, backends: &[Backend], port: u16) -> Option<String> {
     backends.iter().find_map(|backend| {
-        let source = cx.around.subnet(backend.subnet.as_ref()?)?.cidr;
+        let source = cx.referenced.subnet(backend.subnet.as_ref()?)?.cidr;
         let ids = backend.port.filter(|it| it.is_secured())?.security_groups.iter();
-        let groups: Vec<_> = ids.map(|id| cx.around.server_group(id)).collect::<Option<_>>()?;
+        let groups: Vec<_> = ids.map(|id| cx.referenced.server_group(id)).collect::<Option<_>>()?;
         let mut rules = groups.iter().flat_map(|it| &it.rules).filter_map(|it| it.ingress.as_ref());
         let is_admitted = rules.any(|rule| {
             rule.opens(IpProtocol::Tcp, port)

@@ -51,7 +51,7 @@ impl<'a> SharedNetwork<'a> {
 }
 
 impl<'a> Vip<'a> {
-    /// Those of a new load balancer.
+    /// The VIPs of a load balancer that is yet to be made.
     pub fn planned(main: &'a Subnet, additional: Option<&'a Subnet>) -> Vec<Self> {
         let shared_network =
             additional.map(|_| SharedNetwork { id: &main.network_id, main_subnet: &main.id });
@@ -64,7 +64,8 @@ impl<'a> Vip<'a> {
         [main].into_iter().chain(additional).map(on).collect()
     }
 
-    /// Whether the VIP admits only the cluster's surroundings, although no range says so.
+    /// Whether the VIP admits only nearby subnets and the pod ranges, although no source range is
+    /// set.
     pub fn is_private(&self, spec: &LoadBalancerSpec) -> bool {
         self.address.is_some_and(|address| spec.is_private_by_default(address))
     }
@@ -150,11 +151,11 @@ pub fn second_vip(spec: &AddressSpec, it: &LoadBalancer) -> SecondVip {
     }
 }
 
-/// Says so if a member has made Octavia drop the additional VIP that the Service is served on.
+/// Reports that a member has made Octavia drop the additional VIP that the Service is served on.
 pub fn dropped_vip(cx: Context, can: Capabilities, tree: &LoadBalancerTree) -> Option<Finding> {
     let shared = SharedNetwork::of(&tree.load_balancer)?;
     let vip = second_vip(&cx.spec.address, &tree.load_balancer).address()?;
-    let mut subnets = tree.members().filter_map(|it| cx.around.subnet(it.subnet_id.as_ref()?));
+    let mut subnets = tree.members().filter_map(|it| cx.referenced.subnet(it.subnet_id.as_ref()?));
     let subnet = subnets
         .find(|it| can.plugs_member_subnets && shared.loses_vip_to(&it.id, &it.network_id))?;
     Some(Reason::DualStackUnavailable.because(format!(

@@ -1,4 +1,4 @@
-//! What one port's protocols, algorithm and health check come to on a provider.
+//! Resolves one port's protocols, algorithm and health check for a provider.
 
 use openstack_client::{
     load_balancer::{Algorithm, MonitorTiming, MonitorType},
@@ -27,7 +27,7 @@ pub struct HealthCheck {
     pub kind: MonitorType,
     pub timing: MonitorTiming,
     pub path: Option<String>,
-    /// With none, the member's own.
+    /// The port to check. With None, the member's own port.
     pub port: Option<u16>,
 }
 
@@ -63,7 +63,7 @@ fn protocols<'a>(
         _ if needs_proxy && !can.http => Some(Reason::InvalidConfiguration.blocks(
             "the OVN provider supports none of proxy-protocol, x-forwarded-*, tls-secret and default-tls-container-ref; remove them or use another provider",
         )),
-        Some(Tls::Reference(url)) => cx.around.bad_references.get(url).cloned(),
+        Some(Tls::Reference(url)) => cx.referenced.bad_references.get(url).cloned(),
         _ => None,
     };
     (if problem.is_some() { Err(Unreadable) } else { Ok(asked) }, problem)
@@ -78,7 +78,7 @@ fn algorithm(
     let has_own_provider = cx.spec.creation.explicit.provider.is_some();
     let default = cx.spec.policy.algorithm.filter(|it| !has_own_provider || can.balances_by(*it));
     let algorithm = asked.or(default).unwrap_or(can.usual_algorithm);
-    if !can.rules_out(algorithm) {
+    if !can.rejects_algorithm(algorithm) {
         return (Ok(algorithm), None);
     }
     let problem = Reason::InvalidMethod.blocks(format!(

@@ -53,12 +53,10 @@ pub fn backends<'a>(
     let in_use = present.iter().map(|member| member.address).collect();
     let (mut backends, mut findings) = (Vec::new(), Vec::new());
     for &vip in vips {
-        let chosen = chosen_subnet(cx, vip.family).map_err(|problem| {
-            findings.extend(problem);
-            Unreadable
-        });
+        let (chosen, problem) = chosen_subnet(cx, vip.family);
+        findings.extend(problem);
         let named = named_subnet(cx, vip, chosen, present);
-        let family = Family { cx, can, vip, chosen, named, ports: &ports, in_use: &in_use };
+        let family = MemberPlacer { cx, can, vip, chosen, named, ports: &ports, in_use: &in_use };
         let hold = family.hold();
         let keeps_addresses =
             hold.is_some() || chosen.is_err() || cx.spec.backends.address_kind.is_err();
@@ -93,16 +91,20 @@ fn port_missing(MemberTarget { name, address, .. }: &MemberTarget) -> Finding {
 }
 
 /// The subnet of `member-subnet-id`. An error has a finding unless the spec has one already.
-fn chosen_subnet(cx: Context<'_>, family: IpFamily) -> Result<Option<&Subnet>, Option<Finding>> {
-    let Some(id) = cx.spec.backends.subnet.as_ref().or(Err(None))? else { return Ok(None) };
-    let fault = match cx.around.subnet(id) {
-        Some(subnet) if subnet.family() == family => return Ok(Some(subnet)),
-        Some(_) if cx.spec.address.second_family.is_some() => return Ok(None),
+fn chosen_subnet(cx: Context<'_>, family: IpFamily) -> Checked<Setting<Option<&Subnet>>> {
+    let id = match &cx.spec.backends.subnet {
+        Ok(Some(id)) => id,
+        Ok(None) => return (Ok(None), Vec::new()),
+        Err(Unreadable) => return (Err(Unreadable), Vec::new()),
+    };
+    let fault = match cx.referenced.subnet(id) {
+        Some(subnet) if subnet.family() == family => return (Ok(Some(subnet)), Vec::new()),
+        Some(_) if cx.spec.address.second_family.is_some() => return (Ok(None), Vec::new()),
         Some(_) => format!("is not {family} like the Service"),
         None => "doesn't exist, or this project can't see it".to_owned(),
     };
     let message = format!("the member subnet {id} {fault}; correct member-subnet-id");
-    Err(Some(Reason::InvalidConfiguration.blocks(message)))
+    (Err(Unreadable), vec![Reason::InvalidConfiguration.blocks(message)])
 }
 
 /// The subnet that a setting gives all members. With none, each is on its server's own.
@@ -117,7 +119,7 @@ fn named_subnet(
         return present.find_map(|member| member.subnet_id.clone());
     };
     // The operator's subnet is for every Service, and so may be of the other family.
-    let default = cx.spec.backends.default_subnet.as_ref().and_then(|id| cx.around.subnet(id));
+    let default = cx.spec.backends.default_subnet.as_ref().and_then(|id| cx.referenced.subnet(id));
     let default = default.filter(|subnet| subnet.family() == vip.family);
     let of_vip = cx.spec.creation.vip.as_ref().ok().and_then(|it| it.subnet.as_ref());
     let of_vip = of_vip.filter(|id| Some(*id) == vip.subnet);
@@ -125,7 +127,7 @@ fn named_subnet(
 }
 
 /// Places servers in the family of one VIP.
-struct Family<'a, 'b> {
+struct MemberPlacer<'a, 'b> {
     cx: Context<'a>,
     can: Capabilities,
     vip: Vip<'b>,
@@ -136,7 +138,7 @@ struct Family<'a, 'b> {
     in_use: &'b HashSet<IpAddr>,
 }
 
-impl<'a> Family<'a, '_> {
+impl<'a> MemberPlacer<'a, '_> {
     /// The spec may lack a server's address on a second network, which Neutron knows.
     fn all_addresses(&self, server: &Server) -> impl Iterator<Item = IpAddr> {
         let fixed_ips = self.ports.of(&server.id).iter().flat_map(|port| &port.fixed_ips);
@@ -187,14 +189,14 @@ impl<'a> Family<'a, '_> {
         };
         let fixed_ip = port.and_then(|it| it.fixed_ips.iter().find(|ip| ip.ip_address == address));
         let subnet = self.named.as_ref().or(fixed_ip.map(|ip| &ip.subnet_id)).or(self.vip.subnet);
-        let named = subnet.filter(|subnet| !self.is_better_unnamed(subnet, port)).cloned();
+        let named = subnet.filter(|subnet| !self.should_omit_subnet(subnet, port)).cloned();
         let target = MemberTarget { name: server.name.clone(), address, subnet: named };
         Some(Backend { target, subnet: subnet.cloned(), port })
     }
 
     /// Whether naming the subnet would cost the additional VIP, and isn't needed to reach it.
-    fn is_better_unnamed(&self, subnet: &SubnetId, port: Option<&Port>) -> bool {
-        let network = self.cx.around.subnet(subnet).map(|it| &it.network_id);
+    fn should_omit_subnet(&self, subnet: &SubnetId, port: Option<&Port>) -> bool {
+        let network = self.cx.referenced.subnet(subnet).map(|it| &it.network_id);
         let network = network.or(port.map(|it| &it.network_id));
         // Nothing says that a router joins the subnet of member-subnet-id to the VIP's.
         let is_reachable = Some(subnet) == self.vip.subnet || !matches!(self.chosen, Ok(Some(_)));

@@ -12,12 +12,12 @@ mod source_ranges;
 mod unsupported;
 
 pub use self::{
-    access::Access,
+    access::ClientAccess,
     default_monitor::DefaultMonitor,
     families::{Vip, dropped_vip, second_vip, vip_in, vip_subnets, vips_of},
     listeners::{HealthCheck, MAX_LISTENERS, ResolvedListener},
     members::MemberTarget,
-    resolved::{ResolvedSpec, Target, validate},
+    resolved::{ResolvedSpec, ValidationTarget, validate},
     source_ranges::everyone,
     unsupported::{immutable_settings, unsupported_settings},
 };

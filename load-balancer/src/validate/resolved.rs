@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// The load balancer that a spec is validated for.
-pub struct Target<'a> {
+pub struct ValidationTarget<'a> {
     pub can: Capabilities,
     pub vips: &'a [Vip<'a>],
     /// None for one that is yet to be made.
@@ -37,24 +37,24 @@ pub struct Target<'a> {
 
 pub struct ResolvedSpec<'a> {
     pub can: Capabilities,
-    /// Those that the Service is served in.
+    /// The IP families that the Service is served in.
     pub families: Vec<IpFamily>,
-    /// Of those families.
+    /// The source ranges of those families.
     pub source_ranges: Setting<Vec<IpNet>>,
     pub is_ipv6_closed: bool,
     pub listeners: Vec<ResolvedListener<'a>>,
     /// Empty when the pools are to keep the members whose servers still exist.
     pub backends: Vec<Backend<'a>>,
-    /// Those of `backends`, in a form that every pool shares.
+    /// The name, address and subnet of each of `backends`, shared by all pools.
     pub targets: Arc<[MemberTarget]>,
     /// The addresses at which a member would let in more than the source ranges.
-    pub unguarded: HashSet<IpAddr>,
+    pub unsecured: HashSet<IpAddr>,
     pub default_monitor: DefaultMonitor,
     pub metrics: Setting<Option<MetricsSpec>>,
 }
 
-pub fn validate<'a>(cx: Context<'a>, target: &Target) -> Checked<ResolvedSpec<'a>> {
-    let &Target { can, vips, ownership, is_internal } = target;
+pub fn validate<'a>(cx: Context<'a>, target: &ValidationTarget) -> Checked<ResolvedSpec<'a>> {
+    let &ValidationTarget { can, vips, ownership, is_internal } = target;
     let pools: Vec<_> = ownership.into_iter().flat_map(Ownership::pools).collect();
     let present: Vec<_> = pools.iter().flat_map(|(_, pool)| &pool.members).collect();
 
@@ -66,7 +66,7 @@ pub fn validate<'a>(cx: Context<'a>, target: &Target) -> Checked<ResolvedSpec<'a
     let source_ranges = ranges.map(|ranges| {
         ranges.into_iter().filter(|it| is_served(IpFamily::of(it.addr()))).collect::<Vec<_>>()
     });
-    let (backends, unguarded): (Vec<_>, Vec<_>) = backends.into_iter().partition(|it| {
+    let (backends, unsecured): (Vec<_>, Vec<_>) = backends.into_iter().partition(|it| {
         is_served(IpFamily::of(it.target.address))
             && (it.is_secured() || !enforcement.leaves_out_unsecured)
     });
@@ -85,7 +85,7 @@ pub fn validate<'a>(cx: Context<'a>, target: &Target) -> Checked<ResolvedSpec<'a
         listeners,
         targets: backends.iter().map(|backend| backend.target.clone()).collect(),
         backends,
-        unguarded: unguarded.iter().map(|backend| backend.target.address).collect(),
+        unsecured: unsecured.iter().map(|backend| backend.target.address).collect(),
         default_monitor,
         metrics,
     };
@@ -97,7 +97,7 @@ pub fn validate<'a>(cx: Context<'a>, target: &Target) -> Checked<ResolvedSpec<'a
 
 fn listeners<'a>(
     cx: Context<'a>,
-    target: &Target,
+    target: &ValidationTarget,
     default_monitor: DefaultMonitor,
     pools: &[(ListenerPort, &PoolTree)],
 ) -> Checked<Vec<ResolvedListener<'a>>> {

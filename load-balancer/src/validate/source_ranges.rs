@@ -1,4 +1,4 @@
-//! Who may connect to a Service, and whether anything holds clients to that.
+//! Who may connect to a Service, and whether the cloud can enforce that.
 
 use std::{collections::BTreeSet, net::Ipv6Addr};
 
@@ -57,11 +57,11 @@ fn default_ranges(cx: Context, vip: &Vip) -> Vec<IpNet> {
     if !vip.is_private(cx.spec) {
         return vec![everyone(vip.family)];
     }
-    let near = cx.around.nearby_ranges.iter().chain(&cx.spec.firewall.pod_ranges).copied();
+    let near = cx.referenced.nearby_ranges.iter().chain(&cx.spec.firewall.pod_ranges).copied();
     IpNet::aggregate(&near.filter(|it| it.addr().is_ipv6()).chain([UNIQUE_LOCAL.into()]).collect())
 }
 
-/// What it takes to hold clients to the ranges where listeners can't.
+/// How source ranges are enforced where listeners have no `allowed_cidrs`.
 #[derive(Default)]
 pub struct Enforcement {
     /// Servers that no security group can guard are no members.
@@ -71,14 +71,14 @@ pub struct Enforcement {
 }
 
 /// Why the source ranges of one family may not hold.
-enum Gap {
+enum EnforcementGap {
     Open(String),
     /// The servers have a group whose rules can't be read.
     Unknown(String),
 }
 
-/// Closes what nothing can hold to `ranges`: IPv6 alone where that is enough, else the Service.
-/// `present` are the members that the Service has now.
+/// Checks that `ranges` can be enforced. If not, it closes IPv6 alone where that is enough, and
+/// otherwise the Service. `present` are the Service's current members.
 pub fn enforcement(
     cx: Context,
     can: Capabilities,
@@ -115,7 +115,7 @@ pub fn enforcement(
         .into_iter()
         .filter_map(|vip| Some((vip, gap(cx, can, vip.family, ranges, &ports)?)));
     let mut gaps: Vec<_> = gaps.collect();
-    gaps.sort_by_key(|(_, gap)| matches!(gap, Gap::Unknown(_)));
+    gaps.sort_by_key(|(_, gap)| matches!(gap, EnforcementGap::Unknown(_)));
 
     let mut is_ipv6_closed = false;
     for (vip, gap) in gaps {
@@ -127,17 +127,19 @@ pub fn enforcement(
         };
         let reason = Reason::SourceRangesUnenforceable;
         findings.push(match gap {
-            Gap::Open(obstacle) | Gap::Unknown(obstacle) if is_ignored => {
+            EnforcementGap::Open(obstacle) | EnforcementGap::Unknown(obstacle) if is_ignored => {
                 Reason::SourceRangesIgnored.because(format!("{limit} are not enforced: {obstacle}"))
             }
-            Gap::Open(obstacle) if vip.family == IpFamily::V6 && vips.len() > 1 => {
+            EnforcementGap::Open(obstacle) if vip.family == IpFamily::V6 && vips.len() > 1 => {
                 is_ipv6_closed = true;
                 let finding = reason.because(cause("the IPv6 address is closed", &obstacle));
                 findings.push(Finding { shuts_out_clients: !present.is_empty(), ..finding });
                 continue;
             }
-            Gap::Open(obstacle) => reason.closes(cause("the Service is closed", &obstacle)),
-            Gap::Unknown(obstacle) => {
+            EnforcementGap::Open(obstacle) => {
+                reason.closes(cause("the Service is closed", &obstacle))
+            }
+            EnforcementGap::Unknown(obstacle) => {
                 is_ipv6_closed |= was_ipv6_closed;
                 reason.blocks(cause("nothing new is opened", &obstacle))
             }
@@ -185,7 +187,7 @@ fn gap(
     family: IpFamily,
     ranges: &[IpNet],
     ports: &[Option<&Port>],
-) -> Option<Gap> {
+) -> Option<EnforcementGap> {
     let obstacle = if !can.keeps_client_address {
         "this Octavia is older than API 2.12"
     } else if !cx.manages_group() {
@@ -195,7 +197,7 @@ fn gap(
     } else {
         return gap_in_other_groups(cx, family, ranges, ports);
     };
-    Some(Gap::Open(obstacle.to_owned()))
+    Some(EnforcementGap::Open(obstacle.to_owned()))
 }
 
 /// Where members see the client's address, any group on a server can let a client in.
@@ -204,12 +206,13 @@ fn gap_in_other_groups(
     family: IpFamily,
     ranges: &[IpNet],
     ports: &[Option<&Port>],
-) -> Option<Gap> {
+) -> Option<EnforcementGap> {
     let by_server = cx.cloud.ports_by_server();
     let of_servers = || cx.spec.backends.all.iter().flat_map(|server| by_server.of(&server.id));
     let cluster_groups: BTreeSet<_> = of_servers().flat_map(|port| &port.security_groups).collect();
     let subnets = of_servers().flat_map(|port| &port.fixed_ips).map(|ip| &ip.subnet_id);
-    let subnets = BTreeSet::from_iter(subnets).into_iter().filter_map(|id| cx.around.subnet(id));
+    let subnets =
+        BTreeSet::from_iter(subnets).into_iter().filter_map(|id| cx.referenced.subnet(id));
     let allowed = subnets.map(|it| &it.cidr).chain(&cx.spec.firewall.pod_ranges).chain(ranges);
     let allowed = IpNet::aggregate(&allowed.copied().collect());
     let is_wider = |rule: &IngressRule| {
@@ -222,17 +225,19 @@ fn gap_in_other_groups(
     let ours = cx.our_groups();
     let groups = ports.iter().flatten().flat_map(|port| &port.security_groups);
     let others: BTreeSet<_> = groups.filter(|id| ours.iter().all(|it| it.id != **id)).collect();
-    for group in others.iter().filter_map(|id| cx.around.server_group(id)) {
+    for group in others.iter().filter_map(|id| cx.referenced.server_group(id)) {
         let rules = group.rules.iter().filter_map(|it| Some((&it.id, it.ingress.as_ref()?)));
         for (id, rule) in rules.filter(|(_, rule)| is_wider(rule)) {
             if let Some((_, port)) = cx.spec.member_ports().find(|it| rule.opens(it.0, it.1)) {
-                return Some(Gap::Open(format!(
+                return Some(EnforcementGap::Open(format!(
                     "rule {id} of the nodes' security group {:?} ({}) opens node port {port} to others too; narrow that rule to the nodes' subnet",
                     group.name, group.id
                 )));
             }
         }
     }
-    let unknown = others.iter().find(|id| cx.around.server_group(id).is_none())?;
-    Some(Gap::Unknown(format!("the rules of the nodes' security group {unknown} can't be read")))
+    let unknown = others.iter().find(|id| cx.referenced.server_group(id).is_none())?;
+    Some(EnforcementGap::Unknown(format!(
+        "the rules of the nodes' security group {unknown} can't be read"
+    )))
 }

@@ -1,4 +1,4 @@
-//! Says so when a setting has no effect, on this provider or on an existing load balancer.
+//! Reports the settings that have no effect, on this provider or on an existing load balancer.
 
 use std::fmt::Display;
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::{
     ErrorKind, Result,
     config::{Config, Interface, Service},
-    error::Details,
+    error::ErrorDetails,
 };
 
 /// Nova comes first, because the region of the servers is the region of the cluster.
@@ -49,7 +49,8 @@ impl Catalog {
         entries.flat_map(|entry| &entry.endpoints)
     }
 
-    /// Those among which a region has to choose.
+    /// The service's endpoints on the configured interface, in all regions. Empty if it has an
+    /// override.
     fn candidates(&self, service: Service, config: &Config) -> Vec<&Endpoint> {
         if config.endpoint_overrides.contains_key(&service) {
             return Vec::new();
@@ -112,10 +113,10 @@ impl ImpliedRegion {
     }
 }
 
-fn ambiguous(service: Service, regions: &BTreeSet<Option<&str>>) -> Details {
+fn ambiguous(service: Service, regions: &BTreeSet<Option<&str>>) -> ErrorDetails {
     let names: Vec<_> = regions.iter().map(|name| name.unwrap_or("one without a name")).collect();
     let problem = format!("the catalog has {service} in several regions: {}", names.join(", "));
-    Details::new(ErrorKind::NotInCatalog, Service::Identity, problem)
+    ErrorDetails::new(ErrorKind::NotInCatalog, Service::Identity, problem)
         .remedy("set [Global] region to the one that has the cluster's servers")
 }
 

@@ -23,10 +23,11 @@ use crate::{
 
 /// A catalog that lacks a service, or whose endpoint fails, is believed for this long.
 pub(super) const CATALOG_RECHECK: Duration = Duration::from_secs(15);
-/// Keeps a token that is about to expire for good from being renewed at every request.
+/// The least time that a token is used, so that one with a fixed, near expiry doesn't cause a login
+/// for every request.
 const SHORTEST_USE: Duration = Duration::from_secs(1);
 
-pub(crate) struct Grant {
+pub(crate) struct TokenGrant {
     session: Session,
     token: HeaderValue,
     project: ProjectId,
@@ -37,20 +38,20 @@ pub(crate) struct Grant {
 
 /// Our `AuthType`: one token and the catalog that came with it.
 #[derive(Debug)]
-pub(super) struct Issued {
+pub(super) struct TokenAuth {
     /// Marked as sensitive, which hides it from `Debug`.
     pub token: HeaderValue,
     pub catalog: Catalog,
 }
 
-/// Our `ServiceType`.
-struct Listed(Service);
+/// A service as the `openstack` crate looks it up in the catalog.
+struct CatalogService(Service);
 
-impl Grant {
+impl TokenGrant {
     pub(super) async fn new(
         http: Client,
         config: &Config,
-        issued: Issued,
+        issued: TokenAuth,
         project: ProjectId,
         access_rules: AccessRules,
         lifetime: Duration,
@@ -61,9 +62,9 @@ impl Grant {
             .map_err(|error| Error::malformed(Service::Identity, &error.to_string()))?;
         session.set_endpoint_interface(interface(config.interface));
         session.endpoint_filters_mut().region.clone_from(&config.region);
-        session.set_endpoint_override(Listed(Service::Identity), config.auth_url.clone());
+        session.set_endpoint_override(CatalogService(Service::Identity), config.auth_url.clone());
         for (service, url) in &config.endpoint_overrides {
-            session.set_endpoint_override(Listed(*service), url.clone());
+            session.set_endpoint_override(CatalogService(*service), url.clone());
         }
         let lifetime = lifetime.max(SHORTEST_USE);
         Ok(Self { session, token, project, access_rules, obtained: Instant::now(), lifetime })
@@ -91,7 +92,7 @@ impl Grant {
     }
 
     pub(super) async fn endpoint(&self, service: Service) -> Result<Option<Url>> {
-        match self.session.get_endpoint(Listed(service), [""; 0]).await {
+        match self.session.get_endpoint(CatalogService(service), [""; 0]).await {
             Ok(url) => Ok(Some(url)),
             Err(error) if error.kind() == openstack::ErrorKind::EndpointNotFound => Ok(None),
             Err(error) => Err(Error::malformed(Service::Identity, &error.to_string())),
@@ -112,7 +113,7 @@ impl Grant {
     }
 }
 
-impl ServiceType for Listed {
+impl ServiceType for CatalogService {
     fn catalog_type(&self) -> &'static str {
         self.0.catalog_type()
     }
@@ -125,7 +126,7 @@ impl ServiceType for Listed {
 }
 
 #[async_trait]
-impl AuthType for Issued {
+impl AuthType for TokenAuth {
     async fn authenticate(
         &self,
         _: &Client,

@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 use super::{
     AccessRules,
     catalog::{Catalog, ImpliedRegion},
-    grant::{Grant, Issued},
+    grant::{TokenAuth, TokenGrant},
 };
 use crate::{
     Error, ErrorKind, ProjectId, Result,
     config::{ApplicationCredential, Config, Domain, Login, Named, Scope, Service},
-    error::Details,
-    transport::{AUTH_TOKEN, Call, Effect, Transport, urls::versioned_url},
+    error::ErrorDetails,
+    transport::{AUTH_TOKEN, Call, Idempotency, Transport, urls::versioned_url},
 };
 
 const SUBJECT_TOKEN: HeaderName = HeaderName::from_static("x-subject-token");
@@ -53,10 +53,10 @@ pub(super) async fn log_in(
     transport: &Transport,
     config: &Config,
     implied_region: &OnceLock<ImpliedRegion>,
-) -> Result<Grant> {
+) -> Result<TokenGrant> {
     let url = versioned_url(&config.auth_url, Service::Identity, &["auth", "tokens"]);
     let mut call = Call::new(Service::Identity, "token_create", Method::POST, url);
-    call.effect = Effect::None;
+    call.effect = Idempotency::None;
     call.secret = Some(secret(&config.login).clone());
     let mut given = None;
     if let Login::Token { token, scope: Scope::Default } = &config.login {
@@ -77,7 +77,7 @@ pub(super) async fn log_in(
     let described: Token = reply.field("token")?;
     let lifetime = described.lifetime().unwrap_or(USUAL_LIFETIME);
     let project = described.project.ok_or_else(|| {
-        Details::new(ErrorKind::Unauthorized, Service::Identity, "the login is for no project")
+        ErrorDetails::new(ErrorKind::Unauthorized, Service::Identity, "the login is for no project")
             .remedy("set [Global] tenant-id or tenant-name")
     })?;
     let mut catalog = described.catalog;
@@ -85,8 +85,8 @@ pub(super) async fn log_in(
         keep_to_one_region(&mut catalog, config, implied_region)?;
     }
     let (issued, rules) =
-        (Issued { token, catalog }, described.application_credential.access_rules);
-    Grant::new(transport.http().clone(), config, issued, project.id, rules, lifetime).await
+        (TokenAuth { token, catalog }, described.application_credential.access_rules);
+    TokenGrant::new(transport.http().clone(), config, issued, project.id, rules, lifetime).await
 }
 
 fn keep_to_one_region(
@@ -119,8 +119,12 @@ impl Token {
 
 fn sensitive(token: &[u8]) -> Result<HeaderValue> {
     let mut value = HeaderValue::from_bytes(token).map_err(|_| {
-        Details::new(ErrorKind::Unauthorized, Service::Identity, "the token has control characters")
-            .remedy("check [Global] token")
+        ErrorDetails::new(
+            ErrorKind::Unauthorized,
+            Service::Identity,
+            "the token has control characters",
+        )
+        .remedy("check [Global] token")
     })?;
     value.set_sensitive(true);
     Ok(value)
@@ -191,5 +195,5 @@ fn explain(error: Error, login: &Login) -> Error {
             "check [Global] application-credential-id and -secret; the credential may have expired"
         }
     };
-    Details { kind: Unauthorized, ..error.details() }.remedy(remedy).into()
+    ErrorDetails { kind: Unauthorized, ..error.details() }.remedy(remedy).into()
 }

@@ -17,14 +17,14 @@ use self::{catalog::ImpliedRegion, grant::CATALOG_RECHECK};
 use crate::{
     Error, ErrorKind, Result,
     config::{Config, Service},
-    error::Details,
+    error::ErrorDetails,
     transport::Transport,
 };
 
-pub(crate) use self::{access_rules::AccessRules, grant::Grant};
+pub(crate) use self::{access_rules::AccessRules, grant::TokenGrant};
 
 /// How long a request whose token still works waits for an early renewal.
-const RENEWAL_PATIENCE: Duration = Duration::from_secs(5);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// Longer, because Keystone may lock an account after repeated wrong passwords.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(10);
@@ -32,7 +32,7 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(10);
 pub(crate) struct Identity {
     config: Config,
     implied_region: OnceLock<ImpliedRegion>,
-    current: parking_lot::Mutex<Option<Arc<Grant>>>,
+    current: parking_lot::Mutex<Option<Arc<TokenGrant>>>,
     /// When a failing endpoint last led to a login.
     reread_at: parking_lot::Mutex<Option<Instant>>,
     /// Held for the length of a login. Whoever waited for it shares its outcome.
@@ -62,7 +62,7 @@ impl Identity {
 
     /// Whether a failure of `service` under `grant` is a reason to read the catalog again. Says so
     /// once in a while, however many requests fail.
-    pub fn claim_reread(&self, service: Service, grant: &Grant) -> bool {
+    pub fn should_reread_catalog(&self, service: Service, grant: &TokenGrant) -> bool {
         let mut reread_at = self.reread_at.lock();
         let is_due = !self.config.endpoint_overrides.contains_key(&service)
             && !grant.is_recent()
@@ -74,7 +74,7 @@ impl Identity {
     }
 
     /// A token that is good as far as we know.
-    pub async fn grant(&self, transport: &Transport) -> Result<Arc<Grant>> {
+    pub async fn grant(&self, transport: &Transport) -> Result<Arc<TokenGrant>> {
         let current = self.current.lock().clone();
         match current {
             Some(grant) if !grant.is_due() => Ok(grant),
@@ -82,7 +82,7 @@ impl Identity {
                 if self.last_failure.try_lock().is_err() {
                     return Ok(grant);
                 }
-                let renewal = timeout(RENEWAL_PATIENCE, self.replace(transport, Some(&grant)));
+                let renewal = timeout(RENEWAL_TIMEOUT, self.replace(transport, Some(&grant)));
                 Ok(renewal.await.ok().and_then(Result::ok).unwrap_or(grant))
             }
             expired => self.replace(transport, expired.as_ref()).await,
@@ -90,7 +90,7 @@ impl Identity {
     }
 
     /// Forgets a token that a service has refused, unless it has been replaced already.
-    pub fn discard(&self, refused: &Arc<Grant>) {
+    pub fn discard(&self, refused: &Arc<TokenGrant>) {
         self.current.lock().take_if(|current| Arc::ptr_eq(current, refused));
     }
 
@@ -99,7 +99,7 @@ impl Identity {
         &self,
         transport: &Transport,
         service: Service,
-    ) -> Result<(Arc<Grant>, Option<Url>)> {
+    ) -> Result<(Arc<TokenGrant>, Option<Url>)> {
         let mut grant = self.grant(transport).await?;
         let mut endpoint = grant.endpoint(service).await?;
         if endpoint.is_none() && !grant.is_recent() {
@@ -115,7 +115,7 @@ impl Identity {
             Some(region) => format!("the catalog has no {interface} endpoint in region {region:?}"),
             None => format!("the catalog has no {interface} endpoint"),
         };
-        Details::new(ErrorKind::NotInCatalog, service, problem)
+        ErrorDetails::new(ErrorKind::NotInCatalog, service, problem)
             .remedy("compare [Global] region and os-endpoint-type with `openstack catalog list`")
             .into()
     }
@@ -124,8 +124,8 @@ impl Identity {
     pub async fn replace(
         &self,
         transport: &Transport,
-        stale: Option<&Arc<Grant>>,
-    ) -> Result<Arc<Grant>> {
+        stale: Option<&Arc<TokenGrant>>,
+    ) -> Result<Arc<TokenGrant>> {
         let mut last_failure = self.last_failure.lock().await;
         let current = self.current.lock().clone();
         if let Some(newer) = current.filter(|now| !stale.is_some_and(|old| Arc::ptr_eq(now, old))) {

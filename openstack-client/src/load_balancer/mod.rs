@@ -1,8 +1,8 @@
 //! Octavia. A write returns once it is accepted; the load balancer is then busy for a while.
 
+mod enums;
 mod requests;
 mod resources;
-mod vocabulary;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
@@ -13,7 +13,7 @@ use crate::{
     request::{Api, Request},
 };
 
-pub use self::{requests::*, resources::*, vocabulary::*};
+pub use self::{enums::*, requests::*, resources::*};
 pub use crate::version::ApiVersion;
 
 #[derive(Clone)]

@@ -6,8 +6,8 @@ use ipnet::IpNet;
 use serde::Serialize;
 
 use super::{
+    enums::{Algorithm, MonitorType, Protocol},
     resources::{AdditionalVip, HttpProbe, MonitorTiming, SessionPersistence, Timeouts},
-    vocabulary::{Algorithm, MonitorType, Protocol},
 };
 use crate::{FlavorId, PortId, SubnetId};
 

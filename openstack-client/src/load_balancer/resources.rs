@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::vocabulary::{
+use super::enums::{
     Algorithm, MonitorType, OperatingStatus, Persistence, Protocol, ProvisioningStatus,
 };
 use crate::{

@@ -115,7 +115,7 @@ impl Port {
     fn own_range(&self, pair: &AddressPair) -> Option<IpNet> {
         let macs = pair.mac_address.as_ref().zip(self.mac_address.as_ref());
         let is_own = macs.is_none_or(|(pair, port)| pair.eq_ignore_ascii_case(port));
-        pair.ip_address.parse().ok().filter(|_| is_own)
+        if is_own { pair.ip_address.parse().ok() } else { None }
     }
 }
 

@@ -29,7 +29,7 @@ pub struct SecurityGroup {
 
 /// A security group without its rules.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-pub struct GroupLabel {
+pub struct SecurityGroupSummary {
     pub id: SecurityGroupId,
     #[serde(default, deserialize_with = "or_default")]
     pub name: String,
@@ -70,7 +70,7 @@ pub enum RemoteGroup {
 }
 
 impl SecurityRule {
-    /// None for a rule of any other form.
+    /// The rule as one protocol, port and source range. None for a rule of any other form.
     pub fn opening(&self) -> Option<Opening> {
         let rule = self.ingress.as_ref()?;
         let RuleProtocol::Only(protocol) = rule.protocol else { return None };
@@ -157,7 +157,7 @@ impl Neutron {
     }
 
     /// All of the project's own groups.
-    pub async fn security_group_labels(&self) -> Result<Vec<GroupLabel>> {
+    pub async fn security_group_summaries(&self) -> Result<Vec<SecurityGroupSummary>> {
         let request = self.api.get("security_group_list", &["security-groups"]);
         let request = request.query("project_id", self.cloud.project().await?);
         let fields = ["id", "name", "description"].into_iter();

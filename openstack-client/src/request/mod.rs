@@ -20,10 +20,10 @@ use url::Url;
 use crate::{
     Cloud, Error, ErrorKind, Result,
     config::Service,
-    error::Details,
+    error::ErrorDetails,
     identity::AccessRules,
     transport::{
-        Access, Call,
+        AccessRuleMatch, Call,
         reply::Reply,
         urls::{alias_url, root_url, versioned_url},
     },
@@ -104,7 +104,7 @@ impl Api {
     }
 
     fn invalid(&self, problem: String) -> Error {
-        Details::new(ErrorKind::Invalid, self.service, format!("not sent: {problem}")).into()
+        ErrorDetails::new(ErrorKind::Invalid, self.service, format!("not sent: {problem}")).into()
     }
 }
 
@@ -217,12 +217,12 @@ impl Request {
             Err(error) => error,
         };
         match error.kind() {
-            // No new token would help, so this is a missing permission. An old one is replaced
-            // first, in case the service reads the rules more kindly than we do.
+            // The access rules deny the request, so this is a missing permission. An old token is
+            // replaced first, in case the service allows more than we read from the rules.
             ErrorKind::Unauthorized
-                if access == Access::Denied && (fresh_token || grant.is_recent()) =>
+                if access == AccessRuleMatch::Denied && (fresh_token || grant.is_recent()) =>
             {
-                return Err(Details { kind: ErrorKind::Forbidden, ..error.details() }.into());
+                return Err(ErrorDetails { kind: ErrorKind::Forbidden, ..error.details() }.into());
             }
             ErrorKind::Unauthorized if !fresh_token => cloud.identity().discard(&grant),
             _ if may_have_moved(&error) => cloud.reread_catalog(*service, grant),
@@ -232,23 +232,23 @@ impl Request {
     }
 
     /// The usual URL, unless the access rules allow only another with the same meaning.
-    fn url(&self, endpoint: &Url, rules: &AccessRules) -> (Url, Access) {
+    fn url(&self, endpoint: &Url, rules: &AccessRules) -> (Url, AccessRuleMatch) {
         let (service, root) = (self.api.service, root_url(endpoint));
         // The list of versions is public.
-        let Some(path) = &self.path else { return (root, Access::Unrestricted) };
+        let Some(path) = &self.path else { return (root, AccessRuleMatch::Unrestricted) };
         let usual = versioned_url(endpoint, service, path);
         if !rules.exist() {
-            return (usual, Access::Unrestricted);
+            return (usual, AccessRuleMatch::Unrestricted);
         }
         let mut urls = [usual.clone()].into_iter().chain(alias_url(endpoint, service, path));
         match urls.find(|url| rules.allow(service, &self.method, &root, url)) {
-            Some(allowed) => (allowed, Access::Allowed),
-            None => (usual, Access::Denied),
+            Some(allowed) => (allowed, AccessRuleMatch::Allowed),
+            None => (usual, AccessRuleMatch::Denied),
         }
     }
 }
 
-/// Whether this is how an address fails that its service has left.
+/// Whether the error suggests that the service has moved to another endpoint.
 fn may_have_moved(error: &Error) -> bool {
     use ErrorKind::*;
     match error.kind() {

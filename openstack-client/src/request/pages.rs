@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     Error, ErrorKind, Result,
-    error::Details,
+    error::ErrorDetails,
     transport::reply::{MAX_BODY, Reply},
 };
 
@@ -31,13 +31,13 @@ struct Identified {
     id: String,
 }
 
-enum Interruption {
+enum PageError {
     /// The item that marks the position was deleted between two pages.
-    LostPlace(Error),
+    MarkerDeleted(Error),
     Failed(Error),
 }
 
-impl From<Error> for Interruption {
+impl From<Error> for PageError {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
@@ -51,12 +51,12 @@ pub(super) async fn read_all<T: DeserializeOwned, F: Future<Output = Result<Repl
     loop {
         match read_once(&read_page, key).await {
             Ok(items) => return Ok(items),
-            Err(Interruption::Failed(error)) => return Err(error),
-            Err(Interruption::LostPlace(_)) if restarts < MAX_RESTARTS => restarts += 1,
-            Err(Interruption::LostPlace(error)) => {
+            Err(PageError::Failed(error)) => return Err(error),
+            Err(PageError::MarkerDeleted(_)) if restarts < MAX_RESTARTS => restarts += 1,
+            Err(PageError::MarkerDeleted(error)) => {
                 let problem = "the list keeps changing while it is read".into();
                 return Err(
-                    Details { kind: ErrorKind::Conflict, problem, ..error.details() }.into()
+                    ErrorDetails { kind: ErrorKind::Conflict, problem, ..error.details() }.into()
                 );
             }
         }
@@ -66,7 +66,7 @@ pub(super) async fn read_all<T: DeserializeOwned, F: Future<Output = Result<Repl
 async fn read_once<T: DeserializeOwned, F: Future<Output = Result<Reply>>>(
     read_page: &impl Fn(Position) -> F,
     key: &str,
-) -> Result<Vec<T>, Interruption> {
+) -> Result<Vec<T>, PageError> {
     let mut items = Vec::new();
     let mut ids = HashSet::new();
     let mut visited = HashSet::new();
@@ -75,9 +75,9 @@ async fn read_once<T: DeserializeOwned, F: Future<Output = Result<Reply>>>(
     loop {
         let reply = read_page(position.clone()).await.map_err(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::Invalid if !position.is_empty() => {
-                Interruption::LostPlace(error)
+                PageError::MarkerDeleted(error)
             }
-            _ => Interruption::Failed(error),
+            _ => PageError::Failed(error),
         })?;
         let fields = reply.parse()?;
         for item in reply.take::<Vec<&RawValue>>(&fields, key)? {

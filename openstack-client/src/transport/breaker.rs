@@ -16,7 +16,7 @@ use crate::{Error, Result, config::Service};
 const FAILURES_TO_OPEN: u32 = 6;
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a request waits for the outage to end before it reports it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_WAIT_FOR_RECOVERY: Duration = Duration::from_secs(5);
 
 pub(super) struct Breaker {
     service: Service,
@@ -56,7 +56,7 @@ impl Breaker {
             biased;
             _ = state.wait_for(|state| matches!(state, State::Closed { .. })) => {}
             () = self.turn() => return Ok(Admission::Probe),
-            () = tokio::time::sleep(PATIENCE) => {}
+            () = tokio::time::sleep(MAX_WAIT_FOR_RECOVERY) => {}
         }
         match &*self.state.borrow() {
             State::Closed { .. } => Ok(Admission::Normal),

@@ -12,7 +12,7 @@ use secrecy::SecretString;
 use url::Url;
 
 use super::limiter::RequestClass;
-use crate::{Error, ErrorKind, config::Service, error::Details};
+use crate::{Error, ErrorKind, config::Service, error::ErrorDetails};
 
 pub(crate) const AUTH_TOKEN: HeaderName = HeaderName::from_static("x-auth-token");
 /// A service that asks for a longer wait gets it from the caller's backoff.
@@ -28,11 +28,11 @@ pub(crate) struct Call {
     pub session: Option<Session>,
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
-    pub effect: Effect,
+    pub effect: Idempotency,
     pub for_nodes: bool,
-    /// Whether a 401 would be news about the service, and not just about an old token.
+    /// Whether the token is new, so that a 401 is the service's fault and not an expiry.
     pub fresh_token: bool,
-    pub access: Access,
+    pub access: AccessRuleMatch,
     /// Removed from whatever the service says back.
     pub secret: Option<SecretString>,
     /// The session's token, which is removed likewise.
@@ -40,7 +40,7 @@ pub(crate) struct Call {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Effect {
+pub(crate) enum Idempotency {
     None,
     /// Twice is the same as once.
     Idempotent,
@@ -49,7 +49,7 @@ pub(crate) enum Effect {
 
 /// What the credential's access rules say of a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
+pub(crate) enum AccessRuleMatch {
     Unrestricted,
     Allowed,
     Denied,
@@ -69,16 +69,16 @@ pub(super) enum Retry {
     Never,
     /// The service may have acted on the request.
     IfRepeatable,
-    /// The service certainly didn't.
+    /// The service certainly didn't act on the request.
     Always,
 }
 
 impl Call {
     pub fn new(service: Service, metric: &'static str, method: Method, url: Url) -> Self {
         let effect = match method {
-            Method::GET => Effect::None,
-            Method::POST => Effect::Creates,
-            _ => Effect::Idempotent,
+            Method::GET => Idempotency::None,
+            Method::POST => Idempotency::Creates,
+            _ => Idempotency::Idempotent,
         };
         Self {
             service,
@@ -91,7 +91,7 @@ impl Call {
             body: None,
             for_nodes: false,
             fresh_token: false,
-            access: Access::Unrestricted,
+            access: AccessRuleMatch::Unrestricted,
             secret: None,
             token: None,
         }
@@ -101,14 +101,17 @@ impl Call {
         format!("{} {}{}", self.method, self.url.origin().ascii_serialization(), self.url.path())
     }
 
-    pub(super) fn failed(&self, kind: ErrorKind, problem: impl Into<String>) -> Details {
-        Details { request: Some(self.describe()), ..Details::new(kind, self.service, problem) }
+    pub(super) fn failed(&self, kind: ErrorKind, problem: impl Into<String>) -> ErrorDetails {
+        ErrorDetails {
+            request: Some(self.describe()),
+            ..ErrorDetails::new(kind, self.service, problem)
+        }
     }
 
     pub(super) fn class(&self) -> RequestClass {
         match (self.effect, self.for_nodes) {
-            (Effect::None, true) => RequestClass::NodeRead,
-            (Effect::None, false) => RequestClass::Read,
+            (Idempotency::None, true) => RequestClass::NodeRead,
+            (Idempotency::None, false) => RequestClass::Read,
             (_, true) => RequestClass::NodeWrite,
             (_, false) => RequestClass::Write,
         }
@@ -121,10 +124,10 @@ impl FailedAttempt {
         Self { error: error.into(), retry: Retry::Never, retry_after: None, outage: false }
     }
 
-    pub(super) fn may_repeat(&self, effect: Effect) -> bool {
+    pub(super) fn may_repeat(&self, effect: Idempotency) -> bool {
         let safe = match self.retry {
             Retry::Never => false,
-            Retry::IfRepeatable => effect != Effect::Creates,
+            Retry::IfRepeatable => effect != Idempotency::Creates,
             Retry::Always => true,
         };
         safe && self.retry_after.is_none_or(|wait| wait <= LONGEST_RETRY_AFTER)

@@ -7,11 +7,11 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{
-    call::{Access, Call, FailedAttempt, Retry},
+    call::{AccessRuleMatch, Call, FailedAttempt, Retry},
     reply::Reply,
     urls::where_to_check,
 };
-use crate::{ErrorKind, config::Service, error::Details};
+use crate::{ErrorKind, config::Service, error::ErrorDetails};
 
 const MAX_MESSAGE: usize = 600;
 
@@ -41,7 +41,7 @@ pub(super) fn judge(call: &Call, reply: Reply) -> Result<Reply, FailedAttempt> {
     let outage = match kind {
         ErrorKind::Overloaded | ErrorKind::Server | ErrorKind::Timeout => true,
         ErrorKind::Malformed | ErrorKind::Forbidden => fault.is_none(),
-        ErrorKind::Unauthorized => call.fresh_token && call.access != Access::Denied,
+        ErrorKind::Unauthorized => call.fresh_token && call.access != AccessRuleMatch::Denied,
         _ => false,
     };
     let problem = match (&fault, reply.header(&LOCATION)) {
@@ -51,9 +51,9 @@ pub(super) fn judge(call: &Call, reply: Reply) -> Result<Reply, FailedAttempt> {
         }
         _ => format!("HTTP {status}"),
     };
-    let details = Details {
+    let details = ErrorDetails {
         remedy: remedy(call, kind),
-        cloud_message: fault.as_ref().map(|fault| presentable(call, &fault.message)),
+        cloud_message: fault.as_ref().map(|fault| sanitized(call, &fault.message)),
         fault_type: fault.and_then(|fault| fault.r#type),
         ..reply.failed(kind, problem)
     };
@@ -97,15 +97,15 @@ fn remedy(call: &Call, kind: ErrorKind) -> Option<String> {
     let (service, service_type) = (call.service, call.service.catalog_type());
     Some(match kind {
         ErrorKind::Unauthorized => match call.access {
-            Access::Unrestricted => {
+            AccessRuleMatch::Unrestricted => {
                 format!("{service} refuses a new token; tell the cloud's operator")
             }
-            Access::Allowed => format!(
+            AccessRuleMatch::Allowed => format!(
                 "{service} takes a credential with access rules only if the cloud's operator sets \
                  [keystone_authtoken] service_type = {service_type}; ask for that, or use a \
                  credential without rules"
             ),
-            Access::Denied => format!(
+            AccessRuleMatch::Denied => format!(
                 "the application credential's access rules lack {} {} for the service \
                  {service_type}; make one whose rules allow it",
                 call.method,
@@ -128,7 +128,7 @@ fn remedy(call: &Call, kind: ErrorKind) -> Option<String> {
 }
 
 /// One bounded line, without the secrets that a service may quote from the request.
-fn presentable(call: &Call, message: &str) -> String {
+fn sanitized(call: &Call, message: &str) -> String {
     let token = call.token.as_ref().and_then(|token| token.to_str().ok());
     let secret = call.secret.as_ref().map(ExposeSecret::expose_secret);
     let mut message = message.to_owned();

@@ -1,8 +1,8 @@
 //! Caps the concurrency and the rate of requests to one service.
 //!
-//! Requests wait in four classes that are served in turn, and writes, which can take seconds, never
-//! fill every permit. Both caps halve when the service says that it is overloaded, and grow back with
-//! each success.
+//! Requests wait in four classes that are served in turn. Writes can take seconds, so they never
+//! get every permit. Both caps halve when the service says that it is overloaded, and grow back
+//! with each success.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 

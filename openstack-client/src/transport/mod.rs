@@ -40,7 +40,7 @@ use crate::{
     config::{Config, Service},
 };
 
-pub(crate) use self::call::{AUTH_TOKEN, Access, Call, Effect};
+pub(crate) use self::call::{AUTH_TOKEN, AccessRuleMatch, Call, Idempotency};
 pub use self::tls::SetupError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,15 +55,15 @@ pub(crate) struct Transport {
     timeout: Duration,
     metrics: Metrics,
     write_gate: WriteGate,
-    identity: Channel,
-    compute: Channel,
-    network: Channel,
-    load_balancer: Channel,
-    key_manager: Channel,
+    identity: ServiceThrottle,
+    compute: ServiceThrottle,
+    network: ServiceThrottle,
+    load_balancer: ServiceThrottle,
+    key_manager: ServiceThrottle,
 }
 
 /// What all requests to one service share.
-struct Channel {
+struct ServiceThrottle {
     limiter: Limiter,
     breaker: Breaker,
 }
@@ -79,7 +79,7 @@ impl Transport {
             .connect_timeout(CONNECT_TIMEOUT)
             .build()
             .map_err(|error| SetupError::Client(network_error::root_cause(&error)))?;
-        let channel = |service| Channel {
+        let channel = |service| ServiceThrottle {
             limiter: Limiter::new(config.limits.get(&service).copied().unwrap_or_default()),
             breaker: Breaker::new(service),
         };
@@ -119,7 +119,7 @@ impl Transport {
         }
     }
 
-    fn channel(&self, service: Service) -> &Channel {
+    fn channel(&self, service: Service) -> &ServiceThrottle {
         match service {
             Service::Identity => &self.identity,
             Service::Compute => &self.compute,
@@ -132,7 +132,7 @@ impl Transport {
     async fn attempt(&self, call: &Call) -> Result<Reply, FailedAttempt> {
         let channel = self.channel(call.service);
         let permit = channel.admit(call.class()).await.map_err(FailedAttempt::last)?;
-        if call.effect != Effect::None && !self.write_gate.is_open() {
+        if call.effect != Idempotency::None && !self.write_gate.is_open() {
             let problem = "not sent, because this process may not write now";
             return Err(FailedAttempt::last(call.failed(ErrorKind::WritesBlocked, problem)));
         }
@@ -206,7 +206,7 @@ impl Transport {
     }
 }
 
-impl Channel {
+impl ServiceThrottle {
     /// Waits for a turn. A probe takes no permit, since requests that hang may hold them all.
     async fn admit(&self, class: RequestClass) -> Result<Option<Permit<'_>>> {
         loop {

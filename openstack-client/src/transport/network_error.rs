@@ -8,7 +8,7 @@ use super::{
     call::{Call, FailedAttempt, Retry},
     urls::where_to_check,
 };
-use crate::{ErrorKind, Layer, error::Details};
+use crate::{ErrorKind, Layer, error::ErrorDetails};
 
 type Cause<'a> = &'a (dyn StdError + 'static);
 
@@ -36,7 +36,7 @@ pub(super) fn diagnose(call: &Call, error: &reqwest::Error) -> FailedAttempt {
     };
     let timed_out = error.is_timeout() && !error.is_connect();
     let kind = if timed_out { ErrorKind::Timeout } else { ErrorKind::Unreachable };
-    let details = Details { layer, ..call.failed(kind, problem) }.remedy(remedy);
+    let details = ErrorDetails { layer, ..call.failed(kind, problem) }.remedy(remedy);
     FailedAttempt { error: details.into(), retry, retry_after: None, outage: true }
 }
 

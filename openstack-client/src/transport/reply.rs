@@ -17,7 +17,7 @@ use super::{
     network_error,
     urls::where_to_check,
 };
-use crate::{Error, ErrorKind, Result, config::Service, error::Details};
+use crate::{Error, ErrorKind, Result, config::Service, error::ErrorDetails};
 
 /// Room for an unpaged list of about 40,000 ports.
 pub(crate) const MAX_BODY: usize = 64 << 20;
@@ -35,7 +35,7 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    pub(crate) async fn receive(
+    pub(super) async fn receive(
         call: &Call,
         mut response: Response,
     ) -> Result<Self, FailedAttempt> {
@@ -103,11 +103,11 @@ impl Reply {
             .into()
     }
 
-    pub(crate) fn failed(&self, kind: ErrorKind, problem: String) -> Details {
-        Details {
+    pub(crate) fn failed(&self, kind: ErrorKind, problem: String) -> ErrorDetails {
+        ErrorDetails {
             request: Some(self.request.clone()),
             request_id: self.request_id().map(str::to_owned),
-            ..Details::new(kind, self.service, problem)
+            ..ErrorDetails::new(kind, self.service, problem)
         }
     }
 }

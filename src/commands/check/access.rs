@@ -10,7 +10,7 @@ use kube_support::{
 };
 use serde_json::{Value, json};
 
-use super::finding::{Check, Finding, check};
+use super::finding::{Check, CheckResult, check};
 use crate::flags::Flags;
 
 const ACCOUNT_NAMESPACE: &str = "kube-system";
@@ -25,7 +25,7 @@ enum Actor {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Need<'a> {
+struct Permission<'a> {
     actor: Actor,
     /// As `kubectl auth can-i` writes it: `resource[.group][/subresource]`.
     resource: &'static str,
@@ -36,20 +36,20 @@ struct Need<'a> {
     name: &'a str,
 }
 
-impl Need<'_> {
+impl Permission<'_> {
     fn create(resource: &'static str) -> Self {
         Self { actor: Actor::Pod, resource, verb: "create", namespace: "", name: "" }
     }
 }
 
-pub async fn check_all(cluster: &Cluster, flags: &Flags, settings: &Settings) -> Vec<Finding> {
+pub async fn check_all(cluster: &Cluster, flags: &Flags, settings: &Settings) -> Vec<CheckResult> {
     // A review is a POST, which a closed gate would stop, but the API server stores nothing of it.
     let reviewer = Reviewer(cluster.client(Rate::from(&flags.kubernetes), WriteGate::open()));
     let mut findings = Vec::new();
     let may_ask_about_others =
-        reviewer.allows(&Need::create(ACCESS_REVIEWS)).await.unwrap_or(false);
+        reviewer.allows(&Permission::create(ACCESS_REVIEWS)).await.unwrap_or(false);
     for needs in needs(flags, settings).chunk_by(|one, other| one.actor == other.actor) {
-        let Some(Need { actor, .. }) = needs.first() else { continue };
+        let Some(Permission { actor, .. }) = needs.first() else { continue };
         let user = match actor {
             Actor::Pod => reviewer.own_name().await,
             Actor::Account(account) => account_user(account),
@@ -74,8 +74,8 @@ pub async fn check_all(cluster: &Cluster, flags: &Flags, settings: &Settings) ->
     findings
 }
 
-async fn metrics(check: Check, reviewer: &Reviewer) -> Finding {
-    let needs = [TOKEN_REVIEWS, ACCESS_REVIEWS].map(Need::create);
+async fn metrics(check: Check, reviewer: &Reviewer) -> CheckResult {
+    let needs = [TOKEN_REVIEWS, ACCESS_REVIEWS].map(Permission::create);
     match reviewer.denied(&needs).await {
         Ok(denied) if denied.is_empty() => check.ok("callers can be checked"),
         Ok(denied) => check.warn(
@@ -87,12 +87,18 @@ async fn metrics(check: Check, reviewer: &Reviewer) -> Finding {
 }
 
 /// Sorted by actor.
-fn needs<'a>(flags: &'a Flags, settings: &Settings) -> Vec<Need<'a>> {
+fn needs<'a>(flags: &'a Flags, settings: &Settings) -> Vec<Permission<'a>> {
     let separate = flags.kubernetes.use_service_account_credentials;
     let account = |name| if separate { Actor::Account(name) } else { Actor::Pod };
     let mut needs = Vec::new();
     let mut need = |actor, resource, verbs: &[&'static str], (namespace, name)| {
-        needs.extend(verbs.iter().map(|verb| Need { actor, resource, verb, namespace, name }));
+        needs.extend(verbs.iter().map(|verb| Permission {
+            actor,
+            resource,
+            verb,
+            namespace,
+            name,
+        }));
     };
     let anywhere = ("", "");
 
@@ -137,7 +143,7 @@ fn account_user(account: &str) -> String {
     format!("system:serviceaccount:{ACCOUNT_NAMESPACE}:{account}")
 }
 
-fn list(needs: &[&Need]) -> String {
+fn list(needs: &[&Permission]) -> String {
     let mut items: Vec<_> = needs.iter().map(|n| format!("{} {}", n.verb, n.resource)).collect();
     items.dedup();
     items.join(", ")
@@ -153,7 +159,10 @@ impl Reviewer {
         name.unwrap_or("this identity").to_owned()
     }
 
-    async fn denied<'a>(&self, needs: &'a [Need<'a>]) -> kube::Result<Vec<&'a Need<'a>>> {
+    async fn denied<'a>(
+        &self,
+        needs: &'a [Permission<'a>],
+    ) -> kube::Result<Vec<&'a Permission<'a>>> {
         let verdicts = try_join_all(needs.iter().map(|need| self.allows(need))).await?;
         Ok(needs
             .iter()
@@ -163,7 +172,7 @@ impl Reviewer {
             .collect())
     }
 
-    async fn allows(&self, need: &Need<'_>) -> kube::Result<bool> {
+    async fn allows(&self, need: &Permission<'_>) -> kube::Result<bool> {
         let (resource, subresource) = need.resource.split_once('/').unwrap_or((need.resource, ""));
         let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
         let attributes = json!({

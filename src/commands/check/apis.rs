@@ -7,7 +7,7 @@ use openstack_client::{
     load_balancer::{ApiVersion, Filter},
 };
 
-use super::finding::{Check, Finding, Status, check};
+use super::finding::{Check, CheckResult, Status, check};
 use crate::about::NAME;
 
 const OCTAVIA_FEATURES: [(ApiVersion, &str); 6] = [
@@ -19,7 +19,7 @@ const OCTAVIA_FEATURES: [(ApiVersion, &str); 6] = [
     (ApiVersion::HTTP_MONITORS_ON_UDP, "HTTP monitors of UDP ports"),
 ];
 
-pub async fn endpoint(cloud: &Cloud, config: &Config, service: Service) -> Finding {
+pub async fn endpoint(cloud: &Cloud, config: &Config, service: Service) -> CheckResult {
     check(format_args!("{service} endpoint")).on(cloud.endpoint(service).await, |check, url| {
         if let Some(url) = url {
             return check.ok(url);
@@ -40,8 +40,8 @@ pub async fn endpoint(cloud: &Cloud, config: &Config, service: Service) -> Findi
     })
 }
 
-/// Nova or Neutron, which are all that a further region is asked.
-pub async fn in_further_region(cloud: &Cloud, service: Service) -> Finding {
+/// Checks Nova or Neutron in a further region. No other service is used there.
+pub async fn in_further_region(cloud: &Cloud, service: Service) -> CheckResult {
     let answer = async {
         let Some(url) = cloud.endpoint(service).await? else { return Ok(None) };
         match service {
@@ -60,7 +60,7 @@ pub async fn in_further_region(cloud: &Cloud, service: Service) -> Finding {
     })
 }
 
-pub async fn nova(cloud: &Cloud) -> Finding {
+pub async fn nova(cloud: &Cloud) -> CheckResult {
     let (check, preflight) = (check("Nova API"), cloud.preflight());
     if let Err(error) = preflight.list_a_server().await {
         return check.error(&error);
@@ -72,7 +72,7 @@ pub async fn nova(cloud: &Cloud) -> Finding {
     }
 }
 
-pub async fn neutron(cloud: &Cloud, settings: &Settings) -> Finding {
+pub async fn neutron(cloud: &Cloud, settings: &Settings) -> CheckResult {
     let neutron = cloud.network();
     let has = async |extension| neutron.has_extension(extension).await;
     let extensions = async { Ok((has("extraroute-atomic").await?, has("extraroute").await?)) };
@@ -90,7 +90,7 @@ pub async fn neutron(cloud: &Cloud, settings: &Settings) -> Finding {
     })
 }
 
-pub async fn octavia(cloud: &Cloud) -> Finding {
+pub async fn octavia(cloud: &Cloud) -> CheckResult {
     let version = async {
         let Some(octavia) = cloud.load_balancer().await? else { return Ok(None) };
         // The version is public, so only this shows that the credential is let in.
@@ -104,7 +104,7 @@ pub async fn octavia(cloud: &Cloud) -> Finding {
 }
 
 /// Only Services that terminate TLS need Barbican, so a refusal is a warning, and all else is fine.
-pub async fn barbican(cloud: &Cloud) -> Option<Finding> {
+pub async fn barbican(cloud: &Cloud) -> Option<CheckResult> {
     cloud.key_manager().await.ok()??;
     let error = cloud.preflight().list_a_secret().await.err()?;
     if error.kind() != ErrorKind::Forbidden {
@@ -112,10 +112,10 @@ pub async fn barbican(cloud: &Cloud) -> Option<Finding> {
     }
     let refusal = check("Barbican API").error(&error);
     let detail = format!("tls-secret annotations won't work: {}", refusal.detail);
-    Some(Finding { status: Status::Warning, detail, ..refusal })
+    Some(CheckResult { status: Status::Warning, detail, ..refusal })
 }
 
-fn judge_octavia(check: Check, version: ApiVersion) -> Finding {
+fn judge_octavia(check: Check, version: ApiVersion) -> CheckResult {
     let lacking = OCTAVIA_FEATURES.iter().filter(|(since, _)| version < *since);
     let lacking: Vec<_> = lacking.map(|(_, feature)| *feature).collect();
     if lacking.is_empty() {

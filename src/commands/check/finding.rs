@@ -17,7 +17,7 @@ pub enum Status {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Finding {
+pub struct CheckResult {
     pub name: String,
     pub status: Status,
     pub detail: String,
@@ -34,34 +34,34 @@ pub fn check(name: impl Display) -> Check {
 }
 
 impl Check {
-    pub fn ok(self, detail: impl Display) -> Finding {
+    pub fn ok(self, detail: impl Display) -> CheckResult {
         self.found(Status::Ok, detail, None)
     }
 
-    pub fn skip(self, reason: impl Display) -> Finding {
+    pub fn skip(self, reason: impl Display) -> CheckResult {
         self.found(Status::Skipped, reason, None)
     }
 
     /// For a warning whose text already says what to do.
-    pub fn note(self, detail: impl Display) -> Finding {
+    pub fn note(self, detail: impl Display) -> CheckResult {
         self.found(Status::Warning, detail, None)
     }
 
-    pub fn warn(self, detail: impl Display, remedy: impl Display) -> Finding {
+    pub fn warn(self, detail: impl Display, remedy: impl Display) -> CheckResult {
         self.found(Status::Warning, detail, Some(remedy.to_string()))
     }
 
-    pub fn fail(self, detail: impl Display, remedy: impl Display) -> Finding {
+    pub fn fail(self, detail: impl Display, remedy: impl Display) -> CheckResult {
         self.found(Status::Failed, detail, Some(remedy.to_string()))
     }
 
     /// `detail` says how to keep the Service open.
-    pub fn closes(self, detail: impl Display) -> Finding {
+    pub fn closes(self, detail: impl Display) -> CheckResult {
         self.found(Status::Closes, detail, None)
     }
 
     /// The cloud didn't answer the question. That is never reported as an absence.
-    pub fn error(self, error: &Error) -> Finding {
+    pub fn error(self, error: &Error) -> CheckResult {
         let text = error.to_string();
         match error.remedy() {
             Some(remedy) => self.fail(text.trim_end_matches(remedy).trim_end_matches("; "), remedy),
@@ -73,20 +73,20 @@ impl Check {
     pub fn on<T>(
         self,
         answer: Result<T, Error>,
-        judge: impl FnOnce(Self, T) -> Finding,
-    ) -> Finding {
+        judge: impl FnOnce(Self, T) -> CheckResult,
+    ) -> CheckResult {
         match answer {
             Ok(value) => judge(self, value),
             Err(error) => self.error(&error),
         }
     }
 
-    fn found(self, status: Status, detail: impl Display, remedy: Option<String>) -> Finding {
-        Finding { name: self.0, status, detail: detail.to_string(), remedy }
+    fn found(self, status: Status, detail: impl Display, remedy: Option<String>) -> CheckResult {
+        CheckResult { name: self.0, status, detail: detail.to_string(), remedy }
     }
 }
 
-impl Finding {
+impl CheckResult {
     pub fn failed(&self) -> bool {
         self.status == Status::Failed
     }

@@ -2,11 +2,11 @@
 
 use controllers::service::settings::{ContainerStore, LoadBalancerSettings};
 use load_balancer::capabilities::{Capabilities, Provider};
-use openstack_client::{Cloud, key_manager::Certificate, preflight::Offer};
+use openstack_client::{Cloud, key_manager::Certificate, preflight::FlavorOrZone};
 
-use super::finding::{Check, Finding, check, some_of};
+use super::finding::{Check, CheckResult, check, some_of};
 
-pub async fn check_all(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<Finding> {
+pub async fn check_all(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<CheckResult> {
     let key = |name| check(format_args!("[LoadBalancer] {name}"));
     let octavia = cloud.octavia();
     let mut findings = Vec::new();
@@ -16,7 +16,7 @@ pub async fn check_all(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<Fi
             findings.push(provider(key("lb-provider"), chosen, &offered));
             if let Some((name, method)) = chosen.expected.zip(settings.method)
                 && let can = Capabilities::new(version, name)
-                && can.rules_out(method)
+                && can.rejects_algorithm(method)
             {
                 let remedy = format!("remove the key, or set it to {}", can.usual_algorithm);
                 findings.push(
@@ -45,7 +45,7 @@ pub async fn check_all(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<Fi
     findings
 }
 
-fn provider(check: Check, chosen: Provider, offered: &[String]) -> Finding {
+fn provider(check: Check, chosen: Provider, offered: &[String]) -> CheckResult {
     match chosen.asked {
         _ if offered.is_empty() => check.skip("Octavia doesn't list its providers"),
         Some(name) if chosen.is_among(offered) => check.ok(name),
@@ -57,18 +57,18 @@ fn provider(check: Check, chosen: Provider, offered: &[String]) -> Finding {
     }
 }
 
-fn offer(check: Check, found: Option<Offer>, command: &str) -> Finding {
+fn offer(check: Check, found: Option<FlavorOrZone>, command: &str) -> CheckResult {
     let remedy = format!("choose an enabled one from `openstack loadbalancer {command} list`");
     match found {
-        Some(Offer { name, enabled: true }) => check.ok(name),
-        Some(Offer { name, enabled: false }) => {
+        Some(FlavorOrZone { name, enabled: true }) => check.ok(name),
+        Some(FlavorOrZone { name, enabled: false }) => {
             check.fail(format_args!("{name} is disabled"), remedy)
         }
         None => check.fail("Octavia doesn't have it", remedy),
     }
 }
 
-async fn certificate(check: Check, cloud: &Cloud, url: &str) -> Finding {
+async fn certificate(check: Check, cloud: &Cloud, url: &str) -> CheckResult {
     let remedy = "copy the reference from `openstack secret list` or `openstack secret container \
                   list`, or set container-store = external";
     let certificate = match url.parse::<Certificate>() {

@@ -9,10 +9,10 @@ use openstack_client::{
 };
 use url::Host;
 
-use super::finding::{Finding, check};
+use super::finding::{CheckResult, check};
 
 /// Ends at the first layer that fails.
-pub async fn check_all(cloud: &Cloud, config: &Config) -> Vec<Finding> {
+pub async fn check_all(cloud: &Cloud, config: &Config) -> Vec<CheckResult> {
     let login = cloud.project().await;
     let failed_at = |layer| login.as_ref().err().filter(|error: &&Error| error.layer() == layer);
     let layers = [(Layer::Dns, dns(config)), (Layer::Tcp, tcp(config)), (Layer::Tls, tls(config))];
@@ -37,7 +37,7 @@ pub async fn check_all(cloud: &Cloud, config: &Config) -> Vec<Finding> {
     findings
 }
 
-fn dns(config: &Config) -> Finding {
+fn dns(config: &Config) -> CheckResult {
     let check = check("DNS");
     match config.auth_url.host() {
         Some(Host::Domain(name)) => check.ok(name),
@@ -45,12 +45,12 @@ fn dns(config: &Config) -> Finding {
     }
 }
 
-fn tcp(config: &Config) -> Finding {
+fn tcp(config: &Config) -> CheckResult {
     let check = check("TCP");
     check.ok(format_args!("connected to {}", config.auth_url.authority()))
 }
 
-fn tls(config: &Config) -> Finding {
+fn tls(config: &Config) -> CheckResult {
     let check = check("TLS");
     match (config.auth_url.scheme(), &config.tls.trust) {
         ("http", _) => {

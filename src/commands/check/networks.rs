@@ -1,21 +1,27 @@
 //! Every network, subnet and router that cloud.conf names.
 
+use std::slice;
+
 use controllers::{
     Regions,
     service::settings::{LoadBalancerSettings, Placement},
 };
-use load_balancer::observe::{
-    FloatingSource, Inventory, Lookup, floating_source, ipv4_external_networks,
+use load_balancer::{
+    observe::{
+        CloudReader, FloatingSource, Lookup, ReadReferenced, floating_source,
+        ipv4_external_networks,
+    },
+    spec::FloatingIpSpec,
 };
 use openstack_client::{
     Cloud, NetworkId, SubnetId,
     network::{Network, Neutron, Subnet},
 };
 
-use super::finding::{Check, Finding, check, some_of};
+use super::finding::{Check, CheckResult, check, some_of};
 use crate::config::CloudConfig;
 
-pub async fn of_nodes(regions: &Regions, config: &CloudConfig) -> Vec<Finding> {
+pub async fn of_nodes(regions: &Regions, config: &CloudConfig) -> Vec<CheckResult> {
     let mut findings = Vec::new();
     for (key, names) in [
         ("public-network-name", &config.networking.public_networks),
@@ -50,8 +56,8 @@ async fn network_named(regions: &Regions, name: &str) -> openstack_client::Resul
     Ok(None)
 }
 
-pub async fn of_load_balancers(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<Finding> {
-    let (neutron, inventory) = (cloud.network(), Inventory::new(cloud));
+pub async fn of_load_balancers(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<CheckResult> {
+    let (neutron, cloud_reader) = (cloud.network(), CloudReader::new(cloud));
     let shared = &settings.placement;
     let classes = settings.classes.iter();
     let classes = classes.map(|(name, class)| (format!("[LoadBalancerClass {name:?}]"), class));
@@ -59,12 +65,13 @@ pub async fn of_load_balancers(cloud: &Cloud, settings: &LoadBalancerSettings) -
     let mut findings = Vec::new();
     if shared.floating_network.is_none() && settings.force_internal != Some(true) {
         let check = check("[LoadBalancer] floating-network-id");
-        findings.push(check.on(ipv4_external_networks(&inventory).await, unnamed_floating_network));
+        findings
+            .push(check.on(ipv4_external_networks(&cloud_reader).await, unnamed_floating_network));
     }
     for (name, placement) in [("[LoadBalancer]".to_owned(), shared)].into_iter().chain(classes) {
         let section = Section { neutron: &neutron, name, placement };
         findings.extend(section.private().await);
-        findings.extend(section.floating(&inventory, shared).await);
+        findings.extend(section.floating(&cloud_reader, shared).await);
     }
     findings
 }
@@ -80,7 +87,7 @@ impl Section<'_> {
         check(format_args!("{} {key}", self.name))
     }
 
-    async fn private(&self) -> Vec<Finding> {
+    async fn private(&self) -> Vec<CheckResult> {
         let Placement { network, subnet, member_subnet, .. } = self.placement;
         let mut findings = Vec::new();
         if let Some(id) = network {
@@ -101,7 +108,7 @@ impl Section<'_> {
     }
 
     /// Asks as the controller would for a Service of this class.
-    async fn floating(&self, inventory: &Inventory, shared: &Placement) -> Vec<Finding> {
+    async fn floating(&self, cloud_reader: &CloudReader, shared: &Placement) -> Vec<CheckResult> {
         let own = self.placement;
         let mut findings = Vec::new();
         if let Some(id) = &own.floating_network {
@@ -110,21 +117,28 @@ impl Section<'_> {
                 .push(self.key("floating-network-id").on(self.neutron.network(id).await, judge));
         }
         let key = match own {
-            _ if findings.iter().any(Finding::failed) => return findings,
+            _ if findings.iter().any(CheckResult::failed) => return findings,
             Placement { floating_subnet: Some(_), .. } => "floating-subnet-id",
             Placement { floating_subnet_pattern: Some(_), .. } => "floating-subnet",
             Placement { floating_subnet_tags: Some(_), .. } => "floating-subnet-tags",
             _ => return findings,
         };
         let spec = Placement::floating([own, shared].into_iter(), shared);
-        findings.push(
-            self.key(key).on(floating_source(inventory, &spec, None).await, floating_subnets),
-        );
+        findings.push(self.key(key).on(
+            floating_subnets(cloud_reader, &spec).await,
+            |check, found| match found {
+                Ok(subnets) => check.ok(subnets),
+                Err(why) => check.fail(
+                    why,
+                    "`openstack subnet list --network <external network>` shows the choices",
+                ),
+            },
+        ));
         findings
     }
 }
 
-fn missing(check: Check, kind: &str, which: impl std::fmt::Display) -> Finding {
+fn missing(check: Check, kind: &str, which: impl std::fmt::Display) -> CheckResult {
     check.fail(
         format_args!("this project sees no {kind} {which}"),
         format_args!("choose one from `openstack {kind} list`"),
@@ -144,7 +158,7 @@ fn private_subnet(
     id: &SubnetId,
     found: Option<Subnet>,
     network: Option<&NetworkId>,
-) -> Finding {
+) -> CheckResult {
     match found {
         None => missing(check, "subnet", id),
         Some(subnet) if network.is_some_and(|network| *network != subnet.network_id) => check.fail(
@@ -155,7 +169,7 @@ fn private_subnet(
     }
 }
 
-fn floating_network(check: Check, id: &NetworkId, found: Option<&Network>) -> Finding {
+fn floating_network(check: Check, id: &NetworkId, found: Option<&Network>) -> CheckResult {
     match found {
         None => missing(check, "network", id),
         Some(network) if network.external => check.ok(name_of(network)),
@@ -166,7 +180,7 @@ fn floating_network(check: Check, id: &NetworkId, found: Option<&Network>) -> Fi
     }
 }
 
-fn unnamed_floating_network(check: Check, external: Vec<Network>) -> Finding {
+fn unnamed_floating_network(check: Check, external: Vec<Network>) -> CheckResult {
     match external.as_slice() {
         [] => check.warn(
             "not set, and there is no external network, so no Service can get a floating IP",
@@ -180,17 +194,22 @@ fn unnamed_floating_network(check: Check, external: Vec<Network>) -> Finding {
     }
 }
 
-fn floating_subnets(check: Check, source: Lookup<FloatingSource>) -> Finding {
-    match source {
-        Lookup::Found(FloatingSource::Network { network, subnets }) => {
-            check.ok(format_args!("{} on network {network}", some_of(subnets)))
-        }
+/// Names the subnets that floating IPs would come from, or says why there are none.
+async fn floating_subnets(
+    cloud: &CloudReader,
+    spec: &FloatingIpSpec,
+) -> openstack_client::Result<Result<String, String>> {
+    let (network, ids) = match floating_source(cloud, spec, None).await? {
+        Lookup::Found(FloatingSource::Network { network, subnets }) => (network, subnets),
+        Lookup::Invalid(finding) => return Ok(Err(finding.message)),
         Lookup::Found(FloatingSource::Nowhere) | Lookup::NotNeeded => {
-            check.fail("the cloud has no external network with an IPv4 subnet", "remove the key")
+            return Ok(Err("the cloud has no external network with an IPv4 subnet".to_owned()));
         }
-        Lookup::Invalid(finding) => check.fail(
-            finding.message,
-            "`openstack subnet list` and `openstack network list --external` show the choices",
-        ),
-    }
+    };
+    let readable = cloud.subnets_on(slice::from_ref(&network)).await?;
+    let name =
+        |id: &SubnetId| readable.iter().find(|it| it.id == *id).map_or(id.to_string(), describe);
+    let external = cloud.external_networks().await?;
+    let network = external.iter().find(|it| it.id == network).map_or(network.as_str(), name_of);
+    Ok(Ok(format!("{} on {network}", some_of(ids.iter().map(name)))))
 }

@@ -10,7 +10,7 @@ use controllers::{
 use kube::Client;
 use kube_support::{self, Listing};
 
-use super::finding::{Finding, check, some_of};
+use super::finding::{CheckResult, check, some_of};
 
 /// Nodes are grouped by this, so that a wrong project is one line and not thousands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,10 +20,10 @@ enum Problem {
     Ambiguous,
     MalformedId,
     Elsewhere,
-    NeverClaimed,
+    NoProviderId,
 }
 
-pub async fn check_all(client: &Client, regions: &Regions) -> Vec<Finding> {
+pub async fn check_all(client: &Client, regions: &Regions) -> Vec<CheckResult> {
     let Listing { objects: nodes, unreadable } = match kube_support::list_all::<Node>(client).await
     {
         Ok(listing) => listing,
@@ -48,7 +48,7 @@ pub async fn check_all(client: &Client, regions: &Regions) -> Vec<Finding> {
                 Unmatched::NoSuchName(_) if node.has_taint(UNINITIALIZED_TAINT) => {
                     Problem::NoSuchName
                 }
-                Unmatched::NoSuchName(_) => Problem::NeverClaimed,
+                Unmatched::NoSuchName(_) => Problem::NoProviderId,
             },
             Err(NoServer::NotOurs(NotOurs::Malformed(_))) => Problem::MalformedId,
             Err(NoServer::NotOurs(_)) => Problem::Elsewhere,
@@ -62,7 +62,7 @@ pub async fn check_all(client: &Client, regions: &Regions) -> Vec<Finding> {
     count.into_iter().chain(with_problems.into_iter().map(judge)).chain(unreadable).collect()
 }
 
-fn judge((problem, names): (Problem, Vec<&str>)) -> Finding {
+fn judge((problem, names): (Problem, Vec<&str>)) -> CheckResult {
     let (check, names) = (check("nodes"), some_of(names));
     match problem {
         Problem::ServerMissing => check.fail(
@@ -84,7 +84,7 @@ fn judge((problem, names): (Problem, Vec<&str>)) -> Finding {
         Problem::Elsewhere => {
             check.note(format_args!("left alone, as another provider's or region's: {names}"))
         }
-        Problem::NeverClaimed => check.warn(
+        Problem::NoProviderId => check.warn(
             format_args!("no provider ID, and no server of the same name: {names}"),
             "if they run in this cloud, start their kubelets with --cloud-provider=external",
         ),

@@ -7,13 +7,13 @@ use openstack_client::{
     preflight::{Quota, Resource},
 };
 
-use super::finding::{Finding, check};
+use super::finding::{CheckResult, check};
 
-pub async fn of_neutron(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<Finding> {
+pub async fn of_neutron(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<CheckResult> {
     judge_all(Service::Network, cloud.preflight().network_quotas().await, settings)
 }
 
-pub async fn of_octavia(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<Finding> {
+pub async fn of_octavia(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<CheckResult> {
     judge_all(Service::LoadBalancer, cloud.preflight().load_balancer_quotas().await, settings)
 }
 
@@ -21,7 +21,7 @@ fn judge_all(
     service: Service,
     quotas: Result<Vec<Quota>>,
     settings: &LoadBalancerSettings,
-) -> Vec<Finding> {
+) -> Vec<CheckResult> {
     let all = check(format_args!("{service} quotas"));
     let mut quotas = match quotas {
         Ok(quotas) => quotas,
@@ -38,7 +38,7 @@ fn judge_all(
     if quotas.is_empty() { vec![all.ok("unlimited")] } else { quotas.iter().map(judge).collect() }
 }
 
-fn judge(&Quota { resource, used, limit }: &Quota) -> Finding {
+fn judge(&Quota { resource, used, limit }: &Quota) -> CheckResult {
     let things = match resource {
         Resource::FloatingIps => "floating IPs",
         Resource::Ports => "ports",

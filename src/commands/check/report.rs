@@ -7,7 +7,7 @@ use clap::builder::styling::Style;
 use serde::Serialize;
 use serde_json::json;
 
-use super::finding::{Finding, Status};
+use super::finding::{CheckResult, Status};
 use crate::{
     commands::output::{CAUTION, DANGER, GOOD, print, printable},
     flags::Output,
@@ -17,7 +17,7 @@ const STATUS_WIDTH: usize = 4;
 
 pub struct Report {
     output: Output,
-    findings: Vec<Finding>,
+    findings: Vec<CheckResult>,
     prints_at_once: bool,
     printed: anyhow::Result<()>,
 }
@@ -38,7 +38,7 @@ impl Report {
     }
 
     /// Returns whether it is anything but a failure.
-    pub fn add(&mut self, finding: Finding) -> bool {
+    pub fn add(&mut self, finding: CheckResult) -> bool {
         if self.prints_at_once && self.printed.is_ok() {
             self.printed = print(&finding);
         }
@@ -46,7 +46,7 @@ impl Report {
     }
 
     /// Returns whether none is a failure.
-    pub fn extend(&mut self, findings: impl IntoIterator<Item = Finding>) -> bool {
+    pub fn extend(&mut self, findings: impl IntoIterator<Item = CheckResult>) -> bool {
         findings.into_iter().map(|finding| self.add(finding)).filter(|passed| !passed).count() == 0
     }
 
@@ -86,7 +86,7 @@ impl fmt::Display for Summary {
     }
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for CheckResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (word, style) = match self.status {
             Status::Ok => ("ok", GOOD),

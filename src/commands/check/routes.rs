@@ -3,13 +3,13 @@
 use controllers::{Regions, cluster::Node, missing_rules, settings::RouteSettings};
 use kube::Client;
 
-use super::finding::{Finding, check, some_of};
+use super::finding::{CheckResult, check, some_of};
 
 pub async fn check_all(
     client: &Client,
     regions: &Regions,
     settings: &RouteSettings,
-) -> Vec<Finding> {
+) -> Vec<CheckResult> {
     let traffic = || check("pod traffic");
     let Ok(nodes) = kube_support::list::<Node>(client).await else {
         return vec![traffic().skip("the nodes can't be listed")];

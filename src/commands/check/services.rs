@@ -2,13 +2,13 @@
 
 use controllers::{Regions, settings::Settings};
 
-use super::finding::{Finding, check, some_of};
+use super::finding::{CheckResult, check, some_of};
 
 pub async fn check_all(
     client: &kube::Client,
     regions: &Regions,
     settings: &Settings,
-) -> Vec<Finding> {
+) -> Vec<CheckResult> {
     if settings.service.is_none() {
         return Vec::new();
     }

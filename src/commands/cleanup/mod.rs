@@ -71,8 +71,8 @@ fn connect(flags: &Flags) -> anyhow::Result<Services> {
     Ok(Services(cluster.client(Rate::from(&flags.kubernetes), WriteGate::closed())))
 }
 
-/// The cluster within reach, if any, once it has shown that it is not the destroyed one. Its
-/// Services may have been restored from there, and so still count as users.
+/// The cluster that the flags name, if any. Fails unless it is known to differ from the destroyed
+/// one. Its Services may have been restored from there, so what they use is kept.
 async fn other_cluster(flags: &Flags, destroyed: &str) -> anyhow::Result<Option<Services>> {
     if !flags.kubernetes.has_cluster() {
         return Ok(None);

@@ -1,5 +1,5 @@
 use cloud_config::{keys::FOREIGN_KEYS, schema::Section as _};
-use controllers::service::settings::Blocked::{self, AllServices, PublicServices};
+use controllers::service::settings::BlockedServices::{self, AllServices, PublicServices};
 
 use super::*;
 use crate::config::{
@@ -19,7 +19,7 @@ fn settings(more: &str) -> LoadBalancerSettings {
     }
 }
 
-fn blocked(more: &str) -> Vec<Blocked> {
+fn blocked(more: &str) -> Vec<BlockedServices> {
     settings(more).misspellings.iter().map(|it| it.blocks).collect()
 }
 
@@ -150,7 +150,7 @@ fn a_near_miss_is_reported_once_however_many_warnings_there_are() {
 #[test]
 fn a_restraint_has_gone_missing_only_if_it_was_in_force_and_is_not_written() {
     let gone = |old: &str, new: &str| {
-        let [old, new] = [old, new].map(|more| valid_and(more).config().restraints);
+        let [old, new] = [old, new].map(|more| valid_and(more).config().opt_out_keys);
         new.gone_missing_since(&old).count()
     };
     let (kept, lifted) = ("[Node]\ndelete-missing=false", "[Node]\ndelete-missing=true");

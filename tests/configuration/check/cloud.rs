@@ -86,10 +86,10 @@ async fn things_that_exist_but_do_not_fit_together_fail() {
     let checked = check(&setup).await;
 
     let expected = [
-        ("[LoadBalancer] lb-method", "OVN refuses ROUND_ROBIN"),
+        ("[LoadBalancer] lb-method", "ovn refuses ROUND_ROBIN"),
         ("[LoadBalancer] subnet-id", "not on the network"),
         ("[LoadBalancerClass \"a\"] floating-network-id", "not an external network"),
-        ("[LoadBalancerClass \"b\"] floating-subnet-id", "has no subnet"),
+        ("[LoadBalancerClass \"b\"] floating-subnet-id", "is not on network"),
         ("[LoadBalancerClass \"c\"] floating-subnet", "public-a"),
         ("[LoadBalancerClass \"d\"] floating-subnet-tags", "matches none"),
     ];

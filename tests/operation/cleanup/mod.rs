@@ -40,7 +40,7 @@ impl World {
     /// A project of its own, because a later test's cluster has the same ID as this one's, and
     /// tests leave load balancers behind.
     async fn in_a_new_project() -> Self {
-        let mut world = Self::on_the_lab().await;
+        let mut world = Self::chosen().await;
         world.cloud = world.cloud.new_project().await;
         world
     }

@@ -28,8 +28,8 @@ impl World {
         Self { cluster, cloud, _simulator: None }
     }
 
-    pub async fn on_the_lab() -> Self {
-        Self::of(Cluster::lease().await, Cloud::lab().await)
+    pub async fn chosen() -> Self {
+        Self::of(Cluster::lease().await, Cloud::chosen().await)
     }
 
     /// For tests in which cloud resources are only a sign that a process is at work.

@@ -16,7 +16,7 @@ use kube::{
     api::{DeleteParams, Preconditions},
 };
 use kube_support::{
-    Backoff, Event, Key, KubeError, Received, Recorder, Reminders, Uid, WorkQueue, Writer,
+    Backoff, Event, EventThrottle, Key, KubeError, Received, Recorder, Uid, WorkQueue, Writer,
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -34,7 +34,7 @@ pub(super) use self::preview::preview;
 /// The longest wait for the second "not found", however long the monitor period is.
 const CONFIRMATION_DELAY: Duration = Duration::from_secs(5);
 /// Each check of a missing server is a request of its own, so one that is kept is checked seldom.
-const REST_AFTER_WITHHOLDING: Duration = Duration::from_secs(60);
+const RECHECK_KEPT_NODE_AFTER: Duration = Duration::from_secs(60);
 const WRITES_AT_ONCE: usize = 10;
 
 struct Controller {
@@ -79,10 +79,10 @@ pub(crate) async fn run(
 impl Controller {
     async fn monitor(&self, mut observer: Observer) -> Infallible {
         let mut resting = HashMap::<Uid, Instant>::new();
-        let mut reminders = Reminders::default();
+        let mut reminders = EventThrottle::default();
         loop {
             let busy = self.context.telemetry.queues.busy("node_lifecycle");
-            resting.retain(|_, since| since.elapsed() < REST_AFTER_WITHHOLDING);
+            resting.retain(|_, since| since.elapsed() < RECHECK_KEPT_NODE_AFTER);
             reminders.prune();
             let due = |node: &Node| !resting.contains_key(&node.meta.uid);
             let observations = observer.check(&self.context.nodes.all(), due).await;
@@ -103,7 +103,7 @@ impl Controller {
                 })
                 .buffer_unordered(WRITES_AT_ONCE);
             while let Some(outcome) = outcomes.next().await {
-                if let Some((node, Plan::Withhold(server, doubt))) = outcome {
+                if let Some((node, Plan::Keep(server, doubt))) = outcome {
                     resting.insert(node.meta.uid.clone(), Instant::now());
                     let event = Event::warning("NodeNotDeleted", doubt.explain(&server));
                     reminders.record(&self.recorder, &*node, event);
@@ -146,7 +146,7 @@ impl Controller {
     async fn apply(&self, node: &Node, plan: &Plan) -> Result<(), KubeError> {
         let version = &node.meta.resource_version;
         match plan {
-            Plan::Nothing | Plan::Withhold(..) => Ok(()),
+            Plan::Nothing | Plan::Keep(..) => Ok(()),
             Plan::Retaint(changes) => {
                 let patch = json!({
                     "metadata": {"resourceVersion": version},
@@ -170,7 +170,7 @@ impl Controller {
 
     fn report(&self, node: &Node, server: &ServerState, outcome: &Result<Plan, KubeError>) {
         match outcome {
-            Ok(Plan::Nothing | Plan::Withhold(..)) => {}
+            Ok(Plan::Nothing | Plan::Keep(..)) => {}
             Ok(Plan::Delete(server)) => {
                 let message = format!("Deleting node {}: Nova has no server {server}", node.name());
                 self.recorder.record(node, Event::normal("DeletingNode", message));

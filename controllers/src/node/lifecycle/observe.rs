@@ -16,7 +16,7 @@ use super::plan::{Missing, ServerState, label_to_prove, needs_evidence, other_se
 use crate::{
     cluster::{ConditionStatus, Node, REGION_LABEL, UNINITIALIZED_TAINT},
     node::{
-        Identity, Partition, Unmatched,
+        NodeIdentity, Partition, Unmatched,
         partition::{Region, RegionBatch, RegionRole},
     },
 };
@@ -103,7 +103,7 @@ impl Observer {
                     (since.map(LastCheck::ShutDownSince), Ok(ServerState::ShutDown { settled_for }))
                 }
                 Err(Unmatched::Missing(server)) => {
-                    let others_in_view = match needs_evidence(&node, name) {
+                    let nova_shows_other_nodes = match needs_evidence(&node, name) {
                         true => evidence.get(&label_to_prove(&node, name)).cloned(),
                         false => None,
                     };
@@ -114,7 +114,7 @@ impl Observer {
                             twice: matches!(before, Some(LastCheck::Missing)),
                             region: name.map(str::to_owned),
                             among_several: region.role != RegionRole::Only,
-                            others_in_view: others_in_view.unwrap_or(Ok(false))?,
+                            nova_shows_other_nodes: nova_shows_other_nodes.unwrap_or(Ok(false))?,
                             runs_on: hosts.remove(&node.meta.uid).transpose()?,
                         }))
                     });
@@ -144,7 +144,7 @@ async fn actual_servers(
 ) -> HashMap<Uid, Result<ServerId>> {
     let guess = |(node, server): (&Arc<Node>, &Result<Server, Unmatched>)| match server {
         Err(Unmatched::Missing(id)) => {
-            Some((node.meta.uid.clone(), Identity::Guess(other_server(node, id)?)))
+            Some((node.meta.uid.clone(), NodeIdentity::Guess(other_server(node, id)?)))
         }
         _ => None,
     };
@@ -158,7 +158,8 @@ async fn actual_servers(
     hosts.collect()
 }
 
-/// Whether Nova shows the server of a node that has `label`, or of any node without one given.
+/// Whether Nova shows the server of another node. With `label`, that node must have this region
+/// label.
 async fn sees_another_node(
     region: &Region,
     label: Option<&str>,
@@ -170,8 +171,8 @@ async fn sees_another_node(
         return Ok(true);
     }
     let ready = cluster.iter().filter(|node| node.ready == ConditionStatus::True && counts(node));
-    let servers = ready.filter_map(|node| match Identity::of(node, region.cloud.region()) {
-        Ok(Identity::Server(id)) => Some(id),
+    let servers = ready.filter_map(|node| match NodeIdentity::of(node, region.cloud.region()) {
+        Ok(NodeIdentity::Server(id)) => Some(id),
         _ => None,
     });
     region.server_finder.shows_any(&servers.collect::<Vec<_>>()).await

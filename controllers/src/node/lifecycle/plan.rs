@@ -41,7 +41,7 @@ pub(super) struct Missing {
     pub among_several: bool,
     /// Whether Nova shows the server of another node. If `region` is unknown, that node must have
     /// this one's region label, if it has one.
-    pub others_in_view: bool,
+    pub nova_shows_other_nodes: bool,
     /// Another server, which exists and has the node's system UUID.
     pub runs_on: Option<ServerId>,
 }
@@ -52,7 +52,7 @@ pub(super) enum Plan {
     Retaint(Vec<TaintChange>),
     Delete(ServerId),
     /// The server seems to be gone, and the node stays all the same.
-    Withhold(ServerId, Doubt),
+    Keep(ServerId, KeepReason),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,7 +68,7 @@ pub(super) enum OurTaint {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Doubt {
+pub(super) enum KeepReason {
     #[error("[Node] delete-missing is false")]
     TurnedOff,
     #[error("the server was in project {seen}, and the credential is for {asked}")]
@@ -90,7 +90,7 @@ pub(super) enum Doubt {
     UnprovenRegion(String),
 }
 
-impl Doubt {
+impl KeepReason {
     pub fn explain(&self, server: &ServerId) -> String {
         format!("Nova has no server {server}, but {self}; if the server is gone, delete the Node")
     }
@@ -115,7 +115,7 @@ pub(super) fn plan(node: &Node, server: &ServerState, settings: &LifecycleSettin
         }
         ServerState::Missing(missing) if !missing.twice || node.meta.deleting => Plan::Nothing,
         ServerState::Missing(missing) => match doubt(node, missing, settings) {
-            Some(doubt) => Plan::Withhold(missing.server.clone(), doubt),
+            Some(doubt) => Plan::Keep(missing.server.clone(), doubt),
             None => Plan::Delete(missing.server.clone()),
         },
     }
@@ -123,42 +123,48 @@ pub(super) fn plan(node: &Node, server: &ServerState, settings: &LifecycleSettin
 
 /// What a Ready node needs, whatever the cloud says.
 pub(super) fn recovery(node: &Node) -> Plan {
+    if node.ready != ConditionStatus::True {
+        return Plan::Nothing;
+    }
     let present = |ours: &OurTaint| node.taints.iter().any(|taint| ours.is(taint));
     let ours = [OurTaint::Shutdown, OurTaint::OutOfService].into_iter().filter(present);
-    retaint(ours.filter(|_| node.ready == ConditionStatus::True).map(TaintChange::Remove))
+    retaint(ours.map(TaintChange::Remove))
 }
 
 /// Nova answers "not found" for another project's or another region's server too.
-fn doubt(node: &Node, missing: &Missing, settings: &LifecycleSettings) -> Option<Doubt> {
+fn doubt(node: &Node, missing: &Missing, settings: &LifecycleSettings) -> Option<KeepReason> {
     if !settings.delete_missing {
-        return Some(Doubt::TurnedOff);
+        return Some(KeepReason::TurnedOff);
     }
     if let Some(server) = &missing.runs_on {
-        return Some(Doubt::WrongProviderId(server.clone()));
+        return Some(KeepReason::WrongProviderId(server.clone()));
     }
     if let (Some(label), Some(region)) = (node.labels.get(REGION_LABEL), &missing.region)
         && label != label_value(region)
     {
-        return Some(Doubt::OtherRegion(label.to_owned()));
+        return Some(KeepReason::OtherRegion(label.to_owned()));
     }
     let region = missing.region.as_deref();
     if let Some(seen) = node.meta.annotation(REGION_ANNOTATION).filter(|it| Some(*it) != region) {
-        return Some(Doubt::SeenElsewhere(seen.to_owned()));
+        return Some(KeepReason::SeenElsewhere(seen.to_owned()));
     }
     if missing.among_several && !region.is_some_and(|region| node.is_in(region)) {
-        return Some(Doubt::UnknownRegion);
+        return Some(KeepReason::UnknownRegion);
     }
     if let Some(seen) = node.meta.annotation(PROJECT_ANNOTATION)
         && seen != missing.project.as_str()
     {
-        return Some(Doubt::OtherProject { seen: seen.into(), asked: missing.project.clone() });
+        return Some(KeepReason::OtherProject {
+            seen: seen.into(),
+            asked: missing.project.clone(),
+        });
     }
-    if missing.others_in_view || !needs_evidence(node, region) {
+    if missing.nova_shows_other_nodes || !needs_evidence(node, region) {
         return None;
     }
     Some(match label_to_prove(node, region) {
-        Some(label) => Doubt::UnprovenRegion(label.to_owned()),
-        None => Doubt::NoEvidence,
+        Some(label) => KeepReason::UnprovenRegion(label.to_owned()),
+        None => KeepReason::NoEvidence,
     })
 }
 
@@ -174,10 +180,10 @@ pub(super) fn other_server(node: &Node, missing: &ServerId) -> Option<ServerId> 
     node.firmware_server().filter(|server| is_unseen && server != missing)
 }
 
-/// The region label that another node must share to be evidence. When we don't know which region
-/// we ask, a server with any other label only shows that it is not this node's.
+/// The region label that another node must have for its server to show that we ask the right
+/// region. None if the region is configured, or this node has no label.
 pub(super) fn label_to_prove<'a>(node: &'a Node, region: Option<&str>) -> Option<&'a str> {
-    node.labels.get(REGION_LABEL).filter(|_| region.is_none())
+    if region.is_none() { node.labels.get(REGION_LABEL) } else { None }
 }
 
 fn retaint(changes: impl Iterator<Item = TaintChange>) -> Plan {

@@ -47,7 +47,7 @@ pub(in crate::node) async fn preview(
         };
         match plan(node, &server, settings) {
             Plan::Nothing => {}
-            Plan::Withhold(server, doubt) => preview.notes.push(doubt.explain(&server)),
+            Plan::Keep(server, doubt) => preview.notes.push(doubt.explain(&server)),
             Plan::Delete(server) => preview.changes.push(Change::new(
                 format!("delete the Node, as Nova has no server {server}"),
                 Summary::delete("node", node.name(), json!({"providerID": node.provider_id}))

@@ -3,7 +3,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Taint;
 
 use super::plan::{
-    Doubt, Missing, OUT_OF_SERVICE_TAINT, OurTaint, Plan, ServerState, TaintChange, plan,
+    KeepReason, Missing, OUT_OF_SERVICE_TAINT, OurTaint, Plan, ServerState, TaintChange, plan,
     taints_after,
 };
 use crate::{
@@ -32,7 +32,7 @@ fn missing() -> Missing {
         project: "ours".parse().unwrap(),
         region: Some("one".into()),
         among_several: false,
-        others_in_view: true,
+        nova_shows_other_nodes: true,
         runs_on: None,
     }
 }
@@ -58,7 +58,7 @@ fn keys(node: &Node) -> Vec<&str> {
 fn a_node_is_deleted_exactly_when_nothing_is_in_doubt() {
     let mut deletions = 0;
     for flags in 0..16 {
-        let [ready, twice, others_in_view, delete_missing] =
+        let [ready, twice, nova_shows_other_nodes, delete_missing] =
             [1, 2, 4, 8].map(|bit| flags & bit != 0);
         for project in [None, Some("ours"), Some("theirs")] {
             for region in [None, Some("one"), Some("two")] {
@@ -68,11 +68,12 @@ fn a_node_is_deleted_exactly_when_nothing_is_in_doubt() {
                     .annotations
                     .extend(project.map(|id| (PROJECT_ANNOTATION.into(), id.into())));
                 region.into_iter().for_each(|name| node.labels.set(REGION_LABEL, name));
-                let server = ServerState::Missing(Missing { twice, others_in_view, ..missing() });
+                let server =
+                    ServerState::Missing(Missing { twice, nova_shows_other_nodes, ..missing() });
                 let plan = plan(&node, &server, &LifecycleSettings { delete_missing, ..SETTINGS });
 
-                let right_project = project.map_or(others_in_view, |id| id == "ours");
-                let right_region = region.map_or(others_in_view, |name| name == "one");
+                let right_project = project.map_or(nova_shows_other_nodes, |id| id == "ours");
+                let right_region = region.map_or(nova_shows_other_nodes, |name| name == "one");
                 let proven = !ready && twice && delete_missing && right_project && right_region;
                 assert_eq!(matches!(plan, Plan::Delete(_)), proven, "{node:?} {server:?}");
                 deletions += usize::from(proven);
@@ -84,8 +85,8 @@ fn a_node_is_deleted_exactly_when_nothing_is_in_doubt() {
 
 #[test]
 fn a_kept_node_has_a_reason() {
-    let server = ServerState::Missing(Missing { others_in_view: false, ..missing() });
-    let expected = Plan::Withhold(missing().server, Doubt::NoEvidence);
+    let server = ServerState::Missing(Missing { nova_shows_other_nodes: false, ..missing() });
+    let expected = Plan::Keep(missing().server, KeepReason::NoEvidence);
     assert_eq!(plan(&silent_node(), &server, &SETTINGS), expected);
 }
 
@@ -93,14 +94,15 @@ fn a_kept_node_has_a_reason() {
 fn without_a_configured_region_the_project_alone_proves_nothing() {
     let mut node = silent_node();
     node.meta.annotations.insert(PROJECT_ANNOTATION.into(), "ours".into());
-    let planned = |node: &Node, others_in_view| {
-        let server = ServerState::Missing(Missing { region: None, others_in_view, ..missing() });
+    let planned = |node: &Node, nova_shows_other_nodes| {
+        let server =
+            ServerState::Missing(Missing { region: None, nova_shows_other_nodes, ..missing() });
         plan(node, &server, &SETTINGS)
     };
-    assert_eq!(planned(&node, false), Plan::Withhold(missing().server, Doubt::NoEvidence));
+    assert_eq!(planned(&node, false), Plan::Keep(missing().server, KeepReason::NoEvidence));
     node.labels.set(REGION_LABEL, "two");
-    let unproven = Doubt::UnprovenRegion("two".into());
-    assert_eq!(planned(&node, false), Plan::Withhold(missing().server, unproven));
+    let unproven = KeepReason::UnprovenRegion("two".into());
+    assert_eq!(planned(&node, false), Plan::Keep(missing().server, unproven));
     assert_eq!(planned(&node, true), Plan::Delete(missing().server));
 }
 
@@ -111,15 +113,25 @@ fn among_several_regions_only_the_nodes_own_can_say_that_its_server_is_gone() {
         ("openstack://one/server", None, None, None),
         ("openstack:///server", Some("one"), None, None),
         ("openstack:///server", None, Some("one"), None),
-        ("openstack:///server", None, None, Some(Doubt::UnknownRegion)),
-        ("openstack:///server", Some("two"), Some("one"), Some(Doubt::SeenElsewhere("two".into()))),
-        ("openstack:///server", Some("one"), Some("two"), Some(Doubt::OtherRegion("two".into()))),
+        ("openstack:///server", None, None, Some(KeepReason::UnknownRegion)),
+        (
+            "openstack:///server",
+            Some("two"),
+            Some("one"),
+            Some(KeepReason::SeenElsewhere("two".into())),
+        ),
+        (
+            "openstack:///server",
+            Some("one"),
+            Some("two"),
+            Some(KeepReason::OtherRegion("two".into())),
+        ),
     ] {
         let mut node = Node { provider_id: Some(id.into()), ..node("n") };
         node.meta.annotations.extend(recorded.map(|it| (REGION_ANNOTATION.into(), it.into())));
         label.into_iter().for_each(|label| node.labels.set(REGION_LABEL, label));
         let expected = match doubt {
-            Some(doubt) => Plan::Withhold(missing().server, doubt),
+            Some(doubt) => Plan::Keep(missing().server, doubt),
             None => Plan::Delete(missing().server),
         };
         assert_eq!(plan(&node, &server, &SETTINGS), expected);

@@ -15,7 +15,7 @@ use crate::{
 
 /// Why a node's addresses can't be set.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Blocked {
+pub(super) enum AddressError {
     #[error("the server has no address for the node; check its ports and [Networking]")]
     NoAddress,
     #[error("the kubelet's --node-ip {0:?} is neither an address nor one of each family")]
@@ -31,7 +31,7 @@ pub(super) fn wanted(
     node: &Node,
     details: &ServerDetails,
     networking: &Networking,
-) -> Result<Vec<NodeAddress>, Blocked> {
+) -> Result<Vec<NodeAddress>, AddressError> {
     let mut addresses = reported(details, networking);
     let has_ip = |addresses: &[NodeAddress]| addresses.iter().any(|entry| ip(entry).is_some());
     let provided = provided_ips(node)?;
@@ -40,7 +40,7 @@ pub(super) fn wanted(
         return if has_ip(&node.addresses) {
             Ok(node.addresses.clone())
         } else {
-            Err(Blocked::NoAddress)
+            Err(AddressError::NoAddress)
         };
     }
     if !addresses.iter().any(|entry| entry.kind == Hostname) {
@@ -102,13 +102,14 @@ fn by_network(
     for (name, addresses) in &details.server.networks {
         networks.entry(name).or_default().extend(addresses.iter().map(|a| (a.address, a.kind)));
     }
-    let is_news = |ip: &IpAddr| !details.server.addresses().any(|known| known == *ip);
+    let is_unknown_to_nova = |ip: &IpAddr| !details.server.addresses().any(|known| known == *ip);
     for nic in interfaces {
         let network = networks.entry(nic.network_name.as_deref().unwrap_or_default()).or_default();
         if nic.is_subport || is_up(nic) {
-            network.extend(fixed(nic).filter(is_news).map(|ip| (ip, AddressKind::Fixed)));
+            network
+                .extend(fixed(nic).filter(is_unknown_to_nova).map(|ip| (ip, AddressKind::Fixed)));
         }
-        let floating = nic.floating.iter().copied().filter(is_news);
+        let floating = nic.floating.iter().copied().filter(is_unknown_to_nova);
         network.extend(floating.map(|ip| (ip, AddressKind::Floating)));
     }
 
@@ -127,7 +128,7 @@ fn by_network(
 }
 
 /// The kubelet's `--node-ip`: one address, or one of each family.
-fn provided_ips(node: &Node) -> Result<Vec<IpAddr>, Blocked> {
+fn provided_ips(node: &Node) -> Result<Vec<IpAddr>, AddressError> {
     let text = node.meta.annotation(PROVIDED_NODE_IP).unwrap_or_default().trim();
     if text.is_empty() {
         return Ok(Vec::new());
@@ -136,19 +137,22 @@ fn provided_ips(node: &Node) -> Result<Vec<IpAddr>, Blocked> {
         Ok(ips) if ips.len() == 1 || matches!(ips[..], [a, b] if a.is_ipv4() != b.is_ipv4()) => {
             Ok(ips)
         }
-        _ => Err(Blocked::MalformedNodeIp(text.chars().take(100).collect())),
+        _ => Err(AddressError::MalformedNodeIp(text.chars().take(100).collect())),
     }
 }
 
 /// Puts the provided addresses first, as the only ones of their types.
-fn restrict(addresses: Vec<NodeAddress>, provided: &[IpAddr]) -> Result<Vec<NodeAddress>, Blocked> {
+fn restrict(
+    addresses: Vec<NodeAddress>,
+    provided: &[IpAddr],
+) -> Result<Vec<NodeAddress>, AddressError> {
     let mut first = Vec::new();
     for &wanted in provided {
         let before = first.len();
         first.extend(addresses.iter().filter(|entry| ip(entry) == Some(wanted)).cloned());
         if first.len() == before {
             let reported = addresses.iter().filter_map(ip).collect();
-            return Err(Blocked::UnknownNodeIp { wanted, reported });
+            return Err(AddressError::UnknownNodeIp { wanted, reported });
         }
     }
     let taken: Vec<_> = first.iter().map(|entry| entry.kind).collect();
@@ -185,5 +189,5 @@ fn entry(kind: AddressType, address: impl ToString) -> NodeAddress {
 }
 
 fn ip(entry: &NodeAddress) -> Option<IpAddr> {
-    entry.address.parse().ok().filter(|_| matches!(entry.kind, InternalIp | ExternalIp))
+    if matches!(entry.kind, InternalIp | ExternalIp) { entry.address.parse().ok() } else { None }
 }

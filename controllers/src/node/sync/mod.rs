@@ -15,19 +15,19 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use kube_support::{
-    Backoff, Event, Key, KubeError, Recorder, Reminders, WorkQueue, Writer, jittered,
+    Backoff, Event, EventThrottle, Key, KubeError, Recorder, WorkQueue, Writer, jittered,
 };
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{Instrument, debug, info, info_span, warn};
 
 use self::{
-    addresses::Blocked,
+    addresses::AddressError,
     observe::{ServerDetails, observe},
     plan::{Plan, Step, plan},
 };
 use super::{
-    Identity, NotOurs, Partition, Unmatched, on_latest,
+    NodeIdentity, NotOurs, Partition, Unmatched, on_latest,
     partition::{Region, RegionBatch},
     run_all,
 };
@@ -47,7 +47,7 @@ const OBSERVED_AT_ONCE: usize = 500;
 /// Long enough for Nova to catch up with Neutron.
 const SETTLING_TIME: Duration = Duration::from_secs(10);
 /// How long each region may look for a node of unknown region before all are asked together.
-const HEAD_START: Duration = Duration::from_secs(3);
+const ALL_REGIONS_DELAY: Duration = Duration::from_secs(3);
 /// A server may be just about to get its name or its address.
 const WHILE_BLOCKED: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
 
@@ -58,21 +58,21 @@ struct Controller {
     partition: Arc<Partition>,
     writer: Writer<Node>,
     recorder: Recorder,
-    reminders: Arc<Mutex<Reminders>>,
+    reminders: Arc<Mutex<EventThrottle>>,
     new: WorkQueue<Key>,
     refresh: WorkQueue<Key>,
     /// Only for nodes that are new or failing.
-    progress: Arc<Mutex<HashMap<Key, Progress>>>,
+    progress: Arc<Mutex<HashMap<Key, RetryState>>>,
 }
 
-struct Progress {
+struct RetryState {
     since: Instant,
     failures: u32,
 }
 
-struct Outcome {
+struct SyncOutcome {
     node: Arc<Node>,
-    identity: Identity,
+    identity: NodeIdentity,
     result: Result<bool, SyncError>,
 }
 
@@ -81,7 +81,7 @@ enum SyncError {
     #[error(transparent)]
     Unmatched(#[from] Unmatched),
     #[error(transparent)]
-    Blocked(#[from] Blocked),
+    AddressError(#[from] AddressError),
     #[error(transparent)]
     Kubernetes(#[from] KubeError),
 }
@@ -143,21 +143,21 @@ impl Controller {
                 return;
             }
             let queue = if node.has_taint(UNINITIALIZED_TAINT) {
-                progress.lock().entry(change.key.clone()).or_insert_with(Progress::new);
+                progress.lock().entry(change.key.clone()).or_insert_with(RetryState::new);
                 &new
             } else if change.old.is_none_or(|old| !old.has_taint(UNINITIALIZED_TAINT)) {
                 &refresh
             } else {
                 return;
             };
-            match partition.is_last_resort_for(node) {
-                true => queue.add_after(change.key.clone(), HEAD_START),
+            match partition.is_fallback_for(node) {
+                true => queue.add_after(change.key.clone(), ALL_REGIONS_DELAY),
                 false => queue.add(change.key.clone()),
             }
         });
     }
 
-    /// All at the same moment, so that they share a listing.
+    /// Queues all nodes at the same moment, so that they share one listing of servers.
     async fn refresh_periodically(&self) -> Infallible {
         loop {
             sleep(jittered(self.settings.refresh_period)).await;
@@ -185,7 +185,7 @@ impl Controller {
         sleep_until(started + PASS_SPACING).await;
     }
 
-    async fn sync_all(&self, found_in: RegionBatch<'_>, concurrency: usize) -> Vec<Outcome> {
+    async fn sync_all(&self, found_in: RegionBatch<'_>, concurrency: usize) -> Vec<SyncOutcome> {
         let (region, mut found) = (found_in.region, found_in.servers.into_iter());
         let mut outcomes = Vec::with_capacity(found_in.nodes.len());
         for part in found_in.nodes.chunks(OBSERVED_AT_ONCE) {
@@ -197,7 +197,7 @@ impl Controller {
                     let span = info_span!("node", object = node.name());
                     let result =
                         self.sync(region, &node, &identity, details).instrument(span).await;
-                    Outcome { node, identity, result }
+                    SyncOutcome { node, identity, result }
                 })
                 .buffer_unordered(concurrency);
             outcomes.extend(syncs.collect::<Vec<_>>().await);
@@ -205,7 +205,7 @@ impl Controller {
         outcomes
     }
 
-    fn identify(&self, node: &Node) -> Option<Identity> {
+    fn identify(&self, node: &Node) -> Option<NodeIdentity> {
         let Some(identity) = self.partition.identify(node) else {
             return self.partition.guess(node);
         };
@@ -222,7 +222,7 @@ impl Controller {
         &self,
         region: &Region,
         node: &Arc<Node>,
-        identity: &Identity,
+        identity: &NodeIdentity,
         details: Result<ServerDetails, Unmatched>,
     ) -> Result<bool, SyncError> {
         let details = &details?;
@@ -257,12 +257,12 @@ impl Controller {
     }
 
     /// Nodes that failed alike are due at the very same instant, so that they stay one batch.
-    fn follow_up(&self, outcomes: Vec<Outcome>, initializing: bool) {
+    fn follow_up(&self, outcomes: Vec<SyncOutcome>, initializing: bool) {
         self.reminders.lock().prune();
         let now = Instant::now();
         let mut delays = HashMap::new();
         let mut unrefreshed = Vec::new();
-        for Outcome { node, identity, result } in outcomes {
+        for SyncOutcome { node, identity, result } in outcomes {
             let key = node.meta.key.clone();
             let failure = match result {
                 Ok(again) => {
@@ -277,12 +277,14 @@ impl Controller {
             let transient = failure.is_transient();
             match &failure {
                 // The partition that asks every region reports this node.
-                SyncError::Unmatched(_) if matches!(identity, Identity::Guess(_)) && !transient => {
+                SyncError::Unmatched(_)
+                    if matches!(identity, NodeIdentity::Guess(_)) && !transient =>
+                {
                     continue;
                 }
-                SyncError::Unmatched(_) if matches!(identity, Identity::Guess(_)) => {}
+                SyncError::Unmatched(_) if matches!(identity, NodeIdentity::Guess(_)) => {}
                 _ if initializing => self.report(&node, &failure),
-                SyncError::Blocked(reason) => {
+                SyncError::AddressError(reason) => {
                     let message = format!("Cannot update the node's addresses: {reason}");
                     self.recorder
                         .record(&*node, Event::warning("FailedToUpdateAddresses", message));
@@ -307,7 +309,7 @@ impl Controller {
 
     fn count_failure(&self, key: &Key) -> u32 {
         let mut all = self.progress.lock();
-        let progress = all.entry(key.clone()).or_insert_with(Progress::new);
+        let progress = all.entry(key.clone()).or_insert_with(RetryState::new);
         progress.failures = progress.failures.saturating_add(1);
         progress.failures
     }
@@ -325,13 +327,13 @@ fn inputs(node: &Node) -> impl PartialEq {
         &node.meta.uid,
         &node.provider_id,
         &node.system_uuid,
-        node.labels.get(REGION_LABEL).filter(|_| node.provider_id.is_none()),
+        if node.provider_id.is_none() { node.labels.get(REGION_LABEL) } else { None },
         node.meta.annotation(PROVIDED_NODE_IP),
         node.has_taint(UNINITIALIZED_TAINT),
     )
 }
 
-impl Progress {
+impl RetryState {
     fn new() -> Self {
         Self { since: Instant::now(), failures: 0 }
     }
@@ -342,7 +344,7 @@ impl SyncError {
         match self {
             Self::Unmatched(Unmatched::Cloud(error)) => error.is_transient(),
             Self::Kubernetes(error) => error.code() != Some(422),
-            Self::Unmatched(_) | Self::Blocked(_) => false,
+            Self::Unmatched(_) | Self::AddressError(_) => false,
         }
     }
 }

@@ -14,7 +14,7 @@ use openstack_client::{
 
 use crate::{
     cluster::{Node, UNINITIALIZED_TAINT},
-    node::{Identity, Unmatched},
+    node::{NodeIdentity, Unmatched},
     settings::Networking,
 };
 
@@ -52,7 +52,7 @@ impl ServerDetails {
 pub(super) async fn observe(
     cloud: &Cloud,
     networking: &Networking,
-    nodes: &[(Arc<Node>, Identity)],
+    nodes: &[(Arc<Node>, NodeIdentity)],
     found: Vec<Result<Server, Unmatched>>,
 ) -> Vec<Result<ServerDetails, Unmatched>> {
     let servers: Vec<_> = found.iter().flatten().collect();
@@ -121,7 +121,11 @@ async fn interfaces(
         interfaces.entry(owner.unwrap_or(&port.device_id).clone()).or_default().push(Interface {
             is_subport: owner.is_some(),
             network_name: names.get(&port.network_id).cloned(),
-            floating: floating.remove(&port.id).filter(|_| owner.is_none()).unwrap_or_default(),
+            floating: if owner.is_none() {
+                floating.remove(&port.id).unwrap_or_default()
+            } else {
+                Vec::new()
+            },
             port,
         });
     }

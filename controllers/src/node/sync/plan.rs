@@ -5,7 +5,7 @@ use std::fmt;
 use openstack_client::{ProjectId, network::IpFamily};
 
 use super::{
-    addresses::{self, Blocked},
+    addresses::{self, AddressError},
     labels,
     observe::ServerDetails,
 };
@@ -32,7 +32,7 @@ pub(super) enum Step {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Plan {
     pub steps: Vec<Step>,
-    pub blocked: Option<Blocked>,
+    pub blocked: Option<AddressError>,
 }
 
 pub(super) fn plan(
@@ -53,15 +53,14 @@ pub(super) fn plan(
     }
 
     if initializing && node.provider_id.is_none() {
-        // A controller for the home region alone would take a bare ID for a deleted server's.
+        // The provider ID names a further region. Otherwise a controller that knows only the home
+        // region would take the server for deleted.
         let names_region = settings.regional || role == RegionRole::Further;
         let region = if names_region { region.map(str::to_owned) } else { None };
         steps.push(Step::SetProviderId(ProviderId { region, server: server.id.clone() }));
     }
-    let labels = labels::initial(details, region)
-        .into_iter()
-        .filter(|_| initializing)
-        .chain(labels::host(details));
+    let initial = initializing.then(|| labels::initial(details, region));
+    let labels = initial.into_iter().flatten().chain(labels::host(details));
     let labels = labels.filter(|(key, value)| node.labels.get(key) != Some(value));
     steps.extend(labels.map(|(key, value)| Step::SetLabel(key, value)));
     let is_linked = initializing || node.provider_id.is_some();

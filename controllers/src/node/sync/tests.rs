@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{
-    addresses::Blocked,
+    addresses::AddressError,
     observe::{Interface, ServerDetails},
     plan::{Plan, Step, plan},
 };
@@ -212,7 +212,7 @@ fn a_node_whose_addresses_are_in_doubt_keeps_its_taint() {
         assert!(plan.steps.is_empty() && plan.blocked.is_some(), "{node_ip}: {plan:?}");
     }
     let plan = plan_with(&new_node(), &details(Vec::new(), 0), Networking::default());
-    assert_eq!(plan, Plan { steps: Vec::new(), blocked: Some(Blocked::NoAddress) });
+    assert_eq!(plan, Plan { steps: Vec::new(), blocked: Some(AddressError::NoAddress) });
 }
 
 #[test]

@@ -18,7 +18,8 @@ pub struct NearMiss<'a> {
 }
 
 impl<'a> NearMiss<'a> {
-    /// None unless the annotation asks for something that the Service doesn't say rightly too.
+    /// Some if `key` is a misspelt safeguard that asks for something, and the Service doesn't also
+    /// have the correctly spelt one.
     pub fn of(service: &Service, key: &'a str, text: &str) -> Option<Self> {
         let asks_for_nothing = text.trim().is_empty() || bool::parse(text.trim()) == Some(false);
         if asks_for_nothing || a::split(key).is_some() {

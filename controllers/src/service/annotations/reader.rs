@@ -11,8 +11,8 @@ use load_balancer::{
 use super::{
     near_miss::NearMiss,
     table::{
-        Annotation, KEEP_FLOATING_IP, METHOD, PREFIX, REFERENCE, Reference, TLS_CERTIFICATE,
-        TLS_SECRET, split,
+        Annotation, KEEP_FLOATING_IP, PREFIX, REFERENCE, Reference, TLS_CERTIFICATE, TLS_SECRET,
+        split,
     },
     values::Value,
 };
@@ -20,14 +20,14 @@ use crate::cluster::{Service, ServicePort};
 
 /// Enough to recognize a value by, in a message.
 const MAX_QUOTED_BYTES: usize = 80;
-/// Each finding is an event, so a Service with thousands of mistakes hears of only this many a kind.
+/// The most findings of one reason that are reported, since each becomes an event.
 const MAX_REPORTED: usize = 50;
 const MAX_UNKNOWN_REPORTED: usize = 5;
 
 pub struct Reader<'a> {
     meta: &'a Meta,
     /// The annotations for one port, by the key without its suffix and the port that it names.
-    suffixed: BTreeMap<(&'static str, Suffix<'a>), Found<'a>>,
+    suffixed: BTreeMap<(&'static str, Suffix<'a>), PortAnnotation<'a>>,
     /// What the near misses were meant to be. None stands for the whole Service.
     near_misses: BTreeSet<(&'static str, Option<Suffix<'a>>)>,
     findings: Vec<Finding>,
@@ -50,17 +50,17 @@ impl<'a> Suffix<'a> {
         [Self::Name(&port.name), Self::Number(port.port)]
     }
 
-    fn scope(self) -> Scope {
+    fn scope(self) -> Specificity {
         match self {
-            Self::Number(_) => Scope::PortNumber,
-            Self::Name(_) => Scope::PortName,
+            Self::Number(_) => Specificity::PortNumber,
+            Self::Name(_) => Specificity::PortName,
         }
     }
 }
 
 /// How closely an annotation names a port. The closest one counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Scope {
+pub enum Specificity {
     Service,
     PortNumber,
     PortName,
@@ -68,8 +68,8 @@ pub enum Scope {
 
 /// The annotation that counts for a port.
 #[derive(Clone, Copy)]
-pub struct Found<'a> {
-    pub scope: Scope,
+pub struct PortAnnotation<'a> {
+    pub scope: Specificity,
     pub key: &'a str,
     pub text: &'a str,
 }
@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
                 Some((known, Some(port))) if known.is_per_port() => {
                     let suffix = Suffix::new(port);
                     if ports.contains(&suffix) {
-                        let found = Found { scope: suffix.scope(), key, text };
+                        let found = PortAnnotation { scope: suffix.scope(), key, text };
                         reader.suffixed.entry((known.key, suffix)).or_insert(found);
                         continue;
                     }
@@ -146,7 +146,9 @@ impl<'a> Reader<'a> {
     ) -> Setting<T> {
         match self.find(port, annotation) {
             _ if self.is_misspelt_on(port, annotation) => Err(Unreadable),
-            Some(Found { key, text, .. }) => self.parse(&format!("annotation {key}"), text),
+            Some(PortAnnotation { key, text, .. }) => {
+                self.parse(&format!("annotation {key}"), text)
+            }
             None => Ok(fallback),
         }
     }
@@ -159,21 +161,30 @@ impl<'a> Reader<'a> {
     pub fn is_misspelt_on<T>(&self, port: &'a ServicePort, annotation: &Annotation<T>) -> bool {
         let suffixes = Suffix::of(port).map(Some).into_iter().chain([None]);
         let mut misspelt = suffixes.filter(|it| self.near_misses.contains(&(annotation.key, *it)));
-        let closest = misspelt.next().map(|it| it.map_or(Scope::Service, Suffix::scope));
+        let closest = misspelt.next().map(|it| it.map_or(Specificity::Service, Suffix::scope));
         closest > self.find(port, annotation).map(|found| found.scope)
     }
 
-    pub fn find<T>(&self, port: &'a ServicePort, annotation: &Annotation<T>) -> Option<Found<'a>> {
-        let general = |text| Found { scope: Scope::Service, key: annotation.key, text };
+    pub fn find<T>(
+        &self,
+        port: &'a ServicePort,
+        annotation: &Annotation<T>,
+    ) -> Option<PortAnnotation<'a>> {
+        let general =
+            |text| PortAnnotation { scope: Specificity::Service, key: annotation.key, text };
         self.find_suffixed(port, annotation.key).or_else(|| self.text(annotation).map(general))
     }
 
-    pub fn find_suffixed(&self, port: &'a ServicePort, key: &'static str) -> Option<Found<'a>> {
+    pub fn find_suffixed(
+        &self,
+        port: &'a ServicePort,
+        key: &'static str,
+    ) -> Option<PortAnnotation<'a>> {
         Suffix::of(port).into_iter().find_map(|it| self.suffixed.get(&(key, it))).copied()
     }
 
     /// The annotations that are one of `keys` with a port's suffix, in the order of their keys.
-    pub fn suffixed(&self, keys: &[&str]) -> Vec<Found<'a>> {
+    pub fn suffixed(&self, keys: &[&str]) -> Vec<PortAnnotation<'a>> {
         let found = self.suffixed.iter().filter(|((key, _), _)| keys.contains(key));
         let mut found: Vec<_> = found.map(|(_, it)| *it).collect();
         found.sort_by_key(|it| it.key);
@@ -183,11 +194,7 @@ impl<'a> Reader<'a> {
     /// Reads text from anywhere in the Service. `subject` says where.
     pub fn parse<T: Value>(&mut self, subject: &str, text: &str) -> Setting<T> {
         T::parse(text.trim()).ok_or_else(|| {
-            let reason = if subject.contains(METHOD.key) {
-                Reason::InvalidMethod
-            } else {
-                Reason::InvalidConfiguration
-            };
+            let reason = T::IF_INVALID;
             let (text, takes) = (quoted(text), T::takes());
             self.report(reason.because(format!("{subject} is {text}; it takes {takes}")));
             Unreadable

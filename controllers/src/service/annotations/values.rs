@@ -4,6 +4,7 @@ use std::{net::IpAddr, str::FromStr, sync::Arc};
 
 use ipnet::IpNet;
 use load_balancer::{
+    finding::Reason,
     naming::{MAX_NAME_BYTES, is_reserved},
     record::Record,
     spec::AddressKind,
@@ -22,6 +23,9 @@ const MAX_LIST_ITEMS: usize = 1000;
 pub const MAX_SECRETS: usize = 16;
 
 pub trait Value: Sized {
+    /// Of the finding about a text that can't be read.
+    const IF_INVALID: Reason = Reason::InvalidConfiguration;
+
     /// Completes "it takes ...".
     fn takes() -> String;
     /// `text` has no surrounding spaces.
@@ -30,6 +34,8 @@ pub trait Value: Sized {
 
 /// Empty text means none.
 impl<T: Value> Value for Option<T> {
+    const IF_INVALID: Reason = T::IF_INVALID;
+
     fn takes() -> String {
         T::takes()
     }
@@ -62,7 +68,6 @@ values! {
     PortId, "a port's ID", standard;
     FlavorId, "an Octavia flavor's ID", standard;
     LoadBalancerId, "a load balancer's ID", standard;
-    Algorithm, "ROUND_ROBIN, LEAST_CONNECTIONS, SOURCE_IP or SOURCE_IP_PORT", standard;
     NodeSelector, "labels as key=value or key, separated by commas", standard;
     SubnetPattern, "a name, a glob or ~regex, of at most 1024 bytes; a leading ! negates it", standard;
     SubnetTags, "a,b (either), &a,b (both), !a,b (not both) or !&a,b (neither)", standard;
@@ -206,4 +211,16 @@ fn tags(text: &str) -> Option<Tags> {
     let tags: Arc<[_]> = words(text).map(str::to_owned).collect();
     let allowed = |tag: &String| tag.len() <= MAX_NAME_BYTES && !is_reserved(tag);
     (tags.len() <= MAX_LIST_ITEMS && tags.iter().all(allowed)).then_some(Tags(tags))
+}
+
+impl Value for Algorithm {
+    const IF_INVALID: Reason = Reason::InvalidMethod;
+
+    fn takes() -> String {
+        "ROUND_ROBIN, LEAST_CONNECTIONS, SOURCE_IP or SOURCE_IP_PORT".to_owned()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        standard(text)
+    }
 }

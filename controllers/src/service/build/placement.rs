@@ -9,7 +9,7 @@ use crate::service::{
     settings::{LoadBalancerSettings, Placement},
 };
 
-pub struct Networks {
+pub struct NetworkSettings {
     pub vip: Setting<VipSpec>,
     pub floating: Setting<FloatingIpSpec>,
     pub member_subnet: Setting<Option<SubnetId>>,
@@ -17,7 +17,11 @@ pub struct Networks {
     pub explicit: ExplicitSettings,
 }
 
-pub fn read(r: &mut Reader, defaults: &LoadBalancerSettings, internal: Setting<bool>) -> Networks {
+pub fn read(
+    r: &mut Reader,
+    defaults: &LoadBalancerSettings,
+    internal: Setting<bool>,
+) -> NetworkSettings {
     let (annotated, class) = (annotated_placement(r, defaults), class(r, defaults));
     let places = annotated.as_ref().map_err(|e| *e).and_then(|annotated| Ok((annotated, class?)));
     let port = r.read(&a::PORT, None);
@@ -28,7 +32,7 @@ pub fn read(r: &mut Reader, defaults: &LoadBalancerSettings, internal: Setting<b
         (explicit.subnet, explicit.network) = (own.subnet.clone(), own.network.clone());
         explicit.floating_network = r.text(&a::FLOATING_NETWORK).and(own.floating_network.clone());
     }
-    Networks {
+    NetworkSettings {
         vip: places.and_then(|(own, class)| Ok(vip(port?, own, class, defaults, internal?))),
         floating: places.map(|(own, class)| {
             Placement::floating(class.into_iter().chain([own]), &defaults.placement)

@@ -25,7 +25,7 @@ use crate::{
     },
 };
 
-/// Upstream's three, then ours.
+/// The annotations that choose a port's protocols. Upstream has the first three.
 const PROTOCOL_KEYS: [&str; 6] = [
     a::PROXY_PROTOCOL.key,
     a::FORWARDED_FOR.key,
@@ -35,7 +35,8 @@ const PROTOCOL_KEYS: [&str; 6] = [
     a::TLS_SECRET.key,
 ];
 
-/// Holds are stored with these texts, so one of our annotations adds to them only if it is there.
+/// The protocol annotations as the text that a hold is recorded with. Those that upstream lacks are
+/// added only if set, so that recorded holds still match.
 pub fn raw_values(r: &Reader, service: &Service) -> [(HeldSetting, String); 2] {
     let entry = |key: &str, text| format!(",{}={text}", key.trim_start_matches(a::PREFIX));
     let (upstreams, ours) = PROTOCOL_KEYS.split_at(3);

@@ -25,7 +25,7 @@ use crate::{
         backends::{self, Nodes},
         desired::Desired,
         ingress::IngressStyle,
-        settings::{Blocked, ContainerStore, LoadBalancerSettings, ServiceSettings},
+        settings::{BlockedServices, ContainerStore, LoadBalancerSettings, ServiceSettings},
     },
     spelling::is_near_miss,
 };
@@ -53,7 +53,7 @@ pub fn build(service: &Arc<Service>, settings: &ServiceSettings, nodes: &Nodes) 
         intent: match service.meta.deleting {
             _ if service.wants_load_balancer() => Intent::Serve,
             true => Intent::Delete,
-            false => Intent::Abandon,
+            false => Intent::RemoveLoadBalancer,
         },
         creation: creation(r, service, defaults, networks.vip, networks.explicit),
         address: address(r, service, visibility, networks.floating, record),
@@ -99,7 +99,7 @@ pub fn build(service: &Arc<Service>, settings: &ServiceSettings, nodes: &Nodes) 
     let (style, is_paused) =
         (ingress_style(r, service, defaults, &spec), r.read(&a::PAUSED, false));
     spec.findings = r.take_findings();
-    // A switch that can't be read is taken the way that destroys nothing.
+    // An unreadable `paused` counts as true, since that changes nothing.
     Desired { service: service.clone(), spec, style, is_paused: is_paused.unwrap_or(true) }
 }
 
@@ -192,7 +192,7 @@ fn address(
         requires_second_family: spec.ip_family_policy == IpFamilyPolicy::RequireDualStack,
         visibility,
         asked: r.parse("spec.loadBalancerIP", &spec.load_balancer_ip),
-        asked_is_held_by: None,
+        asked_is_reserved_by: None,
         floating,
         keep_floating_ip: r.read(&a::KEEP_FLOATING_IP, is_kept_on_record).unwrap_or(true),
     }
@@ -250,8 +250,8 @@ fn blocked_by_misspelling(
     internal: Setting<bool>,
 ) -> Option<Finding> {
     let mut misspellings = defaults.misspellings.iter();
-    let found =
-        misspellings.find(|it| it.blocks == Blocked::AllServices || internal != Ok(true))?;
+    let found = misspellings
+        .find(|it| it.blocks == BlockedServices::AllServices || internal != Ok(true))?;
     let message = format!("nothing new is opened until cloud.conf is corrected: {}", found.message);
     Some(Reason::InvalidConfiguration.because(message))
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use kube_support::KubeError;
 use load_balancer::{
-    leaks::{Cluster, SurveyError, Users},
+    leaks::{Cluster, ResourcesInUse, SurveyError},
     spec::Server,
 };
 use openstack_client::key_manager::Certificate;
@@ -32,10 +32,10 @@ pub(super) fn unreadable(error: KubeError) -> SurveyError {
 }
 
 impl Cluster for Services {
-    async fn add_users(&self, users: &mut Users) -> Result<(), SurveyError> {
+    async fn add_resources_in_use(&self, in_use: &mut ResourcesInUse) -> Result<(), SurveyError> {
         let listing = kube_support::list_all::<AnyService>(&self.0).await.map_err(unreadable)?;
-        listing.objects.iter().for_each(|service| add_user(users, service));
-        users.unreadable.extend(listing.unreadable.iter().map(ToString::to_string));
+        listing.objects.iter().for_each(|service| add_user(in_use, service));
+        in_use.unreadable.extend(listing.unreadable.iter().map(ToString::to_string));
         Ok(())
     }
 
@@ -45,28 +45,28 @@ impl Cluster for Services {
     }
 }
 
-pub(super) fn add_user(users: &mut Users, service: &AnyService) {
+pub(super) fn add_user(in_use: &mut ResourcesInUse, service: &AnyService) {
     let (meta, record) = (&service.meta, RECORD.on(&service.meta));
     let address = |text: &String| text.trim().parse::<IpAddr>().ok();
-    users.uids.insert(meta.uid.to_string());
-    users
+    in_use.uids.insert(meta.uid.to_string());
+    in_use
         .load_balancers
         .extend(ID.on(meta).into_iter().chain(record.as_ref().map(|it| it.id.clone())));
-    users
+    in_use
         .addresses
         .extend(ADDRESS.on(meta).into_iter().chain(record.as_ref().and_then(|it| it.reserved)));
-    users.addresses.extend(service.addresses.iter().filter_map(address));
+    in_use.addresses.extend(service.addresses.iter().filter_map(address));
     let asked = [address(&service.asked_address), record.and_then(|record| record.requested)];
-    users.asked.extend(asked.into_iter().flatten().map(|asked| (asked, meta.key.to_string())));
+    in_use.asked.extend(asked.into_iter().flatten().map(|asked| (asked, meta.key.to_string())));
     // The key may have a port's suffix.
     for (_, url) in meta.annotations.iter().filter(|(key, _)| key.starts_with(TLS_CERTIFICATE.key))
     {
         if let Ok(Certificate::Secret(id)) = url.trim().parse() {
-            users.secrets.insert(id);
+            in_use.secrets.insert(id);
         }
     }
     if service.has_load_balancer {
         let namespace = meta.key.namespace.as_deref().unwrap_or_default();
-        users.names.insert((namespace.to_owned(), meta.key.name.to_string()));
+        in_use.names.insert((namespace.to_owned(), meta.key.name.to_string()));
     }
 }

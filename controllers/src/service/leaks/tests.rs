@@ -1,7 +1,7 @@
 use kube_support::Object;
 use load_balancer::{
     leaks::{
-        Finder, Kind, Leak, Next, Project, Scope, Step, Users,
+        Finder, Kind, Leak, Next, Project, ResourcesInUse, Scope, SweepStep,
         Verdict::{self, Kept, Proven, Unproven},
         find,
     },
@@ -29,7 +29,7 @@ const ALL: [&str; 4] = ["lb", "ip", "group", "secret"];
 struct Case {
     scope: Scope,
     project: Project,
-    users: Users,
+    in_use: ResourcesInUse,
 }
 
 /// The controller's own names, so that a change to them fails here.
@@ -103,7 +103,7 @@ impl Case {
             cascade_delete: true,
             release_floating_ips: true,
         };
-        Self { scope, project, users: Users::default() }
+        Self { scope, project, in_use: ResourcesInUse::default() }
     }
 
     fn with(mut self, edit: impl FnOnce(&mut Self)) -> Self {
@@ -126,19 +126,20 @@ impl Case {
             "spec": {"type": "LoadBalancer", "loadBalancerClass": "example.com/other"},
         });
         fields.iter().for_each(|(part, key, value)| service[part][key] = value.clone());
-        add_user(&mut self.users, &AnyService::from_wire(parse(service)).unwrap());
+        add_user(&mut self.in_use, &AnyService::from_wire(parse(service)).unwrap());
         self
     }
 
     fn find(&self) -> Vec<Leak> {
-        let leaks = find(Finder { scope: &self.scope, project: &self.project, users: &self.users });
+        let leaks =
+            find(Finder { scope: &self.scope, project: &self.project, in_use: &self.in_use });
         assert!(leaks.iter().all(|leak| leak.verdict != Unproven || leak.next.is_none()));
         leaks
     }
 
     fn action(&self, id: &str) -> Action {
         match self.next(id) {
-            Some(Next::Take(Step::Action(action))) => *action,
+            Some(Next::Take(SweepStep::Action(action))) => *action,
             other => panic!("{other:?}"),
         }
     }
@@ -167,7 +168,7 @@ fn the_proof_goes_last_and_the_certificate_after_its_listener() {
     assert_eq!(case.having(Proven), ALL);
     assert!(matches!(case.action("ip"), Action::ReleaseAddress(_)));
     assert!(
-        matches!(case.next("group"), Some(Next::Take(Step::DeleteGroup(_, on))) if on.len() == 1)
+        matches!(case.next("group"), Some(Next::Take(SweepStep::DeleteGroup(_, on))) if on.len() == 1)
     );
     assert_eq!(case.next("lb"), Some(Next::After(Kind::FloatingIp)));
     case.project.floating_ips.clear();
@@ -317,11 +318,11 @@ fn an_address_that_is_not_on_the_load_balancer_is_never_proven() {
 #[test]
 fn a_group_that_only_our_nodes_prove_is_marked_before_it_leaves_them() {
     let mut case = Case::new().with(Case::lose_the_load_balancer);
-    assert!(matches!(case.next("group"), Some(Next::Take(Step::DescribeGroup(..)))));
+    assert!(matches!(case.next("group"), Some(Next::Take(SweepStep::DescribeGroup(..)))));
     case.project.ports.clear();
     assert_eq!(case.next("group"), None);
     case.project.groups[0].description = group_description_for_cleanup(US);
-    assert!(matches!(case.next("group"), Some(Next::Take(Step::DeleteGroup(..)))));
+    assert!(matches!(case.next("group"), Some(Next::Take(SweepStep::DeleteGroup(..)))));
     case.project.ports.push(parse(port("stranger", "nodes", "10.0.0.9", &["group"])));
     assert_eq!(case.next("group"), None);
 }

@@ -40,12 +40,12 @@ impl Drop for Watch {
     }
 }
 
-pub struct Changes(mpsc::UnboundedReceiver<Key>);
+pub struct ChangedSecrets(mpsc::UnboundedReceiver<Key>);
 
 impl SecretWatches {
-    pub fn new(client: kube::Client) -> (Self, Changes) {
+    pub fn new(client: kube::Client) -> (Self, ChangedSecrets) {
         let (changed, changes) = mpsc::unbounded_channel();
-        (Self { client, active: Mutex::default(), changed }, Changes(changes))
+        (Self { client, active: Mutex::default(), changed }, ChangedSecrets(changes))
     }
 
     /// From now on the Service depends on these Secrets, and on no others.
@@ -68,7 +68,11 @@ impl SecretWatches {
     }
 
     /// Calls `wake` for each Service whose Secret may have changed.
-    pub async fn run(&self, Changes(mut changes): Changes, wake: impl Fn(Key)) -> Infallible {
+    pub async fn run(
+        &self,
+        ChangedSecrets(mut changes): ChangedSecrets,
+        wake: impl Fn(Key),
+    ) -> Infallible {
         while let Some(secret) = changes.recv().await {
             let services = self.active.lock().get(&secret).map(|watch| watch.services.clone());
             services.into_iter().flatten().for_each(&wake);

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::service::{
     annotations as a,
-    settings::{Blocked, Misspelling},
+    settings::{BlockedServices, Misspelling},
 };
 
 const RANGE: &str = "192.0.2.0/24";
@@ -375,9 +375,9 @@ fn a_misspelling_in_cloud_conf_blocks_only_what_it_might_have_prevented() {
         world.config().misspellings = vec![Misspelling { message: "line 3".into(), blocks }];
     };
     for (blocks, internal, is_served) in [
-        (Blocked::PublicServices, false, false),
-        (Blocked::PublicServices, true, true),
-        (Blocked::AllServices, true, false),
+        (BlockedServices::PublicServices, false, false),
+        (BlockedServices::PublicServices, true, true),
+        (BlockedServices::AllServices, true, false),
     ] {
         let mut world = World::new();
         world.set(&a::INTERNAL, internal);
@@ -385,7 +385,7 @@ fn a_misspelling_in_cloud_conf_blocks_only_what_it_might_have_prevented() {
         assert_eq!(!world.converge().is_empty(), is_served);
     }
     let mut world = served();
-    misspell(&mut world, Blocked::AllServices);
+    misspell(&mut world, BlockedServices::AllServices);
     world.add_node(3);
     assert_eq!((world.converge().len(), reasons(&world)), (1, vec![]));
 }

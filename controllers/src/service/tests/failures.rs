@@ -5,14 +5,15 @@ use std::time::Duration;
 use load_balancer::{
     apply::{FailureKind, History},
     finding::Reason,
-    step::Change,
+    step::{Action, Change},
 };
-use openstack_client::network::IpProtocol;
+use openstack_client::{load_balancer::ProvisioningStatus, network::IpProtocol};
 use tokio::time::advance;
 
 use super::{
     of,
-    scenarios::served,
+    others::Neighbour,
+    scenarios::{reasons, served},
     world::{Run, World},
 };
 use crate::service::annotations as a;
@@ -71,4 +72,90 @@ async fn a_write_that_does_not_stick_is_reported_and_repeated_ever_more_slowly()
         advance(Duration::from_secs(1)).await;
     }
     assert!(is_reported && (3..10).contains(&writes), "{writes}");
+}
+
+#[test]
+fn no_address_is_added_in_front_of_a_listener_that_could_not_be_closed() {
+    let mut world = World::new();
+    world.set(&a::INTERNAL, true);
+    world.converge();
+    world.set(&a::INTERNAL, false);
+    world.set(&a::TLS_SECRET, "missing");
+    world.converge_despite(FailureKind::Failed, |it| {
+        matches!(it.change(), Some(Change::CloseListener(..)))
+    });
+    assert_eq!(world.neutron.floating_ips, []);
+}
+
+#[test]
+fn a_guest_shows_no_address_until_it_has_joined() {
+    let mut world = World::new();
+    let host = world.add_neighbour(Neighbour::OtherCluster, true);
+    world.share(&host);
+    world.converge_despite(FailureKind::Failed, Action::is_in_cloud);
+    assert_eq!(world.address(), None);
+    world.converge();
+    assert!(world.address().is_some() && reasons(&world).is_empty());
+}
+
+/// The verbs of what is done to three ports whose narrowing fails in the first `passes`.
+fn narrowing_after_errors(passes: usize, closing_fails_too: bool) -> Vec<String> {
+    let mut world = World::new();
+    (1..3).for_each(|port| world.add_port(port, IpProtocol::Tcp));
+    world.converge();
+    world.set(&a::SOURCE_RANGES, "192.0.2.0/24");
+    let (mut history, mut verbs) = (History::default(), Vec::new());
+    for pass in 0..passes + 20 {
+        let fails = |it: &Action| {
+            let narrows = matches!(it.change(), Some(Change::UpdateListener(..)));
+            (pass < passes && (narrows || closing_fails_too)).then_some(FailureKind::Failed)
+        };
+        let outcome = Run::new(&mut world).failing(&fails).pass(&mut history);
+        verbs.extend(outcome.done().map(|it| it.action.to_string()[..3].to_owned()));
+        world.finish_pending_work();
+    }
+    verbs.dedup();
+    verbs
+}
+
+#[test]
+fn only_a_narrowing_that_keeps_failing_closes_its_port() {
+    assert_eq!(narrowing_after_errors(2, false), ["set"]);
+    assert_eq!(narrowing_after_errors(12, false), ["clo", "set", "reo"]);
+    assert_eq!(narrowing_after_errors(5, true), ["set"], "an outage is no refusal");
+}
+
+#[test]
+fn working_members_stay_until_the_group_admits_those_that_replace_them() {
+    let mut world = World::new();
+    world.config().manage_security_groups = Some(true);
+    world.set(&a::NODE_SELECTOR, "number=1");
+    world.converge();
+    world.set(&a::NODE_SELECTOR, "number=2");
+    assert_eq!(
+        world.converge_despite(FailureKind::Failed, |it| matches!(it, Action::JoinGroup(..))),
+        []
+    );
+}
+
+#[test]
+fn a_member_that_stays_in_error_holds_up_no_monitor() {
+    let mut world = served();
+    world.set(&a::MONITOR, true);
+    let mut history = History::default();
+    for _ in 0..4 {
+        world.tree().unwrap().pools[0].members[0].provisioning_status = ProvisioningStatus::Error;
+        Run::new(&mut world).pass(&mut history);
+        world.finish_pending_work();
+    }
+    assert!(world.tree().unwrap().pools[0].monitor.is_some());
+}
+
+#[test]
+fn giving_up_the_group_of_serving_nodes_counts_as_an_interruption() {
+    let mut world = World::new();
+    world.config().manage_security_groups = Some(true);
+    world.converge();
+    world.config().manage_security_groups = Some(false);
+    assert!(matches!(world.converge_and_list_interruptions()[..], [Action::LeaveGroup(..)]));
 }

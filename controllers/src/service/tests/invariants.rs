@@ -108,7 +108,7 @@ fn what_is_foreign_stays(
     new: &LoadBalancerTree,
     step: &Action,
 ) {
-    let is_deleted = new.load_balancer.provisioning_status.is_going();
+    let is_deleted = new.load_balancer.provisioning_status.is_deleting_or_deleted();
     if !world.is_ours(&old.load_balancer.id) {
         assert!(world.hosts.contains(old.load_balancer.id.as_str()), "{step}: it is foreign");
         assert!(
@@ -151,7 +151,7 @@ fn traffic_still_flows(
     if !world.service.wants_load_balancer() {
         return;
     }
-    if new.load_balancer.provisioning_status.is_going() {
+    if new.load_balancer.provisioning_status.is_deleting_or_deleted() {
         let is_named = world.get(&a::ID) == Some(old.load_balancer.id.as_str());
         let has_served = is_named || world.floating_ip_on(&old.load_balancer).is_some();
         let failed = old.load_balancer.provisioning_status == ProvisioningStatus::Error;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
-use load_balancer::observe::ReadSurroundings;
+use load_balancer::observe::ReadReferenced;
 use openstack_client::{
     NetworkId, PortId, ProjectId, Result, SecurityGroupId, ServerId, SubnetId,
     key_manager::Certificate,
@@ -76,7 +76,7 @@ impl World {
     }
 }
 
-impl ReadSurroundings for World {
+impl ReadReferenced for World {
     async fn version(&self) -> Result<ApiVersion> {
         Ok(self.version)
     }

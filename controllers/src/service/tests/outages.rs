@@ -187,7 +187,7 @@ fn what_is_too_large_for_one_request_is_sent_in_several() {
             world.run(8);
             world.finish_pending_work();
             let mut planned = world.planned();
-            planned.retain(Action::is_in_cloud);
+            planned.retain(|action| action.change().is_some());
             assert!(
                 planned.iter().all(|it| matches!(it.change(), Some(Change::CreateMember(..)))),
                 "{}",

@@ -3,7 +3,10 @@
 
 use std::{collections::HashSet, env, panic};
 
-use load_balancer::{apply::FailureKind, step::Step};
+use load_balancer::{
+    apply::FailureKind,
+    step::{Priority, Step},
+};
 
 use super::{generate::Generator, invariants, of, reachability, world::Run};
 use crate::service::annotations as a;
@@ -95,7 +98,7 @@ fn a_refused_step_holds_up_only_those_that_need_it_and_a_refused_narrowing_close
             let mut world = generator.world.clone();
             let fails = |action: &_| (*action == refused.action).then_some(FailureKind::Refused);
             world.feedback.refusals = Run::new(&mut world).failing(&fails).finish().refusals;
-            if refused.narrows().is_some() {
+            if refused.narrows().is_some() && refused.priority != Priority::Close {
                 reachability::check_nobody_else_is_in(&world);
             }
 

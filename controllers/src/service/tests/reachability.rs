@@ -42,8 +42,11 @@ pub struct Flow {
 impl World {
     pub fn flows(&self) -> BTreeSet<Flow> {
         let mut flows = BTreeSet::new();
-        for tree in
-            self.octavia.trees.iter().filter(|it| !it.load_balancer.provisioning_status.is_going())
+        for tree in self
+            .octavia
+            .trees
+            .iter()
+            .filter(|it| !it.load_balancer.provisioning_status.is_deleting_or_deleted())
         {
             for listener in self.own_listeners(tree).filter(|it| it.admin_state_up) {
                 let admitted =

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use load_balancer::{
     apply::{FailureKind, History},
     finding::Reason,
-    step::{Action, Change, OwnerChange},
+    step::{Action, Change, ServiceChange},
 };
 use openstack_client::load_balancer::{ApiVersion, MonitorType, ProvisioningStatus};
 
@@ -65,7 +65,7 @@ fn a_restored_backup_takes_the_load_balancer_only_when_told_to() {
     world.cluster = Some("restored".into());
     assert!(matches!(
         world.converge()[..],
-        [Action::Owner(OwnerChange::Record { claim: false, .. })]
+        [Action::Service(ServiceChange::Record { claim: false, .. })]
     ));
     assert_eq!(reasons(&world), [Reason::NotOwned]);
 
@@ -193,7 +193,10 @@ fn an_internal_service_does_not_publish_the_address_that_it_gives_up() {
     world.set(&a::RECREATE_ON_ERROR, true);
     world.set(&a::INTERNAL, true);
     assert!(
-        !world.planned().iter().any(|step| matches!(step, Action::Owner(OwnerChange::Publish(_))))
+        !world
+            .planned()
+            .iter()
+            .any(|step| matches!(step, Action::Service(ServiceChange::Publish(_))))
     );
 }
 

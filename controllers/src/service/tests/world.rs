@@ -11,12 +11,12 @@ use std::{
 use futures::FutureExt;
 use kube_support::{Meta, Object};
 use load_balancer::{
-    apply::{Executor, Failure, FailureKind, History, Progress, Taken},
+    apply::{ActionResult, Executor, Failure, FailureKind, History, Progress},
     feedback::{Feedback, MonitorRollout, Refusals},
     finding::Reason,
     impact::Summary,
     key_pair::KeyPair,
-    model::{Model, Neutron, Octavia},
+    model::{Model, NeutronModel, OctaviaModel},
     naming::{Names, fingerprint_prefix},
     observe::Observed,
     plan::Plan,
@@ -43,7 +43,7 @@ use crate::{
         desired::Desired,
         reconcile::{self, Environment, Outcome},
         settings::{LoadBalancerSettings, ServiceSettings},
-        writes::writes,
+        status::writes::writes,
     },
 };
 
@@ -107,13 +107,13 @@ impl World {
             service: Service::from_wire(fixtures::parse(service)).unwrap(),
             nodes: Vec::new(),
             model: Model {
-                octavia: Octavia {
+                octavia: OctaviaModel {
                     project: of("project"),
                     default_provider: "amphora".into(),
                     trees: Vec::new(),
                     serial: 0,
                 },
-                neutron: Neutron { subnets: network::subnets(), ..Neutron::default() },
+                neutron: NeutronModel { subnets: network::subnets(), ..NeutronModel::default() },
                 barbican: Ok(Some(Vec::new())),
                 certificate_serial: 0,
                 made_up_addresses: Vec::new(),
@@ -243,7 +243,7 @@ impl World {
         let spec = &mut desired.spec;
         spec.certificates.key_pairs = spec.secrets().into_iter().map(read).collect();
         spec.names.cluster_id.clone_from(&self.cluster);
-        spec.address.asked_is_held_by.clone_from(&self.address_holder);
+        spec.address.asked_is_reserved_by.clone_from(&self.address_holder);
         desired
     }
 
@@ -380,13 +380,13 @@ impl<'w> Run<'w> {
 
 impl Environment for Run<'_> {
     type Resources = Model;
-    type Surroundings = World;
+    type ReferencedResources = World;
 
     fn resources(&self) -> &Model {
         self.world
     }
 
-    fn surroundings(&self) -> &World {
+    fn referenced(&self) -> &World {
         self.world
     }
 
@@ -405,21 +405,21 @@ impl Environment for Run<'_> {
 }
 
 impl Executor for Run<'_> {
-    async fn take(&mut self, action: &Action) -> Result<Taken, Failure> {
-        const DEAD: Result<Taken, Failure> = Ok(Taken::NotYet(Progress::Settled));
+    async fn take(&mut self, action: &Action) -> Result<ActionResult, Failure> {
+        const DEAD: Result<ActionResult, Failure> = Ok(ActionResult::NotYet(Progress::Settled));
         if let Some(kind) = (self.failure)(action) {
             return Err(Failure { kind, message: "no".into(), cause: None });
         }
         let before = self.world.clone();
         let taken = match action {
-            Action::Owner(change) => {
+            Action::Service(change) => {
                 for write in writes(change, &before.service, &before.desired().style) {
                     if !self.may_write() {
                         return DEAD;
                     }
                     write.apply_to(&mut self.world.service);
                 }
-                Taken::Done
+                ActionResult::Done
             }
             _ if self.may_write() => self.world.model.take(action),
             _ => return DEAD,

@@ -1,11 +1,12 @@
-//! A floating IP is proven ours only on the VIP of a proven leak, by naming the same Service.
+//! Finds leaked floating IPs. One is proven ours only if it is attached to a load balancer that is
+//! a proven leak, and both descriptions name the same Service.
 
 use openstack_client::network::FloatingIp;
 
 use super::finder::{Finder, Unused};
 use crate::{
     leaks::leak::{Kind, Leak},
-    naming::{KEEP_PREFIX, address_cluster, describe_one_service},
+    naming::{KEEP_PREFIX, address_cluster, describe_same_service},
     plan::release_or_keep,
 };
 
@@ -22,7 +23,7 @@ impl Finder<'_> {
     fn attached(&self, ip: &FloatingIp, on: &Unused) -> Option<Leak> {
         let load_balancer = on.load_balancer;
         let leak = Leak::new(Kind::FloatingIp, &ip.id, ip.address);
-        let was_allocated = describe_one_service(&ip.description, &load_balancer.description);
+        let was_allocated = describe_same_service(&ip.description, &load_balancer.description);
         if !on.is_proven() {
             let fact = format!("it is on load balancer {}, which is unproven", load_balancer.id);
             return was_allocated.then(|| leak.because(fact));
@@ -34,7 +35,7 @@ impl Finder<'_> {
         let keep = || Some(on.when_idle(release_or_keep(ip, true)));
         Some(if load_balancer.tags.iter().any(|tag| tag.starts_with(KEEP_PREFIX)) {
             leak.because("its Service had keep-floatingip").kept(keep())
-        } else if let Some(service) = self.users.asked.get(&ip.address) {
+        } else if let Some(service) = self.in_use.asked.get(&ip.address) {
             leak.because(format!("Service {service} asks for it")).kept(keep())
         } else if self.scope.release_floating_ips {
             leak.because("its description names the same Service")
@@ -47,12 +48,12 @@ impl Finder<'_> {
         })
     }
 
-    /// One that is on any other port is in use by somebody.
+    /// Judges a floating IP that is on no port. One that is attached is in use by somebody.
     fn detached(&self, ip: &FloatingIp) -> Option<Leak> {
         let is_leak = ip.port.is_none()
             && address_cluster(&ip.description) == Some(&self.scope.name)
-            && !self.users.addresses.contains(&ip.address)
-            && !self.users.asked.contains_key(&ip.address);
+            && !self.in_use.addresses.contains(&ip.address)
+            && !self.in_use.asked.contains_key(&ip.address);
         is_leak.then(|| {
             Leak::new(Kind::FloatingIp, &ip.id, ip.address)
                 .because("it is on no port, and no Service has it or asks for it")

@@ -7,17 +7,17 @@ use openstack_client::{
 
 use crate::{
     leaks::{
-        leak::{Leak, Next, Step, Verdict},
+        in_use::ResourcesInUse,
+        leak::{Leak, Next, SweepStep, Verdict},
         project::{Project, Scope},
-        users::Users,
     },
-    naming::{Marks, marked_uid},
+    naming::{OwnershipTags, marked_uid},
 };
 
 pub struct Finder<'a> {
     pub scope: &'a Scope,
     pub project: &'a Project,
-    pub users: &'a Users,
+    pub in_use: &'a ResourcesInUse,
 }
 
 /// A load balancer that no Service uses.
@@ -32,9 +32,9 @@ impl Unused<'_> {
     }
 
     /// Whoever is changing the load balancer may be about to use it again.
-    pub fn when_idle(&self, step: impl Into<Step>) -> Next {
+    pub fn when_idle(&self, step: impl Into<SweepStep>) -> Next {
         match self.load_balancer.provisioning_status {
-            status if status.is_busy() && !status.is_going() => {
+            status if status.is_busy() && !status.is_deleting_or_deleted() => {
                 Next::Wait(self.load_balancer.id.clone(), status)
             }
             _ => Next::Take(step.into()),
@@ -52,16 +52,17 @@ impl<'a> Finder<'a> {
         self.project.floating_ips.iter().filter(|ip| ip.is_on(it.vip_port_id.as_ref()))
     }
 
-    /// None if it has no cluster's mark, or we don't know our own.
+    /// Whether the load balancer has this cluster's ID tag. None if it has no cluster's, or we
+    /// don't know our ID.
     pub fn is_ours(&self, load_balancer: &LoadBalancer) -> Option<bool> {
-        Marks(&load_balancer.tags).is_of_cluster(self.scope.id.as_deref())
+        OwnershipTags(&load_balancer.tags).is_of_cluster(self.scope.id.as_deref())
     }
 
     /// Whether a Service owns a load balancer that is marked as another cluster's.
     pub fn is_another_clusters(&self, service: &str) -> bool {
         self.load_balancers().any(|load_balancer| {
             self.is_ours(load_balancer) == Some(false)
-                && Marks(&load_balancer.tags)
+                && OwnershipTags(&load_balancer.tags)
                     .owners()
                     .filter_map(marked_uid)
                     .any(|uid| uid == service)

@@ -1,19 +1,21 @@
 //! A security group has a Service's UID in its name, but nothing to say which cluster that was in.
 //! The proof is a load balancer with the same UID, or that the group is on our nodes.
 
-use openstack_client::network::{GroupLabel, Port};
+use openstack_client::network::{Port, SecurityGroupSummary};
 
 use super::finder::{Finder, Unused, has_mark_of};
 use crate::{
-    leaks::leak::{Kind, Leak, Next, Step},
+    leaks::leak::{Kind, Leak, Next, SweepStep},
     naming::{group_cluster, group_description_for_cleanup, group_service},
 };
 
 impl<'a> Finder<'a> {
-    /// Those whose ports have to be read before they can be judged.
-    pub fn unused_groups(&self) -> Vec<(&'a GroupLabel, &'a str)> {
-        let unused = |group: &'a GroupLabel| {
-            let service = group_service(&group.name).filter(|it| !self.users.uids.contains(*it))?;
+    /// The security groups that may be leaks, each with its Service's UID. Their ports must be read
+    /// before they can be judged.
+    pub fn unused_groups(&self) -> Vec<(&'a SecurityGroupSummary, &'a str)> {
+        let unused = |group: &'a SecurityGroupSummary| {
+            let service =
+                group_service(&group.name).filter(|it| !self.in_use.uids.contains(*it))?;
             let is_marked = |load_balancer| {
                 self.is_ours(load_balancer) == Some(true) && has_mark_of(load_balancer, service)
             };
@@ -30,27 +32,29 @@ impl<'a> Finder<'a> {
         groups.map(|(group, service)| self.group(group, service, unused)).collect()
     }
 
-    fn is_marked_by_cleanup(&self, group: &GroupLabel) -> bool {
+    fn is_marked_by_cleanup(&self, group: &SecurityGroupSummary) -> bool {
         self.scope
             .id
             .as_deref()
             .is_some_and(|id| group.description == group_description_for_cleanup(id))
     }
 
-    fn group(&self, group: &GroupLabel, service: &str, unused: &[Unused]) -> Leak {
+    fn group(&self, group: &SecurityGroupSummary, service: &str, unused: &[Unused]) -> Leak {
         let leak = Leak::new(Kind::SecurityGroup, &group.id, &group.name)
             .because("no Service has the UID in its name");
         let ports =
             self.project.ports.iter().filter(|port| port.security_groups.contains(&group.id));
         let ports: Vec<&Port> = ports.collect();
-        if let Some(port) = ports.iter().find(|port| self.project.is_strangers(port)) {
+        if let Some(port) = ports.iter().find(|port| self.project.is_on_foreign_server(port)) {
             let device = &port.device_id;
             return leak.because(format!("but it is on {device}, which is not a known node"));
         }
         let is_on_nodes = !self.scope.is_destroyed
             && ports.iter().any(|port| self.project.is_on_our_server(port));
-        let delete =
-            Step::DeleteGroup(group.id.clone(), ports.iter().map(|port| port.id.clone()).collect());
+        let delete = SweepStep::DeleteGroup(
+            group.id.clone(),
+            ports.iter().map(|port| port.id.clone()).collect(),
+        );
         match (unused.iter().find(|it| has_mark_of(it.load_balancer, service)), &self.scope.id) {
             (Some(on), _) if on.is_proven() => leak
                 .because(format!("the leaked load balancer {} has that UID", on.load_balancer.id))
@@ -64,7 +68,7 @@ impl<'a> Finder<'a> {
                 .proven(Next::Take(delete)),
             (None, Some(id)) if is_on_nodes => leak
                 .because("it is on this cluster's nodes, and on no other server")
-                .proven(Next::Take(Step::DescribeGroup(
+                .proven(Next::Take(SweepStep::DescribeGroup(
                     group.id.clone(),
                     group_description_for_cleanup(id),
                 ))),

@@ -10,13 +10,16 @@ use openstack_client::{
 use super::finder::{Finder, Unused, has_mark_of};
 use crate::{
     leaks::leak::{Kind, Leak, Next},
-    naming::{Marks, group_service, is_generated, is_generated_listener, is_named_for, marked_uid},
+    naming::{
+        OwnershipTags, group_service, is_generated, is_generated_listener, is_named_for, marked_uid,
+    },
     plan::deletion,
     step::{Action, DeleteReason},
 };
 
 impl<'a> Finder<'a> {
-    /// Those whose listeners and members have to be read before they can be judged.
+    /// The load balancers that have our cluster's tag and no Service. Their listeners and members
+    /// must be read before they can be judged.
     pub fn marked_and_unused(&self) -> Vec<&'a LoadBalancer> {
         let is_wanted = |load_balancer: &&LoadBalancer| {
             self.is_ours(load_balancer) == Some(true) && !self.is_used(load_balancer)
@@ -47,8 +50,8 @@ impl<'a> Finder<'a> {
     /// A guest's listeners count even if its tag on the load balancer has been lost.
     fn service_names(&self, load_balancer: &'a LoadBalancer) -> BTreeSet<&'a str> {
         let on_listeners =
-            self.listeners_of(load_balancer).flat_map(|it| Marks(&it.tags).services());
-        Marks(&load_balancer.tags)
+            self.listeners_of(load_balancer).flat_map(|it| OwnershipTags(&it.tags).services());
+        OwnershipTags(&load_balancer.tags)
             .services()
             .chain(on_listeners)
             .chain([load_balancer.name.as_str()])
@@ -56,19 +59,19 @@ impl<'a> Finder<'a> {
     }
 
     fn is_used(&self, load_balancer: &'a LoadBalancer) -> bool {
-        let users = self.users;
+        let in_use = self.in_use;
         let vips = load_balancer.vips().map(|(address, _)| address);
         let mut addresses = self.addresses_on(load_balancer).map(|ip| ip.address).chain(vips);
         // A Service adopts by name only what has its own cluster's mark, or none.
         let names_count = !(self.scope.is_destroyed && self.is_ours(load_balancer) == Some(true));
-        let is_a_name = |name: &&str| users.has_name(name, &self.scope.name);
-        users.load_balancers.contains(&load_balancer.id)
+        let is_a_name = |name: &&str| in_use.has_name(name, &self.scope.name);
+        in_use.load_balancers.contains(&load_balancer.id)
             || load_balancer
                 .tags
                 .iter()
                 .filter_map(|tag| marked_uid(tag))
-                .any(|it| users.uids.contains(it))
-            || addresses.any(|address| users.addresses.contains(&address))
+                .any(|it| in_use.uids.contains(it))
+            || addresses.any(|address| in_use.addresses.contains(&address))
             || (names_count && self.service_names(load_balancer).iter().any(is_a_name))
     }
 
@@ -89,10 +92,10 @@ impl<'a> Finder<'a> {
         leak
     }
 
-    /// Signs of users that this cluster's Services can't tell of.
+    /// Reasons to think that something outside this cluster uses the load balancer.
     fn doubts(&self, load_balancer: &'a LoadBalancer) -> Vec<String> {
         let mut doubts = Vec::new();
-        if Marks(&load_balancer.tags).clusters().count() > 1 {
+        if OwnershipTags(&load_balancer.tags).clusters().count() > 1 {
             doubts.push("it has another cluster's ID too".to_owned());
         }
         if !is_generated(&load_balancer.name) {
@@ -114,7 +117,7 @@ impl<'a> Finder<'a> {
             doubts.push("its members have not been read".to_owned());
             return doubts;
         };
-        let stranger = tree.members().find_map(|it| Some((it.address, self.stranger_at(it)?)));
+        let stranger = tree.members().find_map(|it| Some((it.address, self.foreign_port_at(it)?)));
         doubts.extend(stranger.map(|(address, port)| {
             format!(
                 "its member {address} is server {}, which exists and is not a known node",
@@ -124,7 +127,7 @@ impl<'a> Finder<'a> {
         doubts
     }
 
-    fn stranger_at(&self, member: &Member) -> Option<&'a Port> {
+    fn foreign_port_at(&self, member: &Member) -> Option<&'a Port> {
         let at_address =
             || self.project.ports.iter().filter(|port| port.has_address(member.address));
         let is_on_subnet = |port: &&Port| {
@@ -139,10 +142,10 @@ impl<'a> Finder<'a> {
         at_address()
             .filter(|port| !is_local || is_on_subnet(port))
             .chain(self.project.ports.iter().filter(has_it_floating))
-            .find(|port| self.project.is_strangers(port))
+            .find(|port| self.project.is_on_foreign_server(port))
     }
 
-    /// None unless its parts have been read.
+    /// The next step in deleting a load balancer. None if its listeners and pools weren't read.
     fn removal(&self, it: &LoadBalancer) -> Option<Next> {
         if it.provisioning_status.is_busy() {
             return Some(Next::Wait(it.id.clone(), it.provisioning_status));
@@ -156,7 +159,7 @@ impl<'a> Finder<'a> {
     }
 
     /// Holds a load balancer back while it is the proof for one of `others`.
-    pub fn after_what_it_proves(
+    pub fn delay_while_needed_as_proof(
         &self,
         Unused { load_balancer, leak }: Unused,
         others: &[Leak],

@@ -18,7 +18,7 @@ pub fn find(finder: Finder) -> Vec<Leak> {
     leaks.extend(finder.groups(&unused));
     leaks.extend(finder.secrets(&unused));
     let ordered: Vec<_> =
-        unused.into_iter().map(|it| finder.after_what_it_proves(it, &leaks)).collect();
+        unused.into_iter().map(|it| finder.delay_while_needed_as_proof(it, &leaks)).collect();
     leaks.extend(ordered);
     leaks.sort_by(|a, b| (a.kind, &a.name, &a.id).cmp(&(b.kind, &b.name, &b.id)));
     leaks

@@ -13,7 +13,8 @@ use crate::{
 };
 
 impl<'a> Finder<'a> {
-    /// Those that are leaks unless a listener refers to them, and whether each has our ID.
+    /// The Barbican secrets that no Service uses, and whether each has our cluster's ID. They are
+    /// leaks unless a listener refers to them.
     pub fn unclaimed_secrets(&self) -> Vec<(&'a StoredSecret, bool)> {
         let unclaimed = |secret: &'a StoredSecret| {
             let name = CertificateName::parse(&secret.name)?;
@@ -23,7 +24,7 @@ impl<'a> Finder<'a> {
                     && !self.is_another_clusters(name.service)
             });
             let is_claimed =
-                self.users.uids.contains(name.service) || self.users.secrets.contains(&secret.id);
+                self.in_use.uids.contains(name.service) || self.in_use.secrets.contains(&secret.id);
             (looks_ours && !is_claimed).then_some((secret, has_our_id == Some(true)))
         };
         self.project.secrets.iter().filter_map(unclaimed).collect()
@@ -35,14 +36,14 @@ impl<'a> Finder<'a> {
     }
 
     fn secret(&self, secret: &StoredSecret, is_ours: bool, unused: &[Unused]) -> Option<Leak> {
-        let is_going = |listener: &Listener| {
+        let is_deleting_or_deleted = |listener: &Listener| {
             unused
                 .iter()
                 .any(|on| on.is_proven() && listener.loadbalancers.contains(&on.load_balancer.id))
         };
         let listeners: Vec<_> =
             self.project.listeners.iter().filter(|it| refers(it, secret)).collect();
-        if !listeners.iter().all(|listener| is_going(listener)) {
+        if !listeners.iter().all(|listener| is_deleting_or_deleted(listener)) {
             return None;
         }
         // Octavia may need the certificate for as long as the listener exists.
@@ -73,7 +74,7 @@ impl<'a> Finder<'a> {
     }
 }
 
-/// By ID, since Barbican can have several URLs.
+/// Whether the listener uses the secret. IDs are compared, since Barbican can have several URLs.
 fn refers(listener: &Listener, secret: &StoredSecret) -> bool {
     listener.certificates().any(|url| {
         matches!(url.trim_end_matches('/').parse(), Ok(Certificate::Secret(id)) if id == secret.id)

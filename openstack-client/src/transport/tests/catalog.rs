@@ -56,7 +56,8 @@ async fn many_failures_lead_to_one_reading_of_the_catalog_in_a_while() {
     let grant = cloud.identity().grant(cloud.transport()).await.unwrap();
     for _ in 0..3 {
         skip(A_WHILE).await;
-        let claims = (0..100).filter(|_| cloud.identity().claim_reread(Service::Network, &grant));
+        let claims =
+            (0..100).filter(|_| cloud.identity().should_reread_catalog(Service::Network, &grant));
         assert_eq!(claims.count(), 1);
     }
 }

@@ -38,9 +38,21 @@ pub struct Cloud {
     http: reqwest::Client,
     token: Arc<Mutex<Option<String>>>,
     pub(crate) log: RequestLog,
+    /// Keeps the simulated cloud of [`Self::chosen`] running.
+    _simulator: Option<Arc<SimulatedCloud>>,
 }
 
 impl Cloud {
+    /// For a test that holds on either: a simulated cloud, which is far quicker, or the lab with
+    /// `TEST_CLOUD=lab`, as in `make soak`.
+    pub async fn chosen() -> Self {
+        if std::env::var("TEST_CLOUD").is_ok_and(|cloud| cloud == "lab") {
+            return Self::lab().await;
+        }
+        let simulator = Arc::new(SimulatedCloud::start().await);
+        Self { _simulator: Some(simulator.clone()), ..Self::simulated(&simulator) }
+    }
+
     /// The lab's tenant, which all tests share.
     pub async fn lab() -> Self {
         Self::new(Lab::get().manifest().clone(), RequestLog::Lab)
@@ -62,6 +74,7 @@ impl Cloud {
             http: http.build().expect("building an HTTP client"),
             token: Arc::default(),
             log,
+            _simulator: None,
         }
     }
 

@@ -1,5 +1,5 @@
-//! The nodes that members follow. Each change of members makes a load balancer busy, so while
-//! nodes come and go, all Services work from one list that moves on in a few large steps.
+//! The list of nodes that pool members are built from. Each member update makes a load balancer
+//! busy, so a burst of node changes is applied to all Services in a few large batches.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -7,10 +7,12 @@ use kube_support::{Change, Informer};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
-use super::backends::{Nodes, is_shut_down, may_be_member};
-use crate::cluster::Node;
+use crate::{
+    cluster::Node,
+    service::backends::{Nodes, is_shut_down, may_be_member},
+};
 
-/// The list moves on once the nodes have been quiet for a moment, and at the latest after the cap.
+/// The list is refreshed once no node has changed for `QUIET`, and at the latest after `DELAY_CAP`.
 const QUIET: Duration = Duration::from_secs(1);
 const DELAY_CAP: Duration = Duration::from_secs(5);
 
@@ -30,12 +32,13 @@ impl DebouncedNodes {
         Arc::new(Nodes::new(self.nodes.all(), unreadable))
     }
 
-    /// The nodes as of the last step.
+    /// The nodes as of the last refresh.
     pub fn steady(&self) -> Arc<Nodes> {
         self.held.lock().clone().unwrap_or_else(|| self.read())
     }
 
-    /// The nodes as they are. The list moves on too, or a later pass would undo the caller's.
+    /// The current nodes. This refreshes the shared list too, or a later pass would undo the
+    /// caller's changes.
     pub fn latest(&self) -> Arc<Nodes> {
         let mut held = self.held.lock();
         let latest = self.read();
@@ -45,7 +48,7 @@ impl DebouncedNodes {
         latest
     }
 
-    /// Calls `moved` after each step.
+    /// Calls `moved` after each refresh.
     pub async fn run(&self, moved: impl Fn()) -> Infallible {
         let changed = Arc::new(Notify::new());
         let signal = changed.clone();

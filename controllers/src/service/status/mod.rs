@@ -1,6 +1,8 @@
 //! Writes to a Service. Each write is conditional on a version for which the pass's plan holds, so
 //! nothing is decided for one spec and recorded on another.
 
+pub mod writes;
+
 use std::sync::Arc;
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
@@ -11,10 +13,10 @@ use load_balancer::{
 };
 use serde_json::{Map, Value, json};
 
+use self::writes::ServiceWrite;
 use super::{
     annotations::{ADDRESS, ID, RECORD},
     edits::plan_still_holds,
-    writes::ServiceWrite,
 };
 use crate::cluster::{READY_CONDITION, Service};
 
@@ -51,7 +53,12 @@ impl Readiness {
 }
 
 pub fn failure(error: KubeError) -> Failure {
-    let kind = if error.is_outdated() { FailureKind::Outdated } else { FailureKind::Unavailable };
+    let kind = match error.code() {
+        _ if error.is_outdated() => FailureKind::Outdated,
+        // An admission policy or a missing right may stop this write alone, and for good.
+        Some(400 | 403 | 422) => FailureKind::Failed,
+        _ => FailureKind::Unavailable,
+    };
     Failure { kind, message: error.to_string(), cause: None }
 }
 

@@ -1,5 +1,5 @@
-//! Reads what lies around a Service's load balancer: subnets, the servers' ports and their groups,
-//! and where a floating IP would come from. Each is read only for the specs that depend on it.
+//! Reads what a load balancer refers to and no plan changes: subnets, the servers' security groups,
+//! and the source of a floating IP. Each is read only if the spec needs it.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -18,7 +18,7 @@ use openstack_client::{
 
 use super::{
     placement::{FloatingSource, Lookup, VipPlacement, floating_source, vip_placement},
-    reader::{ReadResources, ReadSurroundings},
+    reader::{ReadReferenced, ReadResources},
 };
 use crate::{
     capabilities::Capabilities,
@@ -29,12 +29,12 @@ use crate::{
 };
 
 #[derive(Debug, Clone, Default)]
-pub struct Surroundings {
+pub struct ReferencedResources {
     /// Looked for when a load balancer may have to be made.
     pub placement: Lookup<VipPlacement>,
     /// Looked for when a floating IP may have to be allocated.
     pub floating_source: Lookup<FloatingSource>,
-    /// Those of the VIPs, and those that may be a member's.
+    /// The subnets of the VIPs, and those that members may be on.
     pub subnets: Vec<Subnet>,
     /// The subnets of the VIP's network and routers, if its IPv6 VIP is to admit only those.
     pub nearby_ranges: Vec<IpNet>,
@@ -46,7 +46,7 @@ pub struct Surroundings {
     pub bad_references: HashMap<String, Finding>,
 }
 
-impl Surroundings {
+impl ReferencedResources {
     pub fn subnet(&self, id: &SubnetId) -> Option<&Subnet> {
         self.subnets.iter().find(|subnet| subnet.id == *id)
     }
@@ -56,26 +56,26 @@ impl Surroundings {
     }
 }
 
-pub struct Reader<'a, R, S> {
+pub struct ReferencedReader<'a, R, S> {
     pub resources: &'a R,
-    pub around: &'a S,
+    pub referenced: &'a S,
     pub spec: &'a LoadBalancerSpec,
     /// None if the load balancer is yet to be made.
     pub ownership: Option<&'a Ownership>,
 }
 
-impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
+impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
     /// Adds the servers' ports to `cloud` if they are needed, unless it `has_server_ports`.
     pub async fn read(
         &self,
         cloud: &mut CloudResources,
         has_server_ports: bool,
         full_subnets: &BTreeSet<SubnetId>,
-    ) -> Result<Surroundings> {
-        let (spec, mut found) = (self.spec, Surroundings::default());
+    ) -> Result<ReferencedResources> {
+        let (spec, mut found) = (self.spec, ReferencedResources::default());
         if self.working_load_balancer().is_none() {
             found.placement =
-                vip_placement(self.resources, self.around, spec, full_subnets).await?;
+                vip_placement(self.resources, self.referenced, spec, full_subnets).await?;
         }
         let vip_subnets = self.vip_subnets(&found.placement);
         let named = self.named_subnets(&vip_subnets);
@@ -86,7 +86,7 @@ impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
         self.add_servers(cloud, &mut found, has_server_ports).await?;
         if let (Ok(floating), true) = (&spec.address.floating, self.may_allocate(cloud)) {
             found.floating_source =
-                floating_source(self.around, floating, vip_subnets.first()).await?;
+                floating_source(self.referenced, floating, vip_subnets.first()).await?;
         }
         found.bad_references = self.bad_references().await?;
         Ok(found)
@@ -105,7 +105,8 @@ impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
         self.ownership.into_iter().flat_map(Ownership::members).collect()
     }
 
-    /// Those that the load balancer has, then those of a new one. IPv4 comes first in each.
+    /// The VIP subnets of the existing load balancer, then those of a new one. IPv4 comes first in
+    /// each.
     fn vip_subnets(&self, placement: &Lookup<VipPlacement>) -> Vec<SubnetId> {
         let mut new = match placement {
             Lookup::Found(placement) => placement.subnets().collect(),
@@ -126,24 +127,32 @@ impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
         named.chain(vip_subnets).chain(of_members).cloned().collect()
     }
 
-    async fn add_subnets(&self, found: &mut Surroundings, ids: BTreeSet<SubnetId>) -> Result<()> {
+    async fn add_subnets(
+        &self,
+        found: &mut ReferencedResources,
+        ids: BTreeSet<SubnetId>,
+    ) -> Result<()> {
         for id in ids {
             if found.subnet(&id).is_none() {
-                found.subnets.extend(self.around.subnet(&id).await?);
+                found.subnets.extend(self.referenced.subnet(&id).await?);
             }
         }
         Ok(())
     }
 
-    fn network_of_private_vip(&self, found: &Surroundings, ids: &[SubnetId]) -> Option<NetworkId> {
+    fn network_of_private_vip(
+        &self,
+        found: &ReferencedResources,
+        ids: &[SubnetId],
+    ) -> Option<NetworkId> {
         let mut subnets = ids.iter().filter_map(|id| found.subnet(id));
         Some(subnets.find(|it| self.spec.is_private_by_default(it.cidr.addr()))?.network_id.clone())
     }
 
     async fn ranges_around(&self, network: &NetworkId) -> Result<Vec<IpNet>> {
-        let mut subnets = self.around.subnets_on(slice::from_ref(network)).await?;
-        for id in self.around.subnets_routed_to(network).await? {
-            subnets.extend(self.around.subnet(&id).await?);
+        let mut subnets = self.referenced.subnets_on(slice::from_ref(network)).await?;
+        for id in self.referenced.subnets_routed_to(network).await? {
+            subnets.extend(self.referenced.subnet(&id).await?);
         }
         Ok(subnets.into_iter().map(|subnet| subnet.cidr).collect())
     }
@@ -152,7 +161,7 @@ impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
     async fn add_servers(
         &self,
         cloud: &mut CloudResources,
-        found: &mut Surroundings,
+        found: &mut ReferencedResources,
         has_server_ports: bool,
     ) -> Result<()> {
         let (backends, family) = (&self.spec.backends, self.spec.address.family);
@@ -173,7 +182,7 @@ impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
         let (groups, subnets) = self.groups_and_subnets_of_servers(cloud);
         self.add_subnets(found, subnets).await?;
         if needs_rules {
-            found.server_groups = match self.around.groups(Vec::from_iter(groups)).await {
+            found.server_groups = match self.referenced.groups(Vec::from_iter(groups)).await {
                 // The planner takes a group that it isn't shown as unknown.
                 Err(error) if !error.is_transient() => Vec::new(),
                 groups => groups?,
@@ -194,8 +203,13 @@ impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
         (groups.cloned().collect(), of_servers.chain(of_members).cloned().collect())
     }
 
-    /// Beside our group, another may let too many in. Without ours, none may let probes in.
-    fn depends_on_server_groups(&self, cloud: &CloudResources, found: &Surroundings) -> bool {
+    /// Whether the plan needs the rules of the servers' other security groups. With a managed
+    /// group, they may bypass the source ranges. Without one, they may block health checks.
+    fn depends_on_server_groups(
+        &self,
+        cloud: &CloudResources,
+        found: &ReferencedResources,
+    ) -> bool {
         let spec = self.spec;
         let can =
             self.working_load_balancer().map(|it| Capabilities::new(cloud.version, &it.provider));
@@ -212,7 +226,7 @@ impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
     }
 
     /// Whether it takes Neutron to tell some server's address or subnet.
-    fn has_unplaced_server(&self, found: &Surroundings) -> bool {
+    fn has_unplaced_server(&self, found: &ReferencedResources) -> bool {
         let spec = self.spec;
         let Ok(chosen) = &spec.backends.subnet else { return true };
         let chosen = chosen.as_ref().and_then(|id| found.subnet(id));
@@ -232,7 +246,7 @@ impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
         let ours: HashSet<_> = self.spec.backends.ids().collect();
         let ids = ports.iter().filter_map(|port| port.device_id.parse::<ServerId>().ok());
         let ids: BTreeSet<_> = ids.filter(|id| !ours.contains(id)).collect();
-        let names: Vec<_> = ids.iter().map(|id| self.around.server_name(id)).collect();
+        let names: Vec<_> = ids.iter().map(|id| self.referenced.server_name(id)).collect();
         let names = try_join_all(names).await?;
         cloud.add_ports(ports);
         Ok(ids.iter().zip(names).filter_map(|(id, name)| Some((id.to_string(), name?))).collect())
@@ -259,7 +273,7 @@ impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
         let mut bad = HashMap::new();
         for url in self.new_references() {
             let Ok(certificate) = url.parse::<Certificate>() else { continue };
-            let fault = match self.around.has_certificate(&certificate).await {
+            let fault = match self.referenced.has_certificate(&certificate).await {
                 Ok(Some(true)) => continue,
                 Ok(Some(false)) => {
                     "Barbican has none with that ID; correct default-tls-container-ref".to_owned()
@@ -268,7 +282,8 @@ impl<R: ReadResources, S: ReadSurroundings> Reader<'_, R, S> {
                     "the catalog has no Barbican; set container-store=external if it is kept elsewhere"
                         .to_owned()
                 }
-                // A takeover happens once, and must not mistake this for a setting that isn't used.
+                // Fail the pass during a takeover. Otherwise a Barbican outage would keep the TLS
+                // setting from being recorded as held.
                 Err(error) if error.is_transient() && self.spec.claim.record.is_none() => {
                     return Err(error);
                 }

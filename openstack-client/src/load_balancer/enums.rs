@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-macro_rules! vocabulary {
+macro_rules! enums {
     ($($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)* })*) => {$(
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ macro_rules! vocabulary {
     )*};
 }
 
-vocabulary! {
+enums! {
     ProvisioningStatus {
         Active = "ACTIVE",
         Deleted = "DELETED",
@@ -83,7 +83,7 @@ vocabulary! {
 }
 
 impl ProvisioningStatus {
-    pub fn is_going(self) -> bool {
+    pub fn is_deleting_or_deleted(self) -> bool {
         matches!(self, Self::PendingDelete | Self::Deleted)
     }
 

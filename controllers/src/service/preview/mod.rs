@@ -1,5 +1,7 @@
 //! Runs every Service's passes against a model of the cloud, until nothing is left to do.
 
+mod simulation;
+
 use std::{net::IpAddr, sync::Arc};
 
 use futures::{StreamExt, stream};
@@ -10,16 +12,17 @@ use load_balancer::{
     finding::Finding,
     impact::Summary,
     model::Model,
-    observe::Inventory,
+    observe::CloudReader,
     plan::Wait,
     resources::CloudResources,
-    step::{Action, OwnerChange, Publication, SecondVip, Step},
+    step::{Action, Publication, SecondVip, ServiceChange, Step},
 };
 use openstack_client::{Cloud, PLACEHOLDER_PREFIX};
 use serde_json::{Value, json};
 
+use self::simulation::Simulation;
 use super::{
-    annotations::RECORD,
+    annotations::{ID, RECORD},
     backends::Nodes,
     build::build,
     cluster_id::ClusterId,
@@ -27,7 +30,6 @@ use super::{
     reconcile::{self, Outcome},
     secrets,
     settings::ServiceSettings,
-    simulation::Simulation,
     status::failure,
 };
 use crate::{
@@ -50,7 +52,7 @@ pub async fn preview(
     let previewer = Previewer {
         client,
         cloud,
-        inventory: Inventory::new(cloud),
+        cloud_reader: CloudReader::new(cloud),
         cluster_id: ClusterId::new(client.clone()).get().await?,
         settings: &settings,
         services: &services,
@@ -67,7 +69,7 @@ pub async fn preview(
 struct Previewer<'a> {
     client: &'a kube::Client,
     cloud: &'a Cloud,
-    inventory: Inventory,
+    cloud_reader: CloudReader,
     cluster_id: Option<String>,
     settings: &'a ServiceSettings,
     services: &'a [Arc<Service>],
@@ -91,7 +93,7 @@ impl Previewer<'_> {
         preview: &mut Preview,
     ) -> Result<(), Failure> {
         let mut first = build(original, self.settings, &self.nodes);
-        if let Some(outcome) = reconcile::without_pass(self.cloud, &first).await? {
+        if let Some(outcome) = reconcile::outcome_if_skipped(self.cloud, &first).await? {
             match first.is_paused {
                 true => preview.notes.extend(outcome.findings().iter().map(Finding::to_string)),
                 false => add_findings(preview, outcome.findings(), true),
@@ -99,17 +101,39 @@ impl Previewer<'_> {
             return Ok(());
         }
         first.spec.names.cluster_id.clone_from(&self.cluster_id);
+        let mut model =
+            Model::of(&self.cloud_reader, &first.spec).await.map_err(Failure::reading)?;
+        preview.changes.extend(model.waits().map(|wait| of_wait(&wait)));
+
+        for other in self.leaving_before(original) {
+            self.run_passes(other, &mut model, &mut Preview::new(Kind::Service, "")).await?;
+        }
+        self.run_passes(original, &mut model, preview).await
+    }
+
+    /// The last of several Services to leave a load balancer deletes it, so they leave in turn.
+    fn leaving_before(&self, service: &Service) -> Vec<&Arc<Service>> {
+        let leaves = |it: &Service| if it.wants_load_balancer() { None } else { ID.on(&it.meta) };
+        let Some(id) = leaves(service) else { return Vec::new() };
+        let earlier = self.services.iter().filter(|it| it.meta.key < service.meta.key);
+        earlier.filter(|it| leaves(it).as_ref() == Some(&id)).collect()
+    }
+
+    async fn run_passes(
+        &self,
+        original: &Arc<Service>,
+        model: &mut Model,
+        preview: &mut Preview,
+    ) -> Result<(), Failure> {
+        let first = build(original, self.settings, &self.nodes);
         let key_pairs = secrets::read(self.client, &first).await.map_err(failure)?;
         let all = || self.services.to_vec();
-        // Its turn would come.
+        // The preview assumes that the Service gets its turn in the rollout of default monitors.
         let rollout = MonitorRollout {
             has_turn: true,
             failed_for: other_services::failed_monitor(&first, all),
             ..MonitorRollout::default()
         };
-        let mut model = Model::of(&self.inventory, &first.spec).await.map_err(Failure::reading)?;
-        preview.changes.extend(model.waits().map(|wait| of_wait(&wait)));
-
         let mut service = Service { has_finalizer: true, ..(**original).clone() };
         let (mut history, mut observed) = (History::default(), None);
         for _ in 0..MAX_PASSES {
@@ -117,23 +141,19 @@ impl Previewer<'_> {
             let mut desired = build(&Arc::new(service.clone()), self.settings, &self.nodes);
             desired.spec.names.cluster_id.clone_from(&self.cluster_id);
             desired.spec.certificates.key_pairs.clone_from(&key_pairs);
-            desired.spec.address.asked_is_held_by = other_services::address_holder(&desired, all);
-            let (surroundings, style, rollout) = (&self.inventory, &desired.style, rollout.clone());
-            let mut simulation = Simulation {
-                model: &mut model,
-                service: &mut service,
-                surroundings,
-                style,
-                rollout,
-                observed,
-            };
+            desired.spec.address.asked_is_reserved_by =
+                other_services::address_holder(&desired, all);
+            let (referenced, style, rollout) =
+                (&self.cloud_reader, &desired.style, rollout.clone());
+            let mut simulation =
+                Simulation { model, service: &mut service, referenced, style, rollout, observed };
             let outcome = reconcile::pass(&mut simulation, &desired, &mut history).await?;
             observed = simulation.observed;
             if let Some(cloud) = &observed {
                 preview.changes.extend(
-                    outcome.done().filter_map(|step| {
-                        of_step(step, cloud, &model, &desired.service, &service)
-                    }),
+                    outcome
+                        .done()
+                        .filter_map(|step| of_step(step, cloud, model, &desired.service, &service)),
                 );
             }
             let is_last = is_last(&outcome);
@@ -197,22 +217,26 @@ fn of_step(
     before: &Service,
     after: &Service,
 ) -> Option<Change> {
-    let Action::Owner(change) = &step.action else {
+    let Action::Service(change) = &step.action else {
         let mut summary = Summary::of(step, cloud)?;
         summary.id.take_if(|id| id.starts_with(PLACEHOLDER_PREFIX));
         return Some(Change::new(&step.action, summary));
     };
     let is_real = |address: &IpAddr| !model.is_made_up(*address);
     let description = match change {
-        OwnerChange::Record { .. } | OwnerChange::EndTransfer => return None,
-        OwnerChange::Publish(it) => {
+        ServiceChange::Record { .. } | ServiceChange::RemoveAdoptAnnotation => return None,
+        ServiceChange::Publish(it) => {
             let second = if it.second.address().as_ref().is_none_or(is_real) {
                 it.second
             } else {
                 SecondVip::None
             };
-            OwnerChange::Publish(Publication { address: it.address.filter(is_real), second, ..*it })
-                .to_string()
+            ServiceChange::Publish(Publication {
+                address: it.address.filter(is_real),
+                second,
+                ..*it
+            })
+            .to_string()
         }
         change => change.to_string(),
     };

@@ -14,10 +14,10 @@ use super::{
 /// What a file says of the keys that keep the controller away from Services and Nodes. Nothing in
 /// the cluster records those, so only the previous file can show that one has gone missing.
 #[derive(Debug, Clone)]
-pub struct Restraints([Restraint; 3]);
+pub struct OptOutKeys([OptOutKey; 3]);
 
 #[derive(Debug, Clone)]
-struct Restraint {
+struct OptOutKey {
     section: Section,
     key: &'static str,
     lifted_by: &'static str,
@@ -31,7 +31,7 @@ enum State {
     Missing,
 }
 
-impl Restraints {
+impl OptOutKeys {
     pub(super) fn read(document: &Document<Section>, near_misses: &NearMisses) -> Self {
         let restraint = |section, key: Declaration, lifted_by| {
             let safeguard = Safeguard::resembling(key.name);
@@ -43,7 +43,7 @@ impl Restraints {
                 None if near_misses.value(&key).is_some() => State::InForce,
                 None => State::Missing,
             };
-            Restraint { section, key: key.name, lifted_by, state }
+            OptOutKey { section, key: key.name, lifted_by, state }
         };
         Self([
             restraint(Section::LoadBalancer, keys::ENABLED.0, "true"),
@@ -57,7 +57,7 @@ impl Restraints {
         let pairs = earlier.0.iter().zip(&self.0);
         let gone =
             pairs.filter(|(old, new)| (old.state, new.state) == (State::InForce, State::Missing));
-        gone.map(|(Restraint { section, key, lifted_by, .. }, _)| {
+        gone.map(|(OptOutKey { section, key, lifted_by, .. }, _)| {
             let section = section.name();
             format!(
                 "[{section}] {key} has gone missing; put it back, or write {key} = {lifted_by} \

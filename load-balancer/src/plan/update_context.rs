@@ -11,18 +11,18 @@ use crate::{
     ownership::Ownership,
     resources::ListenerPort,
     step::{Change, Priority, Step},
-    validate::{Access, ResolvedSpec},
+    validate::{ClientAccess, ResolvedSpec},
 };
 
 #[derive(Clone, Copy)]
-pub struct Update<'a> {
+pub struct UpdateContext<'a> {
     pub cx: Context<'a>,
     pub ownership: &'a Ownership,
     pub wanted: &'a ResolvedSpec<'a>,
-    pub access: &'a Access,
+    pub access: &'a ClientAccess,
 }
 
-impl<'a> Update<'a> {
+impl<'a> UpdateContext<'a> {
     pub fn load_balancer(self) -> &'a LoadBalancer {
         self.ownership.load_balancer()
     }

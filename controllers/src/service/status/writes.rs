@@ -1,14 +1,16 @@
-//! What a load balancer's plan comes to on its Service.
+//! Turns the plan's steps on the Service into writes to its annotations and status.
 
 use k8s_openapi::api::core::v1::LoadBalancerIngress;
-use load_balancer::step::OwnerChange;
+use load_balancer::step::ServiceChange;
 use serde_json::json;
 
-use super::{
-    annotations::{ADDRESS, ADOPT, ID, RECORD},
-    ingress::{IngressStyle, is_shown, without},
+use crate::{
+    cluster::Service,
+    service::{
+        annotations::{ADDRESS, ADOPT, ID, RECORD},
+        ingress::{IngressStyle, is_shown, without},
+    },
 };
-use crate::cluster::Service;
 
 /// One request. A Service's annotations and its status can't be written together.
 #[derive(Debug, Clone, PartialEq)]
@@ -21,25 +23,29 @@ pub enum ServiceWrite {
 }
 
 /// Leaves out what the Service says already.
-pub fn writes(change: &OwnerChange, service: &Service, style: &IngressStyle) -> Vec<ServiceWrite> {
+pub fn writes(
+    change: &ServiceChange,
+    service: &Service,
+    style: &IngressStyle,
+) -> Vec<ServiceWrite> {
     let (mut annotations, mut ingress) = (Vec::new(), None);
     match change {
-        OwnerChange::Record { record, claim } => {
+        ServiceChange::Record { record, claim } => {
             annotations.push((RECORD.key, Some(json!(record).to_string())));
             annotations.extend(claim.then(|| (ID.key, Some(record.id.to_string()))));
         }
-        OwnerChange::EndTransfer => annotations.push((ADOPT.key, None)),
+        ServiceChange::RemoveAdoptAnnotation => annotations.push((ADOPT.key, None)),
         // The annotation goes first, because it is how a detached address is found again.
-        OwnerChange::Publish(publication) => {
+        ServiceChange::Publish(publication) => {
             annotations.extend(publication.address.map(|it| (ADDRESS.key, Some(it.to_string()))));
             ingress = publication.address.map(|it| style.entries(it, publication));
         }
-        OwnerChange::Unpublish(Some(address)) => {
+        ServiceChange::Unpublish(Some(address)) => {
             ingress = Some(without(&service.ingress, *address))
         }
-        OwnerChange::Unpublish(None) => ingress = Some(Vec::new()),
-        OwnerChange::Finish { .. } if service.meta.deleting => {}
-        OwnerChange::Finish { forget_id } => {
+        ServiceChange::Unpublish(None) => ingress = Some(Vec::new()),
+        ServiceChange::Finish { .. } if service.meta.deleting => {}
+        ServiceChange::Finish { forget_id } => {
             annotations.extend([(RECORD.key, None), (ADDRESS.key, None)]);
             annotations.extend(forget_id.then_some((ID.key, None)));
         }
@@ -48,7 +54,7 @@ pub fn writes(change: &OwnerChange, service: &Service, style: &IngressStyle) -> 
     let annotate = (!annotations.is_empty()).then_some(ServiceWrite::Annotate(annotations));
     let ingress =
         ingress.filter(|it| !is_shown(it, &service.ingress)).map(ServiceWrite::SetIngress);
-    let release = matches!(change, OwnerChange::Finish { .. }).then_some(ServiceWrite::Release);
+    let release = matches!(change, ServiceChange::Finish { .. }).then_some(ServiceWrite::Release);
     [annotate, ingress, release].into_iter().flatten().collect()
 }
 

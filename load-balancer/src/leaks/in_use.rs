@@ -9,9 +9,10 @@ use openstack_client::{BarbicanId, LoadBalancerId};
 
 use crate::naming::{MAX_NAME_BYTES, ServiceName, service_name};
 
-/// Nothing is ever taken out, so a Service that any reading has shown counts.
+/// The resources that Services use. Entries are only added, so a Service that appears in any
+/// listing protects its resources.
 #[derive(Default)]
-pub struct Users {
+pub struct ResourcesInUse {
     pub uids: HashSet<String>,
     pub load_balancers: HashSet<LoadBalancerId>,
     /// Where clients reach a Service now, and what stays allocated for one.
@@ -25,13 +26,14 @@ pub struct Users {
     pub names: HashSet<(String, String)>,
 }
 
-impl Users {
+impl ResourcesInUse {
     /// Whether a load balancer's name or tag is a Service's. The cluster's name isn't compared,
     /// because it may have changed since.
     pub fn has_name(&self, text: &str, cluster: &str) -> bool {
         let is_whole = ServiceName::parse(text)
             .is_some_and(|it| self.names.contains(&(it.namespace.to_owned(), it.name.to_owned())));
-        // A cut never splits a character, which has up to four bytes.
+        // A truncated name can be up to three bytes short of the limit, since it ends on a
+        // character boundary.
         let may_be_cut = text.len() > MAX_NAME_BYTES - 4;
         let is_cut_from =
             |(namespace, name): &(String, String)| service_name(cluster, namespace, name) == text;

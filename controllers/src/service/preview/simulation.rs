@@ -1,38 +1,40 @@
 //! A pass that writes only to a model of the cloud and a copy of the Service.
 
 use load_balancer::{
-    apply::{Executor, Failure, Taken},
+    apply::{ActionResult, Executor, Failure},
     feedback::MonitorRollout,
     model::Model,
-    observe::{Observed, ReadSurroundings},
+    observe::{Observed, ReadReferenced},
     plan::Plan,
     resources::CloudResources,
     step::Action,
 };
 
-use super::{ingress::IngressStyle, reconcile::Environment, writes::writes};
-use crate::cluster::Service;
+use crate::{
+    cluster::Service,
+    service::{ingress::IngressStyle, reconcile::Environment, status::writes::writes},
+};
 
 pub struct Simulation<'a, S> {
     pub model: &'a mut Model,
     pub service: &'a mut Service,
-    pub surroundings: &'a S,
+    pub referenced: &'a S,
     pub style: &'a IngressStyle,
     pub rollout: MonitorRollout,
     /// What the pass was planned from.
     pub observed: Option<CloudResources>,
 }
 
-impl<S: ReadSurroundings> Environment for Simulation<'_, S> {
+impl<S: ReadReferenced> Environment for Simulation<'_, S> {
     type Resources = Model;
-    type Surroundings = S;
+    type ReferencedResources = S;
 
     fn resources(&self) -> &Model {
         self.model
     }
 
-    fn surroundings(&self) -> &S {
-        self.surroundings
+    fn referenced(&self) -> &S {
+        self.referenced
     }
 
     fn monitor_rollout(&self) -> MonitorRollout {
@@ -44,8 +46,8 @@ impl<S: ReadSurroundings> Environment for Simulation<'_, S> {
     }
 
     async fn begin(&mut self, _: &Plan, observed: Option<Observed>) -> Result<(), Failure> {
-        if let Some(Observed { resources, surroundings, .. }) = observed {
-            self.model.neutron.add_subnets(surroundings.subnets);
+        if let Some(Observed { resources, referenced, .. }) = observed {
+            self.model.neutron.add_subnets(referenced.subnets);
             self.observed = Some(resources);
         }
         Ok(())
@@ -53,8 +55,8 @@ impl<S: ReadSurroundings> Environment for Simulation<'_, S> {
 }
 
 impl<S> Executor for Simulation<'_, S> {
-    async fn take(&mut self, action: &Action) -> Result<Taken, Failure> {
-        if let Action::Owner(change) = action {
+    async fn take(&mut self, action: &Action) -> Result<ActionResult, Failure> {
+        if let Action::Service(change) = action {
             writes(change, self.service, self.style)
                 .into_iter()
                 .for_each(|it| it.apply_to(self.service));

@@ -7,15 +7,16 @@ use kube_support::KubeError;
 use load_balancer::record::Record;
 use serde_json::json;
 
-use super::{
-    annotations::RECORD,
-    backends::Nodes,
-    build::build,
-    settings::ServiceSettings,
-    status::{ServiceWriter, Writers},
-    writes::ServiceWrite,
+use crate::{
+    cluster::Service,
+    service::{
+        annotations::RECORD,
+        backends::Nodes,
+        build::build,
+        settings::ServiceSettings,
+        status::{ServiceWriter, Writers, writes::ServiceWrite},
+    },
 };
-use crate::cluster::Service;
 
 /// For a Service that had a load balancer, and is no longer one that we watch. If it lives on as
 /// another type, it gets its finalizer back, and is then cleaned up like any other.

@@ -18,7 +18,7 @@ use openstack_client::{
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::reader::{Listing, ReadResources, ReadSurroundings};
+use super::reader::{Listing, ReadReferenced, ReadResources};
 use crate::resources::{LoadBalancerTree, PoolTree};
 
 /// Up to this many are read one by one. The project may be large and shared, so a list of all it
@@ -27,7 +27,7 @@ const FEW: usize = 3;
 
 type ListBatcher<K, V> = Batcher<K, Result<Arc<Vec<V>>>>;
 
-pub struct Inventory {
+pub struct CloudReader {
     cloud: Cloud,
     octavia: Octavia,
     neutron: Neutron,
@@ -50,7 +50,7 @@ struct Parts {
     monitors: HashMap<MonitorId, Monitor>,
 }
 
-impl Inventory {
+impl CloudReader {
     pub fn new(cloud: &Cloud) -> Self {
         Self {
             cloud: cloud.clone(),
@@ -77,7 +77,7 @@ impl Inventory {
     }
 }
 
-impl ReadResources for Inventory {
+impl ReadResources for CloudReader {
     async fn load_balancers(&self, filters: Vec<Filter>) -> Result<Arc<Listing>> {
         let fetch = |filters: Vec<Filter>| async move {
             let is_complete = filters.len() > FEW;
@@ -161,7 +161,7 @@ impl ReadResources for Inventory {
     }
 }
 
-impl ReadSurroundings for Inventory {
+impl ReadReferenced for CloudReader {
     async fn version(&self) -> Result<ApiVersion> {
         self.octavia.version().await
     }

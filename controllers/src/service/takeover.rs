@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use kube_support::Key;
 use load_balancer::{
     finding::{Finding, Reason},
-    naming::{ADOPTED_TAG, Marks, Names},
+    naming::{ADOPTED_TAG, Names, OwnershipTags},
 };
 use openstack_client::{
     Result,
@@ -33,7 +33,7 @@ impl RolloutQueue {
         let mut line = self.0.lock();
         let place = line.iter().position(|waiting| waiting == key)?;
         line.remove(place);
-        line.front().filter(|_| place == 0).cloned()
+        if place == 0 { line.front().cloned() } else { None }
     }
 }
 
@@ -41,10 +41,10 @@ impl RolloutQueue {
 pub async fn halted(octavia: &Octavia, names: &Names) -> Result<Option<Finding>> {
     let failed = octavia.load_balancers(&Filter::Status(ProvisioningStatus::Error)).await?;
     let failed = failed.into_iter().find(|it| {
-        let marks = Marks(&it.tags);
+        let marks = OwnershipTags(&it.tags);
         it.provisioning_status == ProvisioningStatus::Error
             && marks.has(ADOPTED_TAG)
-            && marks.services().any(|tag| names.fits_any_service(tag))
+            && marks.services().any(|tag| names.is_of_our_cluster_name(tag))
     });
     Ok(failed.map(|it| {
         Reason::AdoptionHalted.because(format!(

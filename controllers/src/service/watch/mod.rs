@@ -1,0 +1,4 @@
+//! Tells which changes of Services and Nodes call for a pass.
+
+pub mod debounced_nodes;
+pub mod replaced;
