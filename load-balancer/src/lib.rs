@@ -3,7 +3,7 @@
 //! ```text
 //!            observe                         plan                       apply
 //!  spec ─▶ candidates ─▶ ownership ─▶ validate ─▶ one diff per ─▶ steps, each with ─▶ OpenStack,
-//!          ─▶ surroundings            (pure)      resource (pure)  what it needs      or a `model`
+//!          ─▶ referenced resources    (pure)      resource (pure)  what it needs      or a `model`
 //! ```
 //!
 //! `naming` writes and parses every name, tag and description, `capabilities` says what a provider

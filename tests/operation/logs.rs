@@ -42,7 +42,7 @@ async fn a_healthy_idle_cluster_logs_nothing() {
 
 #[tokio::test]
 async fn a_json_line_names_the_object_and_the_clouds_request_id() {
-    let world = World::chosen().await;
+    let world = World::on_the_lab().await;
     let setup = world.controller().load_balancers().config("no-such-key = 1");
     let controller = setup.flag("--logging-format=json").start().await;
     world.join().await;

@@ -50,7 +50,7 @@ async fn plan_shows_what_the_controllers_then_do_and_writes_nothing() {
 
 #[tokio::test]
 async fn plan_marks_what_would_interrupt_traffic_on_a_real_load_balancer() {
-    let world = World::of(harness::Cluster::lease().await, harness::Cloud::lab().await);
+    let world = World::on_the_lab().await;
     world.cluster.join_initialized(&world.server().await).await;
     world.cluster.create_service("web", json!({})).await;
     let controller =

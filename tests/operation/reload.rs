@@ -74,7 +74,7 @@ async fn a_replacement_that_is_broken_or_leads_elsewhere_is_reported_and_not_use
 
 #[tokio::test]
 async fn a_password_in_clouds_yaml_may_be_replaced_before_keystone_knows_it() {
-    let world = World::chosen().await;
+    let world = World::on_the_lab().await;
     let cloud = world.cloud.new_empty_project().await;
     let account = cloud.account();
     let clouds = |password: &str| {

@@ -28,6 +28,8 @@ pub(super) struct NameAndUuid {
 pub enum NotOurs {
     #[error("the node belongs to another provider")]
     Foreign,
+    #[error("the node is looked up in another region")]
+    OtherPartition,
     #[error("the provider ID is in region {0:?}, which is not in [Global] region or regions")]
     OtherRegion(String),
     #[error(

@@ -54,11 +54,9 @@ pub async fn match_servers(
         let mut batch = Vec::new();
         for node in nodes {
             match partition.identify(node) {
-                Some(Ok(identity)) => batch.push((node.clone(), identity)),
-                Some(Err(reason)) => {
-                    drop(matches.insert(node.meta.key.clone(), Err(reason.into())))
-                }
-                None => {}
+                Ok(identity) => batch.push((node.clone(), identity)),
+                Err(NotOurs::OtherPartition) => {}
+                Err(reason) => _ = matches.insert(node.meta.key.clone(), Err(reason.into())),
             }
         }
         for found_in in partition.find(batch, nodes).await {

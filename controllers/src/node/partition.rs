@@ -83,9 +83,12 @@ impl Partition {
         self.region_names.locate(node) == self.location
     }
 
-    /// `None` for another partition's node.
-    pub fn identify(&self, node: &Node) -> Option<Result<NodeIdentity, NotOurs>> {
-        self.has(node).then(|| NodeIdentity::of(node, self.region()))
+    pub fn identify(&self, node: &Node) -> Result<NodeIdentity, NotOurs> {
+        if self.has(node) {
+            NodeIdentity::of(node, self.region())
+        } else {
+            Err(NotOurs::OtherPartition)
+        }
     }
 
     /// The server to look for, for a node of unknown region. A server's ID is unique, so the

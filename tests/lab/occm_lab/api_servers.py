@@ -73,6 +73,7 @@ def _launch(cluster: Cluster) -> None:
     }
     (directory / "cluster.json").write_text(json.dumps(facts, indent=2) + "\n")
     command = [
+        *("env", "GOGC=250"),  # The tests are short of CPU time, not of memory.
         *kubernetes.apiserver(lab, cluster.port),
         f"--etcd-prefix=/{cluster.process}",
         f"--audit-policy-file={directory}/audit-policy.yaml",

@@ -32,6 +32,10 @@ impl World {
         Self::of(Cluster::lease().await, Cloud::chosen().await)
     }
 
+    pub async fn on_the_lab() -> Self {
+        Self::of(Cluster::lease().await, Cloud::lab().await)
+    }
+
     /// For tests in which cloud resources are only a sign that a process is at work.
     pub async fn simulated() -> Self {
         let simulator = SimulatedCloud::start().await;

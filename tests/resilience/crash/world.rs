@@ -45,9 +45,7 @@ impl World {
             .routes()
             .load_balancers()
             .config(config)
-            .config(second_region.as_ref().map(SecondRegion::config).unwrap_or_default())
-            // Spares each of the many processes the parsing of the system's roots.
-            .config(format!("[Global]\nca-file = {}", cluster.ca_file().display()));
+            .config(second_region.as_ref().map(SecondRegion::config).unwrap_or_default());
         let controller = proxy.connect(builder).start().await;
         for server in &servers[..2] {
             cluster.await_initialized(&server.name).await;

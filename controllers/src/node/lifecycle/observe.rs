@@ -52,7 +52,7 @@ impl Observer {
         let batch: Vec<_> = (cluster.iter())
             .filter(|node| node.ready != ConditionStatus::True && due(node))
             .filter(|node| node.provider_id.is_some() || !node.has_taint(UNINITIALIZED_TAINT))
-            .filter_map(|node| Some((node.clone(), self.partition.identify(node)?.ok()?)))
+            .filter_map(|node| Some((node.clone(), self.partition.identify(node).ok()?)))
             .collect();
         let mut judged = Vec::with_capacity(batch.len());
         for found_in in self.partition.find(batch, cluster).await {

@@ -206,9 +206,10 @@ impl Controller {
     }
 
     fn identify(&self, node: &Node) -> Option<NodeIdentity> {
-        let Some(identity) = self.partition.identify(node) else {
+        let identity = self.partition.identify(node);
+        if identity == Err(NotOurs::OtherPartition) {
             return self.partition.guess(node);
-        };
+        }
         if let Err(reason @ (NotOurs::OtherRegion(_) | NotOurs::Malformed(_))) = &identity
             && node.has_taint(UNINITIALIZED_TAINT)
         {

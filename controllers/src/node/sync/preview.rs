@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{Node, PROJECT_ANNOTATION, REGION_ANNOTATION, UNINITIALIZED_TAINT},
-    node::{Partition, Unmatched, partition::RegionBatch},
+    node::{NotOurs, Partition, Unmatched, partition::RegionBatch},
     regions::Regions,
     report::{Change, Preview},
     settings::NodeSettings,
@@ -29,9 +29,9 @@ pub(in crate::node) async fn preview(
         let mut batch = Vec::new();
         for (node, preview) in nodes.iter().zip(&mut *previews) {
             match partition.identify(node) {
-                Some(Ok(identity)) => batch.push((node.clone(), identity)),
-                Some(Err(reason)) => preview.notes.push(format!("left alone: {reason}")),
-                None => {}
+                Ok(identity) => batch.push((node.clone(), identity)),
+                Err(NotOurs::OtherPartition) => {}
+                Err(reason) => preview.notes.push(format!("left alone: {reason}")),
             }
         }
         for RegionBatch { region, nodes, servers } in partition.find(batch, nodes).await {

@@ -36,14 +36,14 @@ impl<'a> Finder<'a> {
     }
 
     fn secret(&self, secret: &StoredSecret, is_ours: bool, unused: &[Unused]) -> Option<Leak> {
-        let is_deleting_or_deleted = |listener: &Listener| {
+        let is_of_proven_leak = |listener: &Listener| {
             unused
                 .iter()
                 .any(|on| on.is_proven() && listener.loadbalancers.contains(&on.load_balancer.id))
         };
         let listeners: Vec<_> =
             self.project.listeners.iter().filter(|it| refers(it, secret)).collect();
-        if !listeners.iter().all(|listener| is_deleting_or_deleted(listener)) {
+        if !listeners.iter().all(|listener| is_of_proven_leak(listener)) {
             return None;
         }
         // Octavia may need the certificate for as long as the listener exists.

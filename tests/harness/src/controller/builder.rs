@@ -205,7 +205,9 @@ impl Builder {
         command.args(["--pdeathsig", "KILL"]).arg(&self.binary);
         command.args(arguments.first()).args(&self.flags).args(arguments.iter().skip(1));
         command.current_dir(self.directory.path()).stdin(Stdio::null());
-        command.env_clear().env("HOME", self.directory.path()).envs(self.environment.clone());
+        command.env_clear().env("HOME", self.directory.path());
+        // No test needs the machine's CA roots, and a debug build parses them slowly.
+        command.env("SSL_CERT_FILE", "/dev/null").envs(self.environment.clone());
         command
     }
 
