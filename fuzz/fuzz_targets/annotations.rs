@@ -5,12 +5,15 @@
 
 use std::num::NonZeroUsize;
 
-use controllers::{cluster::Service, service::{settings::{LoadBalancerSettings, ServiceSettings}, validate}};
+use controllers::{
+    cluster::Service,
+    service::{
+        settings::{LoadBalancerSettings, ServiceSettings},
+        validate,
+    },
+};
 use kube_support::Object;
 use serde_json::json;
-
-
-
 
 fn service(input: &str) -> Service {
     let mut metadata = json!({"namespace": "web", "name": "front", "uid": "uid"});

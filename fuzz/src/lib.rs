@@ -1,12 +1,12 @@
 //! What the targets for configuration files share.
 
-use std::{io::{Read, self}, path::Path};
+use std::{
+    io::{self, Read},
+    path::Path,
+};
 
 use cloud_config::files::Host;
 use openstack_cloud_controller_manager::config;
-
-
-
 
 /// Has only the given files, so that a path in an input never reaches the disk.
 struct Files<'a>(&'a [(&'a str, &'a [u8])]);

@@ -71,8 +71,7 @@ async fn leave_leaks(cluster: &Cluster, simulated: &SimulatedCloud) -> Controlle
     cluster.join_initialized(&simulated.add_server("node").into()).await;
     let builder = Controller::builder(BINARY, cluster, &cloud).allow(Permission::READ_NAMESPACES);
     let builder = builder.load_balancers().config("manage-security-groups = true");
-    let roots = format!("[Global]\nca-file = {}", cluster.ca_file().display());
-    let controller = builder.config(roots).flag("--controllers=service").start().await;
+    let controller = builder.flag("--controllers=service").start().await;
 
     let services = [
         ("web", json!({})),

@@ -90,12 +90,16 @@ async fn run<S: Scenario>(
     S::when(&world).await;
     let ended = async {
         eventually("the change to take effect", async || S::then(&world).await).await;
+        let as_expected = || {
+            eventually("the outcome of the undisturbed run", async || {
+                let outcome = world.outcome().await;
+                expected.map_or(Ok(()), |expected| outcome.matches(expected)).map(|()| outcome)
+            })
+        };
+        // Each look at the plan starts a process, so the cheaper check comes first as well.
+        as_expected().await;
         world.await_nothing_planned().await;
-        eventually("the outcome of the undisturbed run", async || {
-            let outcome = world.outcome().await;
-            expected.map_or(Ok(()), |expected| outcome.matches(expected)).map(|()| outcome)
-        })
-        .await
+        as_expected().await
     };
     let has_crashed = Cell::new(false);
     let crash = async {
