@@ -2,7 +2,7 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
 use ipnet::IpNet;
@@ -24,13 +24,37 @@ pub struct Nodes {
     pod_ranges: Vec<IpNet>,
 }
 
+/// What the last list of nodes was converted to. Every pass asks for the current list, and must not
+/// pay for converting, or keep a copy of, the nodes that haven't changed.
+#[derive(Default)]
+pub struct NodeCache {
+    /// In the list's order. The references are weak, so that old versions of nodes are freed.
+    servers: Vec<(Weak<Node>, Arc<Server>)>,
+    pod_cidrs: Vec<IpNet>,
+    pod_ranges: Vec<IpNet>,
+}
+
+impl NodeCache {
+    pub fn convert(&mut self, nodes: Vec<Arc<Node>>, unreadable: Vec<Key>) -> Nodes {
+        let pod_cidrs: Vec<_> = nodes.iter().flat_map(|it| &it.pod_cidrs).copied().collect();
+        if pod_cidrs != self.pod_cidrs {
+            (self.pod_ranges, self.pod_cidrs) = (IpNet::aggregate(&pod_cidrs), pod_cidrs);
+        }
+        let mut earlier = std::mem::take(&mut self.servers).into_iter();
+        let convert = |node: &Arc<Node>| match earlier.next() {
+            Some(cached) if cached.0.as_ptr() == Arc::as_ptr(node) => cached,
+            _ => (Arc::downgrade(node), Arc::new(server(node))),
+        };
+        self.servers = nodes.iter().map(convert).collect();
+        let servers = self.servers.iter().map(|(_, server)| server.clone());
+        let readable = nodes.into_iter().zip(servers).collect();
+        Nodes { readable, unreadable, pod_ranges: self.pod_ranges.clone() }
+    }
+}
+
 impl Nodes {
     pub fn new(nodes: Vec<Arc<Node>>, unreadable: Vec<Key>) -> Self {
-        let pod_ranges =
-            IpNet::aggregate(&nodes.iter().flat_map(|it| &it.pod_cidrs).copied().collect());
-        let readable =
-            nodes.into_iter().map(|node| (node.clone(), Arc::new(server(&node)))).collect();
-        Self { readable, unreadable, pod_ranges }
+        NodeCache::default().convert(nodes, unreadable)
     }
 
     pub fn pod_ranges(&self, cluster_cidrs: &[IpNet]) -> Vec<IpNet> {

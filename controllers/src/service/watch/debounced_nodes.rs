@@ -9,7 +9,7 @@ use tokio::{sync::Notify, time::timeout};
 
 use crate::{
     cluster::Node,
-    service::backends::{Nodes, is_shut_down, may_be_member},
+    service::backends::{NodeCache, Nodes, is_shut_down, may_be_member},
 };
 
 /// The list is refreshed once no node has changed for `QUIET`, and at the latest after `DELAY_CAP`.
@@ -20,16 +20,17 @@ pub struct DebouncedNodes {
     nodes: Informer<Node>,
     /// None between bursts, when it would only keep old versions of the nodes in memory.
     held: Mutex<Option<Arc<Nodes>>>,
+    cache: Mutex<NodeCache>,
 }
 
 impl DebouncedNodes {
     pub fn new(nodes: Informer<Node>) -> Self {
-        Self { nodes, held: Mutex::new(None) }
+        Self { nodes, held: Mutex::new(None), cache: Mutex::default() }
     }
 
     fn read(&self) -> Arc<Nodes> {
         let unreadable = self.nodes.unreadable();
-        Arc::new(Nodes::new(self.nodes.all(), unreadable))
+        Arc::new(self.cache.lock().convert(self.nodes.all(), unreadable))
     }
 
     /// The nodes as of the last refresh.
@@ -110,6 +111,23 @@ mod tests {
         let _ = tokio::join!(timeout(Duration::from_secs(60), run), burst);
         assert_eq!(*steps.lock(), [17, 34, 40]);
         assert!(debounced.held.lock().is_none());
+    }
+
+    #[test]
+    fn passes_share_the_servers_of_unchanged_nodes_and_see_a_changed_one() {
+        let debounced = DebouncedNodes::new(Informer::default());
+        let servers = || crate::service::backends::servers(&debounced.latest(), None).1;
+        join(&debounced, 0);
+        join(&debounced, 1);
+        let before = servers();
+
+        let addresses = json!([{"type": "InternalIP", "address": "10.0.0.7"}]);
+        let node = json!({"metadata": {"name": "node-1"}, "status": {"addresses": addresses}});
+        debounced.nodes.show(serde_json::from_value(node).unwrap());
+
+        let after = servers();
+        assert!(Arc::ptr_eq(&before[0], &after[0]));
+        assert_eq!(after[1].internal_addresses, ["10.0.0.7".parse::<std::net::IpAddr>().unwrap()]);
     }
 
     #[test]
