@@ -123,3 +123,53 @@ pub fn may_be_member(node: &Node) -> bool {
 pub fn is_shut_down(node: &Node) -> bool {
     node.has_taint(SHUTDOWN_TAINT)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{node, taint};
+
+    #[test]
+    fn nodes_that_are_leaving_or_excluded_are_no_members() {
+        let is_member = |change: &dyn Fn(&mut Node)| {
+            let mut node = node("worker");
+            change(&mut node);
+            may_be_member(&node)
+        };
+        let labelled = |value: &str| is_member(&|node| node.labels.set(EXCLUDE_LABEL, value));
+        assert!(is_member(&|node| node.taints.push(taint("node.kubernetes.io/not-ready"))));
+        assert!(!is_member(&|node| node.taints.push(taint(SCALE_DOWN_TAINT))));
+        assert!(!is_member(&|node| node.meta.deleting = true));
+        assert_eq!(["", "true", "False"].map(labelled), [false, false, true]);
+    }
+
+    #[test]
+    fn a_node_that_is_down_leaves_unless_most_are_unreachable_or_it_is_the_last() {
+        // Each letter is a node: running, unreachable or shut down.
+        for (states, expected) in [
+            ("rru", "rr"),
+            ("ru", "r"),
+            ("rruu", "rr"),
+            ("ruu", "ruu"),
+            ("rsss", "r"),
+            ("ruus", "ruu"),
+            ("ss", "ss"),
+        ] {
+            let in_state = |state: char| {
+                let mut node = node(&state.to_string());
+                node.is_unreachable = state != 'r';
+                node.taints.extend((state == 's').then(|| taint(SHUTDOWN_TAINT)));
+                Arc::new(node)
+            };
+            let all: Vec<_> = states.chars().map(in_state).collect();
+            assert_eq!(
+                servers(&Nodes::new(all, Vec::new()), None)
+                    .0
+                    .iter()
+                    .map(|it| &*it.name)
+                    .collect::<String>(),
+                expected
+            );
+        }
+    }
+}
