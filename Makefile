@@ -52,7 +52,7 @@ test-unit: ## Run the tests that need no lab
 
 bench: ## Measure a controller, beside BASELINE if given; see docs/performance.md
 	$(CARGO) build --locked --release --workspace --bins
-	$(LAB) run $(CARGO_TARGET_DIR)/release/bench --results=$(RESULTS) \
+	$(LAB) run $(if $(filter rollout roll death replace,$(BENCH)),--cluster) $(CARGO_TARGET_DIR)/release/bench --results=$(RESULTS) \
 		$(addprefix --controller=,$(CONTROLLER)) $(addprefix --baseline=,$(BASELINE)) $(BENCH)
 
 soak: TEST = $(NEXTEST) --profile=soak --no-tests=warn

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kube_support::QueueMetrics;
+use kube_support::{Key, QueueMetrics};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
@@ -17,6 +17,7 @@ pub struct Telemetry {
     reconcile_errors: Family<Label, Counter>,
     reconcile_seconds: Histograms,
     services: Family<Label, Gauge>,
+    healthy_members: Family<[(&'static str, String); 2], Gauge>,
     nodes: Family<Label, Gauge>,
     seconds_to_ready: Histograms,
     drift_repairs: Family<Label, Counter>,
@@ -37,6 +38,7 @@ impl Default for Telemetry {
             reconcile_errors: Family::default(),
             reconcile_seconds: Family::new_with_constructor(seconds),
             services: Family::default(),
+            healthy_members: Family::default(),
             nodes: Family::default(),
             seconds_to_ready: Family::new_with_constructor(seconds),
             drift_repairs: Family::default(),
@@ -66,6 +68,11 @@ impl Telemetry {
             "Services of type LoadBalancer, by state",
             this.services.clone(),
         );
+        registry.register(
+            "healthy_members",
+            "Healthy members in the pool of a Service that has the fewest",
+            this.healthy_members.clone(),
+        );
         registry.register("nodes", "Nodes, by state", this.nodes.clone());
         registry.register("queue_depth", "Objects waiting for a pass", this.queues.depth.clone());
         registry.register(
@@ -85,6 +92,7 @@ impl Telemetry {
     /// Forgets what stopped controllers last counted, which would otherwise keep alerts firing.
     pub fn clear_states(&self) {
         self.services.clear();
+        self.healthy_members.clear();
         self.nodes.clear();
         self.queues.depth.clear();
         self.leaks.clear();
@@ -99,6 +107,17 @@ impl Telemetry {
 
     pub(crate) fn services(&self, state: &'static str) -> Gauge {
         self.services.get_or_create(&[("state", state)]).clone()
+    }
+
+    /// With no `count`, the Service has no such series.
+    pub(crate) fn set_healthy_members(&self, service: &Key, count: Option<usize>) {
+        // Prometheus gives the labels `namespace` and `service` to the controller's own.
+        let namespace = service.namespace.as_deref().unwrap_or_default().to_owned();
+        let labels = [("service_namespace", namespace), ("service_name", service.name.to_string())];
+        match count.and_then(|count| count.try_into().ok()) {
+            Some(count) => _ = self.healthy_members.get_or_create(&labels).set(count),
+            None => _ = self.healthy_members.remove(&labels),
+        }
     }
 
     pub fn nodes(&self, state: &'static str) -> Gauge {

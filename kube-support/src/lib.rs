@@ -24,6 +24,7 @@ mod queue;
 mod queue_metrics;
 mod received;
 mod reminders;
+mod rights;
 #[cfg(test)]
 mod widget;
 mod writer;
@@ -38,5 +39,6 @@ pub use self::{
     queue_metrics::{Busy, QueueMetrics},
     received::{Received, UnreadableObject},
     reminders::EventThrottle,
+    rights::may_watch,
     writer::Writer,
 };

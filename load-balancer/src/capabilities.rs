@@ -24,6 +24,8 @@ pub struct Capabilities {
     pub http: bool,
     pub http_monitors_on_udp: bool,
     pub sctp_monitors: bool,
+    /// Whether a TCP pool's `backup` members get traffic only while all the others are down.
+    pub backup_members: bool,
     /// Whether members see the client's address, so that their security groups can filter by it.
     pub keeps_client_address: bool,
     pub changes_algorithm: bool,
@@ -66,6 +68,9 @@ impl Capabilities {
             http: is_proxy,
             http_monitors_on_udp: since(ApiVersion::HTTP_MONITORS_ON_UDP),
             sctp_monitors: is_proxy,
+            // A provider that ignores the field would send its backup members traffic.
+            backup_members: is_same_provider(provider, AMPHORA)
+                && version >= ApiVersion::BACKUP_MEMBERS,
             keeps_client_address: !is_proxy,
             changes_algorithm: is_proxy,
             usual_algorithm: if is_proxy { RoundRobin } else { SourceIpPort },
@@ -102,6 +107,12 @@ impl Capabilities {
             MissingBecause::TooOld(version) => format!("Octavia's API {version} is too old for it"),
         }
     }
+}
+
+/// Amphora has three names, and a load balancer shows any of them.
+pub fn is_same_provider(one: &str, other: &str) -> bool {
+    let is_amphora = |name| matches!(name, AMPHORA | "amphorav2" | "octavia");
+    one == other || (is_amphora(one) && is_amphora(other))
 }
 
 /// The provider of a new load balancer.

@@ -9,7 +9,7 @@ use crate::{
     finding::{Effect, Finding, Reason},
     naming::{ADOPTED_TAG, OwnershipTags},
     observe::{Observed, ReferencedResources},
-    ownership::{Ownership, Proof, Resolution, allocated_for},
+    ownership::{Ownership, Proof, Resolution, allocated_for, is_paired_with},
     record::HeldSetting,
     resources::{CloudResources, LoadBalancerTree},
     spec::{Intent, LoadBalancerSpec},
@@ -85,7 +85,12 @@ impl<'a> Context<'a> {
 
 fn is_takeover(spec: &LoadBalancerSpec, cloud: &CloudResources, ownership: &Ownership) -> bool {
     let load_balancer = ownership.load_balancer();
-    spec.claim.record_of(&load_balancer.id).is_none()
+    let is_on_record = spec.claim.record.as_ref().is_some_and(|it| {
+        it.id == load_balancer.id
+            || it.replaced.as_ref() == Some(&load_balancer.id)
+            || is_paired_with(cloud, load_balancer, &it.id)
+    });
+    !is_on_record
         && match ownership.proof {
             // `kubectl replace` strips the record, and the holds with it.
             Proof::Tag => OwnershipTags(&load_balancer.tags).has(ADOPTED_TAG),

@@ -19,6 +19,7 @@ pub struct Feedback {
     /// When each port's members were last written, as a number that grows with each write.
     pub member_writes: BTreeMap<ListenerPort, usize>,
     pub default_monitor: MonitorRollout,
+    pub replacement: ReplacementProgress,
 }
 
 /// The requests that the cloud has refused, so that the planner can avoid them.
@@ -48,4 +49,17 @@ pub struct MonitorRollout {
     pub members_stay_down: bool,
     /// Another owner, whose default monitor took all its members down.
     pub failed_for: Option<String>,
+}
+
+/// What a replacement may do now. Services have their load balancers replaced one at a time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ReplacementProgress {
+    pub has_turn: bool,
+    /// The new load balancer has been probed, or the old one kept, for long enough.
+    pub has_waited: bool,
+}
+
+impl ReplacementProgress {
+    /// For a preview, which takes no time and waits for no other Service.
+    pub const UNHINDERED: Self = Self { has_turn: true, has_waited: true };
 }

@@ -39,6 +39,7 @@ pub enum Reason {
     NotOwned,
     LoadBalancerMissing,
     LoadBalancerError,
+    ReplacementFailed,
     InvalidConfiguration,
     InvalidMethod,
     SourceRangesUnenforceable,
@@ -51,6 +52,8 @@ pub enum Reason {
     NoMembers,
 
     // The Service is served, but not quite as it asks, so it is not Ready.
+    Replacing,
+    ReplacementRefused,
     MisspeltAnnotation,
     SettingImmutable,
     SettingIgnored,

@@ -136,7 +136,7 @@ impl Summary {
         let ids =
             |ports: &[Port]| json!({"ports": Vec::from_iter(ports.iter().map(|port| &port.id))});
         let groups = || cloud.groups.iter();
-        Some(match &step.action {
+        let summary = match &step.action {
             Action::Service(_) => return None,
             Action::Create(new) => Self::create("load_balancer", new).with(Impact::Exposes),
             Action::Octavia(id, change) => {
@@ -156,6 +156,9 @@ impl Summary {
             }
             Action::DetachAddress { ip, disown } => {
                 of_ip(ip, json!({"port_id": null}), *disown).with(Impact::Closes)
+            }
+            Action::MoveAddress { ip, port, .. } => {
+                return Some(of_ip(ip, json!({"port_id": port}), false).with(Impact::Interrupts));
             }
             Action::DisownAddress(ip) => of_ip(ip, json!({}), true),
             Action::ReleaseAddress(ip) => {
@@ -213,6 +216,12 @@ impl Summary {
             Action::DeleteCertificate(it) => {
                 Self::delete("secret", &it.id, json!({"name": it.name}))
             }
+        };
+        // No client notices what is done to a load balancer without the floating IP.
+        Some(if step.priority == Priority::Replacement {
+            summary.with(Impact::None)
+        } else {
+            summary
         })
     }
 }
@@ -249,7 +258,10 @@ fn of_change(tree: &LoadBalancerTree, change: &Change, closes: bool) -> Summary 
             Summary::delete("load_balancer", &load_balancer.id, load_balancer).with(match why {
                 DeleteReason::Unwanted => Impact::Releases,
                 DeleteReason::Failed => Impact::Interrupts,
-                DeleteReason::Duplicate | DeleteReason::LacksVip => Impact::None,
+                DeleteReason::Duplicate
+                | DeleteReason::LacksVip
+                | DeleteReason::Replaced
+                | DeleteReason::Abandoned => Impact::None,
             })
         }
         Change::CreateListener(new) => Summary::create("listener", new).with(Impact::Exposes),

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! `naming` writes and parses every name, tag and description, `capabilities` says what a provider
-//! can do, and `leaks` finds what no owner uses any more.
+//! can do, `health` follows the health monitors, and `leaks` finds what no owner uses any more.
 //!
 //! The owner of a load balancer is a Kubernetes Service, and messages call it that. The crate never
 //! reads or writes one: a caller builds the spec, and carries out the steps that concern the owner.
@@ -25,6 +25,7 @@ pub mod capabilities;
 mod context;
 pub mod feedback;
 pub mod finding;
+pub mod health;
 pub mod impact;
 pub mod key_pair;
 pub mod leaks;

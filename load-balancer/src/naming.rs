@@ -2,7 +2,7 @@
 //! Upstream's are kept to the letter, so that it can take over again and other tools still match.
 
 use aws_lc_rs::digest::{Context, SHA256};
-use openstack_client::load_balancer::Listener;
+use openstack_client::{LoadBalancerId, load_balancer::Listener};
 
 pub const MAX_NAME_BYTES: usize = 255;
 /// Upstream counts each tag that starts with this as a Service that shares the load balancer.
@@ -16,6 +16,9 @@ const CLUSTER_PREFIX: &str = "kube_cluster_id_";
 pub const KEEP_PREFIX: &str = "kube_keep_address_uid_";
 /// On a load balancer that we marked after something else had made it.
 pub const ADOPTED_TAG: &str = "kube_adopted";
+
+/// On a load balancer that was made to replace another, before that one's ID.
+const REPLACES_PREFIX: &str = "kube_replaces_";
 
 pub const CERTIFICATE_PREFIX: &str = "kube_tls_";
 
@@ -183,6 +186,7 @@ pub fn is_reserved(tag: &str) -> bool {
         CLUSTER_PREFIX,
         KEEP_PREFIX,
         ADOPTED_TAG,
+        REPLACES_PREFIX,
     ];
     marks.iter().any(|mark| tag.to_ascii_lowercase().starts_with(mark))
 }
@@ -207,6 +211,10 @@ pub fn is_member_for(member: &str, server: &str) -> bool {
     let host = |name: &str| name.split('.').next().unwrap_or_default().to_ascii_lowercase();
     let serial = member.strip_prefix("member_").and_then(|rest| rest.split('_').next());
     host(serial.unwrap_or(member)) == host(server)
+}
+
+pub fn replacement_tag(replaced: &LoadBalancerId) -> String {
+    format!("{REPLACES_PREFIX}{replaced}")
 }
 
 fn cluster_tag(cluster: &str) -> String {
@@ -236,6 +244,11 @@ impl<'a> OwnershipTags<'a> {
 
     pub fn clusters(self) -> impl Iterator<Item = &'a str> {
         self.with(CLUSTER_PREFIX)
+    }
+
+    /// The ID of the load balancer that this one was made to replace.
+    pub fn replaced(self) -> Option<&'a str> {
+        self.with(REPLACES_PREFIX).next()?.strip_prefix(REPLACES_PREFIX)
     }
 
     /// Upstream allows no internal guests, so all that lack this mark are public.

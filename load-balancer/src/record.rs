@@ -40,6 +40,12 @@ pub struct Record {
     /// A detached floating IP, which the Service gets back if it turns public again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reserved: Option<IpAddr>,
+    /// Whether a replacement has begun. After a restart, such a Service has the first turn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replacing: bool,
+    /// The load balancer that this one has replaced, until it is deleted. It may lack our tags.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<LoadBalancerId>,
 }
 
 impl Record {
@@ -56,6 +62,8 @@ impl Record {
             monitor_failed: false,
             keep_floating_ip: false,
             reserved: None,
+            replacing: false,
+            replaced: None,
         }
     }
 
@@ -105,7 +113,7 @@ mod tests {
             serde_json::to_string(&serde_json::from_str::<Record>(stored).unwrap()).unwrap(),
             stored
         );
-        let stored = r#"{"id":"lb-1","owner":true,"internal":"","default-certificate":"u","monitor-failed":true,"keep-floatingip":true,"reserved":"192.0.2.1"}"#;
+        let stored = r#"{"id":"lb-1","owner":true,"internal":"","default-certificate":"u","monitor-failed":true,"keep-floatingip":true,"reserved":"192.0.2.1","replacing":true,"replaced":"lb-0"}"#;
         assert_eq!(
             serde_json::to_string(&serde_json::from_str::<Record>(stored).unwrap()).unwrap(),
             stored

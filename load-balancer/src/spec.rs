@@ -76,7 +76,7 @@ pub struct Claim {
     pub is_published: bool,
 }
 
-/// What can be chosen only for a new load balancer.
+/// What can be chosen only for a new load balancer. Changing it takes a replacement.
 #[derive(Debug, Clone)]
 pub struct CreationSpec {
     pub provider: ProviderChoice,
@@ -250,10 +250,11 @@ pub struct CertificateSpec {
 /// The servers that members are made for.
 #[derive(Debug, Clone)]
 pub struct Backends {
-    /// Those that are to be in the pools.
-    pub selected: Vec<Arc<Server>>,
+    pub candidates: Candidates,
+    /// How many servers a pool is to have at most, where `candidates` leave a choice.
+    pub limit: usize,
     /// All of the cluster's, which are evidence of whose a load balancer is.
-    pub all: Vec<Arc<Server>>,
+    pub all: Arc<[Arc<Server>]>,
     /// The names of servers about which nothing is known. Their members stay as they are.
     pub unknown: Vec<Arc<str>>,
     /// While the selection is unreadable, members leave but none joins.
@@ -265,10 +266,24 @@ pub struct Backends {
     pub default_subnet: Option<SubnetId>,
 }
 
+/// The servers that may be members, by what is known of which can answer a request.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Candidates {
+    /// Each can answer, so a subset will do.
+    Interchangeable(Vec<Arc<Server>>),
+    /// Only some can answer, and it takes a health monitor to tell which.
+    Unverified(Vec<Arc<Server>>),
+    /// The `spare` ones get traffic only while none of the `serving` ones answers.
+    ByEndpoint { serving: Vec<Arc<Server>>, spare: Vec<Arc<Server>> },
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Server {
     pub name: Arc<str>,
     pub id: Option<ServerId>,
+    pub zone: Option<Box<str>>,
+    /// One that isn't ready may not forward yet. It stays a member, but doesn't become one.
+    pub is_ready: bool,
     pub internal_addresses: Vec<IpAddr>,
     pub external_addresses: Vec<IpAddr>,
 }
@@ -289,6 +304,7 @@ pub struct Policy {
     /// How many owners may share a load balancer.
     pub max_shared: usize,
     pub recreate_on_error: bool,
+    pub allow_replacement: bool,
 }
 
 /// What the owner calls its settings, for messages that say which one to change.
@@ -307,6 +323,7 @@ pub struct SettingNames {
     pub metrics: &'static str,
     pub metrics_ranges: &'static str,
     pub recreate_on_error: &'static str,
+    pub allow_replacement: &'static str,
 }
 
 impl LoadBalancerSpec {
@@ -454,6 +471,15 @@ impl Protocols {
             Protocol::Tcp => self.proxy.or(Some(Protocol::Tcp)),
             Protocol::Http | Protocol::TerminatedHttps => self.proxy.or(Some(Protocol::Http)),
             _ => None,
+        }
+    }
+}
+
+impl Candidates {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Server>> {
+        match self {
+            Self::Interchangeable(servers) | Self::Unverified(servers) => servers.iter().chain(&[]),
+            Self::ByEndpoint { serving, spare } => serving.iter().chain(spare),
         }
     }
 }

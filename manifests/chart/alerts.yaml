@@ -46,6 +46,15 @@ groups:
           summary: Services have been waiting for Octavia for half an hour.
           description: Their LoadBalancerReady condition says for what. Look for a PENDING status.
 
+      - alert: OpenStackLoadBalancerUnhealthy
+        expr: cloudprovider_openstack_healthy_members == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Service {{ $labels.service_namespace }}/{{ $labels.service_name }} has a port with no healthy member.
+          description: Its LoadBalancerHealthy condition names the port. Check its pods, then the nodes' firewalls.
+
       - alert: OpenStackNodeUninitialized
         expr: cloudprovider_openstack_nodes{state="uninitialized"} > 0
         for: 15m

@@ -7,6 +7,7 @@ pub struct ApiVersion(pub u32, pub u32);
 
 impl ApiVersion {
     pub const TIMEOUTS: Self = Self(2, 1);
+    pub const BACKUP_MEMBERS: Self = Self(2, 1);
     pub const TAGS: Self = Self(2, 5);
     pub const FLAVORS: Self = Self(2, 6);
     pub const ADDITIVE_BATCHES: Self = Self(2, 11);

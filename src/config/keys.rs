@@ -139,6 +139,10 @@ keys! {
         CONTAINER_STORE: String = "container-store", default "barbican";
         /// How many Services may share a load balancer.
         MAX_SHARED: usize = "max-shared-lb", default "2";
+        /// The members of all of a Service's pools together. Beyond it, a `Cluster` Service uses a subset of the nodes. `0` is no limit.
+        MAX_MEMBERS: usize = "max-members", default "300";
+        /// How long a replaced load balancer is kept, so that the move can be undone.
+        REPLACEMENT_KEEP_PERIOD: Duration = "replacement-keep-period", default "1m";
         /// With the PROXY protocol, publish `<address>.<suffix>` in place of the address.
         ENABLE_INGRESS_HOSTNAME: bool = "enable-ingress-hostname", default "false";
         /// That suffix.

@@ -1,5 +1,7 @@
 //! Turns sections into the controllers' settings.
 
+use std::num::NonZeroUsize;
+
 use cloud_config::{document::Document, keys::REGIONS, table::Table};
 use controllers::{
     service::settings::{ContainerStore, LoadBalancerSettings, Placement},
@@ -107,6 +109,8 @@ pub(super) fn load_balancers(
         ignore_source_ranges: table.value(&keys::IGNORE_SOURCE_RANGES),
         cascade_delete: table.value(&keys::CASCADE_DELETE),
         max_shared: table.value(&keys::MAX_SHARED),
+        max_members: NonZeroUsize::new(table.value(&keys::MAX_MEMBERS)),
+        replacement_keep_period: table.value(&keys::REPLACEMENT_KEEP_PERIOD),
         enable_ingress_hostname,
         ingress_hostname_suffix: table.value(&keys::INGRESS_HOSTNAME_SUFFIX),
         resync_period: table.period(&keys::RESYNC_PERIOD),

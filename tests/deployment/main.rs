@@ -6,6 +6,7 @@ mod bootstrap;
 mod firewalls;
 mod node_failures;
 mod pod;
+mod rolls;
 mod routes;
 mod subnets;
 mod teardown;

@@ -30,6 +30,8 @@ tests:
       - { series: 'openstack_api_request_errors_total{job="ccm"}', values: 0+9x60 }
       - { series: 'cloudprovider_openstack_services{state="failed"}', values: 1x60 }
       - { series: 'cloudprovider_openstack_services{state="provisioning"}', values: 1x60 }
+      - { series: 'cloudprovider_openstack_healthy_members{service_name="web"}', values: 0x60 }
+      - { series: 'cloudprovider_openstack_healthy_members{service_name="shop"}', values: 1x60 }
       - { series: 'cloudprovider_openstack_nodes{state="uninitialized"}', values: 1x60 }
       - { series: 'cloudprovider_openstack_drift_repairs_total{kind="route"}', values: 0+1x60 }
       - { series: cloudprovider_openstack_config_current, values: 0x60 }
@@ -42,5 +44,6 @@ tests:
           - { labels: '{alertname="OpenStackDriftKeepsReturning"}', value: 1 }
           - { labels: '{alertname="OpenStackLoadBalancerFailing"}', value: 1 }
           - { labels: '{alertname="OpenStackLoadBalancerPending"}', value: 1 }
+          - { labels: '{alertname="OpenStackLoadBalancerUnhealthy"}', value: 1 }
           - { labels: '{alertname="OpenStackNodeUninitialized"}', value: 1 }
           - { labels: '{alertname="OpenStackRequestsFailing"}', value: 1 }

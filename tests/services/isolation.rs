@@ -133,10 +133,7 @@ async fn the_loss_of_a_load_balancer_is_an_event_and_is_counted_whatever_else_ha
     stage.event_saying("web", "LoadBalancerLost", &first.id).await;
     assert_ne!(stage.ready("web").await.id, first.id);
     assert!(stage.cluster.service("web").await.address().is_some());
-    let http =
-        reqwest::Client::builder().no_proxy().danger_accept_invalid_certs(true).build().unwrap();
-    let reply = http.get(format!("https://127.0.0.1:{}/metrics", controller.port())).send().await;
-    let metrics = reply.unwrap().text().await.unwrap();
+    let metrics = metrics(&controller).await;
     assert!(
         metrics.lines().any(|line| line.contains("drift") && line.ends_with("\"service\"} 1")),
         "{metrics}"

@@ -310,6 +310,14 @@ pub fn restart_replacing(controller: &Controller, old: &str, new: &str) {
     controller.restart();
 }
 
+/// For a controller that serves them to anyone.
+pub async fn metrics(controller: &Controller) -> String {
+    let http =
+        reqwest::Client::builder().no_proxy().danger_accept_invalid_certs(true).build().unwrap();
+    let reply = http.get(format!("https://127.0.0.1:{}/metrics", controller.port())).send().await;
+    reply.unwrap().text().await.unwrap()
+}
+
 /// Waits until the controller has made two more passes, which takes a short resync period.
 pub async fn resynced(controller: &Controller) {
     let passes = || {

@@ -10,6 +10,7 @@ use crate::{allocate, dual_stack};
 on_both_providers!(
     every_pod_answers_in_both_families_until_the_service_is_deleted,
     a_local_service_with_one_pod_loses_no_request,
+    a_service_is_unhealthy_while_nothing_answers_its_probes,
 );
 
 async fn every_pod_answers_in_both_families_until_the_service_is_deleted(provider: Provider) {
@@ -38,6 +39,37 @@ async fn a_local_service_with_one_pod_loses_no_request(provider: Provider) {
     assert_eq!(Answer::nodes(&answers), ["n2"]);
     let keeps_the_address = answers.iter().all(|it| it.peer == client.address_for(target));
     assert_eq!(keeps_the_address, provider == Provider::Ovn);
+    web.delete().await;
+}
+
+async fn a_service_is_unhealthy_while_nothing_answers_its_probes(provider: Provider) {
+    let live = LiveCluster::share(Setup::Defaults).await;
+    let monitor = json!({"enable-health-monitor": "true", "health-monitor-max-retries-down": "1"});
+    let web = live.expose(provider, monitor, json!({})).await;
+    Client::outside().is_served(web.socket(HTTP)).await;
+    web.await_health("Healthy").await;
+
+    web.edit(json!({"selector": {"app": "absent"}})).await;
+    web.await_health("NoHealthyMembers").await;
+    Client::outside().gets_nothing(web.socket(HTTP)).await;
+
+    web.edit(json!({"selector": {"app": "web"}})).await;
+    web.await_health("Healthy").await;
+    web.delete().await;
+}
+
+/// OVN's UDP check takes the silence of a node without a pod for health.
+#[tokio::test]
+async fn a_local_udp_service_on_ovn_sends_nothing_to_a_node_without_a_pod() {
+    let live = LiveCluster::share(Setup::Defaults).await;
+    let local = json!({"externalTrafficPolicy": "Local", "selector": {"app": "single"}});
+    let spec = merged(local, json!({"ports": [Exposed::port(UDP)]}));
+    let web = live.expose(Provider::Ovn, json!({}), spec).await;
+
+    let answers = Client::outside().over_udp().is_served(web.socket(UDP)).await;
+
+    assert_eq!(Answer::nodes(&answers), ["n2"]);
+    web.await_members(1).await;
     web.delete().await;
 }
 

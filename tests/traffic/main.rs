@@ -23,9 +23,11 @@ macro_rules! on_both_providers {
 mod addresses;
 mod delivery;
 mod exposure;
+mod ingress_proxy;
 mod proxying;
 // Tests start in the order of their names, so the cluster changes its set-up only once.
 mod with_managed_groups;
+mod with_replacements;
 
 use std::net::IpAddr;
 

@@ -1,19 +1,21 @@
 //! A Node's labels. They are most of what is cached of it, and every pass over a Service searches
 //! those of every node, so they are packed: a map would take several times the memory and time.
 
-/// Sorted by key.
+use std::sync::Arc;
+
+/// Sorted by key. Copies share their contents.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Labels {
     /// Each key and then its value, end to end.
-    text: Box<str>,
+    text: Arc<str>,
     /// The lengths of each key and value. They rule out most keys without a look at the text.
-    lengths: Box<[(usize, usize)]>,
+    lengths: Arc<[(usize, usize)]>,
 }
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
         let mut start = 0;
-        for &(key_length, value_length) in &self.lengths {
+        for &(key_length, value_length) in &*self.lengths {
             let (middle, end) = (start + key_length, start + key_length + value_length);
             if key_length == key.len() && self.text.get(start..middle) == Some(key) {
                 return self.text.get(middle..end);

@@ -27,6 +27,9 @@ pub struct Node {
     pub ready: ConditionStatus,
     /// Whether the kubelet has stopped reporting. One that has yet to start doesn't count.
     pub is_unreachable: bool,
+    pub is_cordoned: bool,
+    /// Whether it has the `Terminating` condition, which Gardener sets before it drains a node.
+    pub is_terminating: bool,
     pub network_unavailable: Option<NodeCondition>,
     pub system_uuid: Option<String>,
 }
@@ -99,6 +102,7 @@ pub struct NodeSpec {
     #[serde(rename = "podCIDRs")]
     pod_cidrs: Vec<String>,
     taints: Vec<WireTaint>,
+    unschedulable: bool,
 }
 
 /// The API server takes times that are too late for [`Time`].
@@ -152,6 +156,9 @@ impl Object for Node {
                 || spec.taints.iter().any(|taint| taint.key == UNREACHABLE_TAINT),
             taints: spec.taints.into_iter().map(Taint::from).collect(),
             ready: condition("Ready").map(|entry| entry.status).unwrap_or_default(),
+            is_cordoned: spec.unschedulable,
+            is_terminating: condition("Terminating")
+                .is_some_and(|it| it.status == ConditionStatus::True),
             network_unavailable: condition("NetworkUnavailable").cloned(),
             addresses: status.addresses,
             system_uuid: status.node_info.system_uuid.filter(|id| !id.is_empty()),

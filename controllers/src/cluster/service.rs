@@ -17,6 +17,7 @@ use crate::spelling::is_near_miss;
 const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 const CLASS_FINALIZER_PREFIX: &str = "loadbalancer.openstack.org/cleanup-";
 pub const READY_CONDITION: &str = "LoadBalancerReady";
+pub const HEALTHY_CONDITION: &str = "LoadBalancerHealthy";
 
 /// The finalizer that says which controller cleans up a Service. Each `spec.loadBalancerClass` has
 /// its own, because the field is wiped when the Service's type changes, and other implementations
@@ -47,6 +48,7 @@ pub struct Service {
     pub spec: ServiceSpec,
     pub ingress: Vec<LoadBalancerIngress>,
     pub ready: Option<Condition>,
+    pub healthy: Option<Condition>,
 }
 
 impl Service {
@@ -62,6 +64,11 @@ impl Service {
         self.spec.kind == ServiceType::LoadBalancer
             && !self.meta.deleting
             && self.finalizer == Finalizer::of_class(self.spec.load_balancer_class.as_deref())
+    }
+
+    /// Whether its members depend on where its pods are.
+    pub fn follows_endpoints(&self) -> bool {
+        self.wants_load_balancer() && self.spec.external_traffic_policy == TrafficPolicy::Local
     }
 
     pub fn is_ready(&self) -> bool {
@@ -205,6 +212,10 @@ impl Object for Service {
         if !(has_finalizer || spec.kind == ServiceType::LoadBalancer) {
             return None;
         }
+        let condition = |kind| {
+            status.conditions.iter().find(|it| it.type_ == kind).cloned().map(Condition::from)
+        };
+        let (ready, healthy) = (condition(READY_CONDITION), condition(HEALTHY_CONDITION));
         Some(Self {
             meta: Meta::take(&mut metadata, may_be_for_us),
             generation: metadata.generation,
@@ -212,11 +223,8 @@ impl Object for Service {
             has_finalizer,
             spec,
             ingress: status.load_balancer.ingress.unwrap_or_default(),
-            ready: status
-                .conditions
-                .into_iter()
-                .find(|condition| condition.type_ == READY_CONDITION)
-                .map(Condition::from),
+            ready,
+            healthy,
         })
     }
 

@@ -5,6 +5,7 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 use kube_support::{Backoff, Informer, Key, KubeError, Recorder, WorkQueue, Writer};
 use load_balancer::{
     apply::{CloudWriter, Failure, FailureKind, PendingPoll, Progress},
+    health::HealthPoll,
     observe::CloudReader,
     plan::Wait,
     step::{Action, ServiceChange},
@@ -15,24 +16,24 @@ use tokio::time::Instant;
 use tracing::{Instrument, debug, info_span, warn};
 
 use super::{
-    annotations::ID,
+    annotations::{ID, RECORD},
     backends,
     build::build,
     cluster_id::ClusterId,
     desired::Desired,
     edits::{EditQueue, is_edit},
     events::Events,
-    live,
+    health, live,
     locks::Locks,
     memory::{Cause, Memory},
     reconcile::Outcome,
     retry,
+    rollout_queue::RolloutQueue,
     secrets::SecretWatches,
     settings::ServiceSettings,
     shared::Shared,
-    status::{ServiceWriter, Writers},
-    takeover::RolloutQueue,
-    watch::{debounced_nodes::DebouncedNodes, replaced},
+    status::{NewCondition, ServiceWriter, Writers},
+    watch::{debounced_nodes::DebouncedNodes, endpoints::EndpointWatches, replaced},
 };
 use crate::{
     cluster::Service,
@@ -43,6 +44,7 @@ struct Controller {
     shared: Shared,
     edits: EditQueue,
     nodes: DebouncedNodes,
+    endpoints: EndpointWatches,
     secrets: SecretWatches,
     memories: Mutex<HashMap<Key, Memory>>,
 }
@@ -52,9 +54,11 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
     let services = Informer::<Service>::default();
     let (recorder, publish_events) = Recorder::new(clients.service.clone(), "service-controller");
     let (secrets, secret_changes) = SecretWatches::new(reader.clone());
+    let queue = WorkQueue::new("service", &telemetry.queues);
     let controller = Controller {
         edits: EditQueue::new(&telemetry.queues),
         nodes: DebouncedNodes::new(nodes.clone()),
+        endpoints: EndpointWatches::new(reader.clone(), queue.clone()),
         secrets,
         memories: Mutex::default(),
         shared: Shared {
@@ -63,6 +67,7 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
             cloud_writer: CloudWriter::new(&cloud),
             cloud,
             pending: PendingPoll::default(),
+            health: HealthPoll::default(),
             reader: reader.clone(),
             writers: Writers {
                 status: Writer::new(clients.service, services.clone()),
@@ -72,9 +77,10 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
             services: services.clone(),
             adoptions: RolloutQueue::default(),
             default_monitors: RolloutQueue::default(),
+            replacements: RolloutQueue::default(),
             load_balancer_locks: Locks::new(),
             address_locks: Locks::new(),
-            queue: WorkQueue::new("service", &telemetry.queues),
+            queue,
             woken: Mutex::default(),
             events: Events { recorder, telemetry, nodes },
         },
@@ -84,6 +90,7 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
         never = services.run(reader) => never,
         never = publish_events => never,
         never = shared.pending.run(&shared.cloud, |key| shared.wake(key)) => never,
+        never = shared.health.run(&shared.cloud, |key| shared.queue.add(key)) => never,
         never = controller.secrets.run(secret_changes, |key| shared.wake(key)) => never,
         never = shared.cluster_id.watch(|| shared.wake_where(|_| true)) => never,
         never = controller.work() => never,
@@ -94,6 +101,12 @@ impl Controller {
     async fn work(&self) -> Infallible {
         let Shared { services, queue, settings, events, .. } = &self.shared;
         tokio::join!(events.nodes.synced(), services.synced());
+        // A replacement that an earlier leader began goes on before any other starts.
+        for service in services.all() {
+            if RECORD.on(&service.meta).is_some_and(|record| record.replacing) {
+                self.shared.replacements.join(&service.meta.key);
+            }
+        }
         let (passes, edits, class) =
             (queue.clone(), self.edits.clone(), settings.class().map(str::to_owned));
         services.subscribe(move |change| {
@@ -160,7 +173,9 @@ impl Controller {
             return Ok(());
         };
         let is_woken = self.shared.woken.lock().remove(key);
-        remembered.take_if(|memory| memory.service.meta.uid != service.meta.uid);
+        if remembered.take_if(|memory| memory.service.meta.uid != service.meta.uid).is_some() {
+            self.shared.health.forget(key);
+        }
         if !settings.accept_new && !service.has_finalizer {
             if remembered.replace(Memory::new(&service)).is_none() {
                 events.warn(&service, "LoadBalancerNotConfigured", settings.why_off());
@@ -170,19 +185,30 @@ impl Controller {
 
         let memory = remembered.get_or_insert_with(|| Memory::new(&service));
         let is_routine = memory.cause != Cause::Service && !is_edit(&memory.service, &service);
+        let pods = self.endpoints.pods(&service).await;
         let nodes = if is_routine { self.nodes.steady() } else { self.nodes.latest() };
-        let mut desired = build(&service, settings, &nodes);
+        let mut desired = build(&service, settings, &nodes, pods.as_deref());
         let trigger = memory.note_changes(&service, backends::fingerprint(&desired.spec));
         if trigger.is_contested {
             events.contested(&service);
         }
         if !trigger.needs_pass && !is_woken {
+            // Only news is written, so that nobody who undoes the condition can cause a loop.
+            if let Some(health) = self.health(&service, memory).filter(|it| !memory.health.has(it))
+            {
+                let mut writer = ServiceWriter::new(writers, service);
+                if let Some(retry) =
+                    self.write_conditions(&mut writer, None, Some(health), memory).await
+                {
+                    self.shared.queue.add_after(key.clone(), retry);
+                }
+            }
             return Ok(());
         }
         if let Some(last) = last.filter(|last| last.meta.uid == service.meta.uid) {
             let restored = replaced::restore_record(writers, &last, service.clone()).await?;
             if restored != service {
-                desired = build(&restored, settings, &nodes);
+                desired = build(&restored, settings, &nodes, pods.as_deref());
             }
         }
         drop(nodes);
@@ -213,14 +239,14 @@ impl Controller {
             shared.events.deleted(&writer.service, memory);
             None
         } else {
-            self.write_condition(&outcome, &mut writer, memory).await
+            self.conclude(&outcome, &mut writer, memory).await
         };
         self.wake_others(&writer.service, &outcome, memory);
         memory.note_pass(writer.service, next_pass);
     }
 
-    /// Returns the time until the next pass.
-    async fn write_condition(
+    /// Writes the conditions, and returns the time until the next pass.
+    async fn conclude(
         &self,
         outcome: &Outcome,
         writer: &mut ServiceWriter<'_>,
@@ -234,15 +260,41 @@ impl Controller {
             events,
             memory,
         );
-        let mut retry = None;
-        if let Some(readiness) = &next.readiness
-            && let Err(error) = writer.set_readiness(readiness).await
-        {
-            debug!(%error, "the condition is written by the next pass");
-            retry = Some(Backoff::TRANSIENT.longest());
-        }
+        let health = self.health(&writer.service, memory);
+        let retry = self.write_conditions(writer, next.readiness, health, memory).await;
         memory.count_in(events.telemetry.services(retry::state(&writer.service)));
-        [next.pass, memory.monitor.next_check(), retry].into_iter().flatten().min()
+        let checks = [memory.monitor.next_check(), memory.replacement.next_check()];
+        [next.pass, retry].into_iter().chain(checks).flatten().min()
+    }
+
+    /// Sets the gauge, and returns the condition. A Service has neither until it has an address.
+    fn health(&self, service: &Service, memory: &mut Memory) -> Option<NewCondition> {
+        if service.ingress.is_empty() || !service.wants_load_balancer() {
+            return None;
+        }
+        let health = self.shared.health.get(&service.meta.key)?;
+        memory.health.set_gauge(&self.shared.events.telemetry, &service.meta.key, &health);
+        Some(health::condition(service, &health))
+    }
+
+    /// Returns when to try again, if the write fails.
+    async fn write_conditions(
+        &self,
+        writer: &mut ServiceWriter<'_>,
+        readiness: Option<NewCondition>,
+        health: Option<NewCondition>,
+        memory: &mut Memory,
+    ) -> Option<Duration> {
+        let before = writer.service.clone();
+        if let Err(error) = writer.set_conditions([&readiness, &health].into_iter().flatten()).await
+        {
+            debug!(%error, "the conditions are written later");
+            return Some(Backoff::TRANSIENT.longest());
+        }
+        if let Some(health) = health {
+            memory.health.note_written(&self.shared.events, &before, health);
+        }
+        None
     }
 
     /// Registers a pending load balancer with the shared poll, and wakes the Services that are next
@@ -264,7 +316,9 @@ impl Controller {
             || (*progress == Progress::Settled && outcome.problem().is_some())
             || memory.waiting_since.is_some_and(|since| since.elapsed() >= retry::ROUTINE_WAIT);
         let monitor = memory.monitor.end_turn(&shared.default_monitors, key, is_held_up);
-        adoption.into_iter().chain(monitor).for_each(|next| shared.wake(next));
+        let replacement =
+            memory.replacement.end_turn(&shared.replacements, key, outcome.holds_up_replacement());
+        [adoption, monitor, replacement].into_iter().flatten().for_each(|next| shared.wake(next));
 
         // Guests publish their owner's address, and may be waiting for it to have one.
         let has_published = outcome
@@ -283,8 +337,10 @@ impl Controller {
         let shared = &self.shared;
         shared.pending.cancel(key);
         shared.woken.lock().remove(key);
+        shared.health.forget(key);
+        self.endpoints.forget(key);
         self.secrets.set(key, []);
-        for queue in [&shared.adoptions, &shared.default_monitors] {
+        for queue in [&shared.adoptions, &shared.default_monitors, &shared.replacements] {
             queue.leave(key).into_iter().for_each(|next| shared.wake(next));
         }
         if was_known {

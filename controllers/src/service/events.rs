@@ -64,6 +64,10 @@ impl Events {
     }
 
     pub fn report(&self, service: &Service, outcome: &Outcome, memory: &mut Memory) {
+        // A replacement goes on by timers, and none of it is drift.
+        if memory.replacement.is_under_way() {
+            memory.cause = Cause::Service;
+        }
         self.report_loss(service, &outcome.plan, memory);
         outcome.done().for_each(|step| self.report_step(service, &step.action, memory));
         self.report_findings(service, outcome, memory);
@@ -96,6 +100,12 @@ impl Events {
             if memory.done.len() < MAX_STEPS_LISTED {
                 memory.done.push(action.to_string());
             }
+        }
+        if let Action::MoveAddress { ip, to, .. } = action {
+            self.inform(service, "ReplacedLoadBalancer", format!(
+                "floating IP {} has moved to load balancer {to}; connections that were open are reset",
+                ip.address
+            ));
         }
         let Action::Octavia(id, change) = action else { return };
         match change {
@@ -133,7 +143,11 @@ impl Events {
         };
         for finding in outcome.findings() {
             let is_new = !memory.reported.contains(finding) && !is_shown(finding);
-            if is_new
+            if finding.reason == Reason::Replacing {
+                if is_new {
+                    self.inform(service, "ReplacingLoadBalancer", &finding.message);
+                }
+            } else if is_new
                 || (is_settled && finding.reason.is_problem() && finding.reason != Reason::Paused)
             {
                 let reason =
@@ -225,6 +239,9 @@ fn event_reason(reason: Reason) -> Option<&'static str> {
         | WriteIgnored
         | AddressUnavailable => return None,
         Paused => "LoadBalancerPaused",
+        Replacing => "ReplacingLoadBalancer",
+        ReplacementRefused => "LoadBalancerReplacementRefused",
+        ReplacementFailed => "LoadBalancerReplacementFailed",
         InvalidMethod => "LoadBalancerLbMethodUnknown",
         Disabled => "LoadBalancerDisabled",
         NoMembers => "UnAvailableLoadBalancer",

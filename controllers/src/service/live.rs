@@ -2,7 +2,7 @@
 
 use load_balancer::{
     apply::{ActionResult, Executor, Failure, Progress, WriteDelay},
-    feedback::MonitorRollout,
+    feedback::{Feedback, ReplacementProgress},
     finding::Finding,
     observe::{CloudReader, Observed},
     plan::Plan,
@@ -15,9 +15,10 @@ use super::{
     monitor_rollout::DefaultMonitorState,
     other_services,
     reconcile::{self, Environment, Outcome},
+    replacement_rollout::ReplacementState,
     secrets,
     shared::Shared,
-    status::{Readiness, ServiceWriter, failure, writes::writes},
+    status::{NewCondition, ServiceWriter, failure, writes::writes},
     takeover,
 };
 
@@ -28,12 +29,15 @@ pub async fn pass(
     memory: &mut Memory,
 ) -> Result<Outcome, Failure> {
     if let Some(outcome) = reconcile::outcome_if_skipped(&shared.cloud, desired).await? {
-        memory.monitor = DefaultMonitorState::default();
+        (memory.monitor, memory.replacement) = Default::default();
         return Ok(outcome);
+    }
+    if !desired.service.wants_load_balancer() {
+        memory.replacement = ReplacementState::default();
     }
     if !desired.service.has_finalizer {
         let readiness =
-            Readiness::in_progress(&desired.service, "the load balancer is being set up");
+            NewCondition::in_progress(&desired.service, "the load balancer is being set up");
         writer
             .add_finalizer(desired.service.ready.is_none().then_some(readiness))
             .await
@@ -54,6 +58,7 @@ pub async fn pass(
         cause: memory.cause,
         is_announced: &mut memory.is_announced,
         monitor: &mut memory.monitor,
+        replacement: &mut memory.replacement,
         planning: Some(shared.cloud_writer.delay_port_writes()),
         halted_adoption: None,
     };
@@ -69,6 +74,7 @@ struct LiveEnvironment<'a, 'w> {
     cause: Cause,
     is_announced: &'a mut bool,
     monitor: &'a mut DefaultMonitorState,
+    replacement: &'a mut ReplacementState,
     planning: Option<WriteDelay>,
     halted_adoption: Option<Finding>,
 }
@@ -85,27 +91,35 @@ impl Environment for LiveEnvironment<'_, '_> {
         &self.shared.cloud_reader
     }
 
-    fn monitor_rollout(&self) -> MonitorRollout {
-        let failed_for =
+    fn with_rollouts(&self, mut feedback: Feedback) -> Feedback {
+        feedback.default_monitor.failed_for =
             other_services::failed_monitor(self.desired, || self.shared.services.all());
-        MonitorRollout { failed_for, ..MonitorRollout::default() }
+        feedback
     }
 
-    async fn review(&mut self, plan: &Plan, rollout: &mut MonitorRollout) -> Result<bool, Failure> {
+    async fn review(&mut self, plan: &Plan, feedback: &mut Feedback) -> Result<bool, Failure> {
         self.planning = None;
-        let (Shared { reader, default_monitors, .. }, Some(state)) =
-            (self.shared, plan.default_monitor)
-        else {
-            return Ok(false);
-        };
-        self.monitor
-            .observe(reader, default_monitors, self.desired, state, rollout)
-            .await
-            .map_err(failure)
+        let Shared { reader, default_monitors, replacements, settings, .. } = self.shared;
+        if let Some(stage) = &plan.replacement {
+            let (period, key) =
+                (settings.load_balancer.replacement_keep_period, &self.desired.service.meta.key);
+            feedback.replacement = self.replacement.observe(stage, period, replacements, key);
+        }
+        let mut is_changed = feedback.replacement != ReplacementProgress::default();
+        if let Some(state) = plan.default_monitor {
+            let rollout = &mut feedback.default_monitor;
+            let observe =
+                self.monitor.observe(reader, default_monitors, self.desired, state, rollout);
+            is_changed |= observe.await.map_err(failure)?;
+        }
+        Ok(is_changed)
     }
 
-    async fn begin(&mut self, plan: &Plan, _: Option<Observed>) -> Result<(), Failure> {
+    async fn begin(&mut self, plan: &Plan, observed: Option<Observed>) -> Result<(), Failure> {
         self.planning = None;
+        if let Some(health) = observed.and_then(|it| it.health()) {
+            self.shared.health.set(self.desired.service.meta.key.clone(), health);
+        }
         let service = &self.desired.service;
         // Drift, and an edit that was made while no controller ran, show only now.
         if let Some(step) = plan.steps.iter().find(|step| !step.action.leaves_traffic_unchanged())
@@ -115,7 +129,7 @@ impl Environment for LiveEnvironment<'_, '_> {
             let message =
                 format!("the load balancer is being changed; the first step is to {}", step.action);
             self.writer
-                .set_readiness(&Readiness::in_progress(service, &message))
+                .set_conditions([&NewCondition::in_progress(service, &message)])
                 .await
                 .map_err(failure)?;
         }

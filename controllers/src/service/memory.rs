@@ -12,7 +12,9 @@ use tokio::time::Instant;
 use super::{
     annotations::ADOPT,
     edits::{is_edit, is_overwritten},
+    health::ShownHealth,
     monitor_rollout::DefaultMonitorState,
+    replacement_rollout::ReplacementState,
 };
 use crate::cluster::Service;
 
@@ -41,6 +43,8 @@ pub struct Memory {
     pub cause: Cause,
     pub history: History,
     pub monitor: DefaultMonitorState,
+    pub replacement: ReplacementState,
+    pub health: ShownHealth,
     external_changes: ExternalChanges,
 
     /// Whether an event has said that work has begun.
@@ -91,6 +95,8 @@ impl Memory {
             cause: Cause::Service,
             history,
             monitor: DefaultMonitorState::default(),
+            replacement: ReplacementState::default(),
+            health: ShownHealth::default(),
             external_changes: ExternalChanges::default(),
             is_announced: false,
             done: Vec::new(),

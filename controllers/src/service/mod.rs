@@ -5,7 +5,7 @@
 //!   ├ build     annotations + settings + backends ─▶ LoadBalancerSpec
 //!   ├ reconcile observe, plan and apply, in an environment:
 //!   │            `live` writes to OpenStack and the Service, and `preview` to a model
-//!   └ events, retry   what people are told, the condition, and when the next pass is due
+//!   └ events, health, retry   what people are told, and when the next pass is due
 //! ```
 
 mod annotations;
@@ -16,6 +16,7 @@ mod controller;
 mod desired;
 mod edits;
 mod events;
+mod health;
 mod ingress;
 pub mod leaks;
 mod live;
@@ -25,7 +26,9 @@ mod monitor_rollout;
 mod other_services;
 mod preview;
 mod reconcile;
+mod replacement_rollout;
 mod retry;
+mod rollout_queue;
 mod secrets;
 pub mod settings;
 mod shared;

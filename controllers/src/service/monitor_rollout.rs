@@ -3,14 +3,15 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::{core::v1::Endpoints, discovery::v1::EndpointSlice};
+use k8s_openapi::api::core::v1::Endpoints;
 use kube::{Api, api::ListParams};
 use kube_support::{Key, KubeError};
 use load_balancer::{DefaultMonitor, feedback::MonitorRollout};
 use openstack_client::load_balancer::MonitorTiming;
 use tokio::time::Instant;
 
-use super::{desired::Desired, takeover::RolloutQueue};
+use super::{backends::slices_of, desired::Desired, rollout_queue::RolloutQueue};
+use crate::cluster::TrafficPolicy;
 
 /// An amphora reports its members' health this often.
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -86,7 +87,7 @@ impl DefaultMonitorState {
             return Ok(has_turn);
         };
         self.state = state;
-        let trial = time_to_show(timing, timing.max_retries_down.saturating_add(1));
+        let trial = trial_period(timing);
         self.trial_ends.get_or_insert_with(|| Instant::now() + trial);
         self.has_worked |= !all_members_are_down && self.trial_left().is_none();
         if !all_members_are_down || has_ready_pods(client, desired).await? == Some(false) {
@@ -110,33 +111,40 @@ impl DefaultMonitorState {
     }
 }
 
-/// Whether a member has a ready pod of the Service. None if the role doesn't let us know.
+/// Whether a member leads to a ready pod of the Service. None if the role doesn't let us know.
 async fn has_ready_pods(
     client: &kube::Client,
     desired: &Desired,
 ) -> Result<Option<bool>, KubeError> {
     let (namespace, name) = (desired.service.namespace(), desired.service.name());
-    let is_member = |node: &Option<String>| {
-        node.as_ref()
-            .is_none_or(|node| desired.spec.backends.selected.iter().any(|it| *it.name == **node))
+    let is_local = desired.service.spec.external_traffic_policy == TrafficPolicy::Local;
+    let is_reached = |node: &Option<String>| {
+        let is_member =
+            |node: &str| desired.spec.backends.candidates.iter().any(|it| *it.name == *node);
+        !is_local || node.as_deref().is_none_or(is_member)
     };
     let action = || format!("read the endpoints of Service {namespace}/{name}");
 
-    let slices = Api::<EndpointSlice>::namespaced(client.clone(), namespace);
-    let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
+    let (slices, labels) = slices_of(client, &desired.service.meta.key);
+    let of_service = ListParams::default().labels(&labels);
     if let Some(slices) = unless_forbidden(slices.list(&of_service).await, action)? {
         let mut endpoints = slices.items.iter().flat_map(|slice| &slice.endpoints);
         return Ok(Some(endpoints.any(|it| {
             it.conditions.as_ref().and_then(|it| it.ready) != Some(false)
-                && is_member(&it.node_name)
+                && is_reached(&it.node_name)
         })));
     }
     // Upstream's role has only the older kind.
     let endpoints = Api::<Endpoints>::namespaced(client.clone(), namespace);
     Ok(unless_forbidden(endpoints.get_opt(name).await, action)?.map(|found| {
         let subsets = found.into_iter().flat_map(|it| it.subsets).flatten();
-        subsets.flat_map(|it| it.addresses).flatten().any(|it| is_member(&it.node_name))
+        subsets.flat_map(|it| it.addresses).flatten().any(|it| is_reached(&it.node_name))
     }))
+}
+
+/// By then Octavia shows a member as down if all its probes fail.
+pub fn trial_period(timing: MonitorTiming) -> Duration {
+    time_to_show(timing, timing.max_retries_down.saturating_add(1))
 }
 
 /// How long it takes until Octavia shows the outcome of this many probes.

@@ -6,7 +6,7 @@ use super::{
     annotations::{ADDRESS, ID, RECORD},
     desired::Desired,
 };
-use crate::cluster::{Service, TrafficPolicy};
+use crate::cluster::Service;
 
 /// Another Service that publishes the address which this one asks for, or is to get it back. Its
 /// load balancer may be gone for the moment, so the cloud can't tell.
@@ -36,8 +36,7 @@ pub fn failed_monitor(
     desired.spec.default_monitors().next()?;
     find_other(desired, all(), |service| {
         // Searching the text spares parsing the record of nearly every Service.
-        service.spec.external_traffic_policy == TrafficPolicy::Local
-            && service.meta.annotation(RECORD.key).is_some_and(|it| it.contains("monitor-failed"))
+        service.meta.annotation(RECORD.key).is_some_and(|it| it.contains("monitor-failed"))
             && RECORD.on(&service.meta).is_some_and(|record| record.monitor_failed)
     })
 }

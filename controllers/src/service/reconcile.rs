@@ -1,12 +1,12 @@
 //! One pass over one Service: observe, plan, apply. The controller and `plan` both run this.
 
 use load_balancer::{
-    apply::{Applied, Executor, Failure, History, apply, next_member_update},
-    feedback::{Feedback, MonitorRollout},
+    apply::{Applied, Executor, Failure, History, Progress, apply, next_member_update},
+    feedback::Feedback,
     finding::{Finding, Reason},
     observe::{Observed, ReadReferenced, ReadResources, observe},
     plan::{self, Plan},
-    step::{Action, Publication, ServiceChange, Step},
+    step::{Action, Priority, Publication, ServiceChange, Step},
 };
 use openstack_client::Cloud;
 
@@ -19,9 +19,10 @@ pub trait Environment: Executor {
 
     fn resources(&self) -> &Self::Resources;
     fn referenced(&self) -> &Self::ReferencedResources;
-    fn monitor_rollout(&self) -> MonitorRollout;
-    /// May change `rollout` in the light of a first plan. Says whether that calls for another.
-    async fn review(&mut self, plan: &Plan, rollout: &mut MonitorRollout) -> Result<bool, Failure>;
+    /// Adds where the Service stands in the changes that go one Service at a time.
+    fn with_rollouts(&self, feedback: Feedback) -> Feedback;
+    /// May change `feedback` in the light of a first plan. Says whether that calls for another.
+    async fn review(&mut self, plan: &Plan, feedback: &mut Feedback) -> Result<bool, Failure>;
     /// Comes between the plan and its first step. The short path for members observes nothing.
     async fn begin(&mut self, plan: &Plan, observed: Option<Observed>) -> Result<(), Failure>;
 }
@@ -51,6 +52,16 @@ impl Outcome {
     /// The failure of this pass, or else that of a step which it has left out.
     pub fn failure(&self) -> Option<&Failure> {
         self.applied.failure.as_ref().or(self.applied.earlier_failure.as_ref())
+    }
+
+    /// Whether the next step of a replacement has been refused, or is backing off.
+    pub fn holds_up_replacement(&self) -> bool {
+        let is_of_replacement = |step: &Step| step.priority == Priority::Replacement;
+        let is_refused = self.failure().is_some_and(Failure::is_refusal)
+            && self.plan.steps.iter().any(is_of_replacement)
+            && !self.done().any(is_of_replacement)
+            && !matches!(self.applied.progress, Progress::Waiting(_));
+        is_refused || self.applied.progress == Progress::AwaitingCreate
     }
 
     pub fn done(&self) -> impl Iterator<Item = &Step> {
@@ -100,9 +111,9 @@ pub async fn pass(
 pub async fn observe_and_plan(
     environment: &mut impl Environment,
     desired: &Desired,
-    mut feedback: Feedback,
+    feedback: Feedback,
 ) -> Result<(Plan, Observed), Failure> {
-    feedback.default_monitor = environment.monitor_rollout();
+    let mut feedback = environment.with_rollouts(feedback);
     let observed = observe(
         environment.resources(),
         environment.referenced(),
@@ -111,7 +122,7 @@ pub async fn observe_and_plan(
     );
     let observed = observed.await.map_err(Failure::reading)?;
     let mut plan = plan::plan(&desired.spec, &observed, &feedback);
-    if environment.review(&plan, &mut feedback.default_monitor).await? {
+    if environment.review(&plan, &mut feedback).await? {
         plan = plan::plan(&desired.spec, &observed, &feedback);
     }
     drop_needless_writes(&mut plan, desired);

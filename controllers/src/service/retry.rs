@@ -15,7 +15,7 @@ use super::{
     events::{Events, serves},
     memory::Memory,
     reconcile::Outcome,
-    status::Readiness,
+    status::NewCondition,
 };
 use crate::cluster::Service;
 
@@ -29,12 +29,14 @@ const RECHECK_DELAY: Duration = Duration::from_secs(20);
 const PARTS_BACKOFF: Backoff = Backoff::new(Duration::from_millis(300), Duration::from_secs(15));
 
 const QUOTA_EXCEEDED: &str = "QuotaExceeded";
+const REPLACING: &str = "Replacing";
+const CREATE_FAILED: &str = "CreateFailed";
 const FAILED: &str = "failed";
 const CLOUD_REFUSED: &str = "CloudRefused";
 
 pub struct RetryDecision {
     /// None leaves the condition as it is.
-    pub readiness: Option<Readiness>,
+    pub readiness: Option<NewCondition>,
     pub pass: Option<Duration>,
 }
 
@@ -64,7 +66,7 @@ pub fn decide(
             let message = "the last attempt to create the load balancer failed; the events say why";
             RetryDecision {
                 readiness: (!says_why)
-                    .then(|| Readiness::new(false, "CreateFailed", message.to_owned())),
+                    .then(|| NewCondition::readiness(false, CREATE_FAILED, message.to_owned())),
                 pass: Some(memory.history.create_delay().unwrap_or_default()),
             }
         }
@@ -90,6 +92,8 @@ fn settled(
             Reason::OctaviaMissing => Some(Backoff::PERSISTENT.after(1)),
             _ => resync.into_iter().chain([Backoff::PERSISTENT.after(memory.failed_passes)]).min(),
         }
+    } else if memory.replacement.is_under_way() {
+        resync
     } else {
         events.served(service, memory);
         memory.forget_problems();
@@ -98,8 +102,11 @@ fn settled(
             || findings.iter().any(|finding| finding.reason == Reason::AdoptionHalted);
         resync.into_iter().chain(looks_again.then(|| jittered(RECHECK_DELAY))).min()
     };
-    let readiness =
-        Readiness::new(not_ready.is_none(), not_ready.unwrap_or("Ready"), lines.join("\n"));
+    let readiness = NewCondition::readiness(
+        not_ready.is_none(),
+        not_ready.unwrap_or("Ready"),
+        lines.join("\n"),
+    );
     RetryDecision { readiness: Some(readiness), pass }
 }
 
@@ -121,7 +128,8 @@ fn waiting(service: &Service, wait: &Wait, events: &Events, memory: &mut Memory)
     // A retry doesn't end a problem, and the alert for it counts unbroken time.
     let has_problem = memory.failed_passes > 0 && state(service) == FAILED;
     let updates_condition = is_stuck || !(is_routine && (was_ready || has_problem));
-    let readiness = updates_condition.then(|| Readiness::in_progress(service, &wait.to_string()));
+    let readiness =
+        updates_condition.then(|| NewCondition::in_progress(service, &wait.to_string()));
     RetryDecision { readiness, pass: Some(until_next_check(wait, memory)) }
 }
 
@@ -166,7 +174,7 @@ fn failed(
         _ => backoff.after(memory.failed_passes),
     };
     RetryDecision {
-        readiness: updates_condition.then(|| Readiness::new(false, reason, message)),
+        readiness: updates_condition.then(|| NewCondition::readiness(false, reason, message)),
         pass: Some(pass),
     }
 }
@@ -194,6 +202,9 @@ pub fn condition_reason(reason: Reason) -> Option<&'static str> {
         SharingRefused => "SharingRefused",
         AddressUnavailable => "AddressUnavailable",
         CertificateUnavailable => "CertificateUnavailable",
+        Replacing => REPLACING,
+        ReplacementRefused => "ReplacementRefused",
+        ReplacementFailed => CREATE_FAILED,
         Disabled => "Disabled",
         NoMembers => "NoMembers",
         WriteIgnored => CLOUD_REFUSED,
@@ -213,7 +224,7 @@ pub fn state(service: &Service) -> &'static str {
         Some("Ready") => "ready",
         Some("Paused") => "paused",
         Some("Deleting") => "deleting",
-        Some("Provisioning") | None => "provisioning",
+        Some("Provisioning" | REPLACING) | None => "provisioning",
         Some(_) => FAILED,
     }
 }

@@ -69,6 +69,9 @@ pub struct LoadBalancerSettings {
     pub ignore_source_ranges: bool,
     pub cascade_delete: bool,
     pub max_shared: usize,
+    /// In all of a Service's pools together.
+    pub max_members: Option<NonZeroUsize>,
+    pub replacement_keep_period: Duration,
     pub enable_ingress_hostname: bool,
     pub ingress_hostname_suffix: String,
     /// With none, drift is repaired only when a Service or a Node changes.
@@ -100,6 +103,8 @@ impl Default for LoadBalancerSettings {
             ignore_source_ranges: false,
             cascade_delete: true,
             max_shared: 2,
+            max_members: NonZeroUsize::new(300),
+            replacement_keep_period: Duration::from_secs(60),
             enable_ingress_hostname: false,
             ingress_hostname_suffix: "nip.io".to_owned(),
             resync_period: Some(Duration::from_secs(300)),

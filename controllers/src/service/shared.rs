@@ -5,14 +5,15 @@ use std::{collections::HashSet, net::IpAddr};
 use kube_support::{Informer, Key, WorkQueue};
 use load_balancer::{
     apply::{CloudWriter, PendingPoll},
+    health::HealthPoll,
     observe::CloudReader,
 };
 use openstack_client::{Cloud, LoadBalancerId};
 use parking_lot::Mutex;
 
 use super::{
-    cluster_id::ClusterId, events::Events, locks::Locks, settings::ServiceSettings,
-    status::Writers, takeover::RolloutQueue,
+    cluster_id::ClusterId, events::Events, locks::Locks, rollout_queue::RolloutQueue,
+    settings::ServiceSettings, status::Writers,
 };
 use crate::cluster::Service;
 
@@ -22,6 +23,7 @@ pub struct Shared {
     pub cloud_reader: CloudReader,
     pub cloud_writer: CloudWriter,
     pub pending: PendingPoll<Key>,
+    pub health: HealthPoll<Key>,
     /// For reads that must not come from a cache.
     pub reader: kube::Client,
     pub writers: Writers,
@@ -30,6 +32,7 @@ pub struct Shared {
     pub services: Informer<Service>,
     pub adoptions: RolloutQueue,
     pub default_monitors: RolloutQueue,
+    pub replacements: RolloutQueue,
     pub load_balancer_locks: Locks<LoadBalancerId>,
     pub address_locks: Locks<IpAddr>,
     pub queue: WorkQueue<Key>,

@@ -184,7 +184,9 @@ impl History {
             Some(Change::Delete { why: DeleteReason::LacksVip, .. }) => {
                 self.refusals.second_vip = true
             }
-            Some(Change::Delete { why: DeleteReason::Failed, .. }) => self.note_failed_create(),
+            Some(Change::Delete {
+                why: DeleteReason::Failed | DeleteReason::Abandoned, ..
+            }) => self.note_failed_create(),
             Some(_) if step.action.changes_members() => self.member_writes_in_a_row += 1,
             Some(_) => self.member_writes_in_a_row = 0,
             None => {}
@@ -290,6 +292,7 @@ fn digest(action: &Action) -> u64 {
         | Action::DetachAddress { ip, .. }
         | Action::DisownAddress(ip)
         | Action::ReleaseAddress(ip) => ip.id.hash(&mut hasher),
+        Action::MoveAddress { ip, to, .. } => (&ip.id, to).hash(&mut hasher),
         Action::AddRules(group, openings) => (group, openings).hash(&mut hasher),
         Action::DeleteRule(id) => id.hash(&mut hasher),
         Action::JoinGroup(group, ports) | Action::LeaveGroup(group, ports) => {

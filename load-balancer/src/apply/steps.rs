@@ -189,9 +189,9 @@ impl Pass<'_> {
 
     /// Octavia takes one change at a time. Those that narrow access don't wait for pending parts.
     fn octavia_wait(&self, step: &Step) -> Option<Wait> {
-        step.action.change()?;
+        let Action::Octavia(on, _) = &step.action else { return None };
         match &self.plan.wait {
-            Some(Wait::Parts(_)) if step.priority > Priority::Narrow => {
+            Some(Wait::Parts(id)) if id == on && step.priority > Priority::Narrow => {
                 self.busy.clone().or(self.plan.wait.clone())
             }
             _ => self.busy.clone(),

@@ -86,6 +86,9 @@ impl CloudWriter {
             Action::AttachAddress { ip, port, disown } => {
                 neutron.attach_floating_ip(ip, port, *disown).await?
             }
+            Action::MoveAddress { ip, port, .. } => {
+                neutron.attach_floating_ip(ip, port, false).await?
+            }
             Action::DetachAddress { ip, disown } => neutron.detach_floating_ip(ip, *disown).await?,
             Action::DisownAddress(ip) => neutron.disown_floating_ip(ip).await?,
             Action::ReleaseAddress(ip) => neutron.release_floating_ip(ip).await?,

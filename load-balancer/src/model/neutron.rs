@@ -56,6 +56,7 @@ impl NeutronModel {
             Action::AttachAddress { ip, port, disown } => {
                 self.update(ip, Some(port.clone()), *disown)?
             }
+            Action::MoveAddress { ip, port, .. } => self.update(ip, Some(port.clone()), false)?,
             Action::DetachAddress { ip, disown } => self.update(ip, None, *disown)?,
             Action::DisownAddress(ip) => self.update(ip, ip.port.clone(), true)?,
             Action::ReleaseAddress(ip) => self.floating_ips.retain(|other| other.id != ip.id),

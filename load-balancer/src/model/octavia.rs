@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use openstack_client::{
     ListenerId, LoadBalancerId, MemberId, MonitorId, PoolId, PortId, ProjectId, SubnetId,
-    load_balancer::{ProvisioningStatus::Active, *},
+    load_balancer::{OperatingStatus, ProvisioningStatus::Active, *},
     network::Subnet,
 };
 
@@ -227,7 +227,7 @@ impl Editor<'_> {
                 old.remove(&(new.address, new.protocol_port)).unwrap_or_else(|| Member {
                     id: MemberId::placeholder("member", self.next()),
                     provisioning_status: Active,
-                    operating_status: None,
+                    operating_status: Some(OperatingStatus::Online),
                     address: new.address,
                     protocol_port: new.protocol_port,
                     name: String::new(),

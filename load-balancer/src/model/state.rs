@@ -5,7 +5,7 @@ use std::{collections::HashSet, net::IpAddr, sync::Arc};
 use openstack_client::{
     BarbicanId, Error, LoadBalancerId, PoolId, PortId, Result, SecurityGroupId, ServerId,
     key_manager::StoredSecret,
-    load_balancer::{Filter, LoadBalancer, Member, ProvisioningStatus},
+    load_balancer::{Filter, LoadBalancer, Member, OperatingStatus, ProvisioningStatus},
     network::{FloatingIp, Port, SecurityGroup},
 };
 
@@ -142,7 +142,8 @@ impl Model {
     }
 }
 
-/// Parts that are being deleted are gone, and those that are being created exist.
+/// Parts that are being deleted are gone, those that are being created exist, and every member has
+/// passed its probes.
 fn with_parts_finished(mut tree: LoadBalancerTree) -> LoadBalancerTree {
     let finish = |status: &mut ProvisioningStatus| {
         let stays = !status.is_deleting_or_deleted();
@@ -155,6 +156,7 @@ fn with_parts_finished(mut tree: LoadBalancerTree) -> LoadBalancerTree {
     tree.pools.retain_mut(|it| finish(&mut it.pool.provisioning_status));
     for it in &mut tree.pools {
         it.members.retain_mut(|member| finish(&mut member.provisioning_status));
+        it.members.iter_mut().for_each(|it| it.operating_status = Some(OperatingStatus::Online));
         it.monitor.take_if(|monitor| !finish(&mut monitor.provisioning_status));
         it.pool.healthmonitor_id = it.monitor.as_ref().map(|monitor| monitor.id.clone());
     }

@@ -70,6 +70,10 @@ async fn candidates(
             result => found.extend(result?),
         }
     }
+    let replaced = spec.claim.record.as_ref().and_then(|record| record.replaced.as_ref());
+    if let Some(id) = replaced.filter(|id| found.iter().all(|it| it.id != **id)) {
+        found.extend(reader.load_balancer(id).await?);
+    }
     if found.is_empty() || !has_tags {
         if has_tags && !listing.is_complete {
             listing = reader.load_balancers(by_name()).await?;

@@ -9,18 +9,20 @@ mod referenced;
 
 use openstack_client::Result;
 
+use crate::{
+    feedback::Refusals,
+    health::Health,
+    ownership::{Resolution, resolve, standby_among},
+    resources::CloudResources,
+    spec::{Intent, LoadBalancerSpec},
+};
+
 pub(crate) use self::candidates::{read_resources, unknown_member_addresses};
 pub use self::{
     cloud_reader::CloudReader,
     placement::{FloatingSource, Lookup, VipPlacement, floating_source, ipv4_external_networks},
     reader::{Listing, ReadReferenced, ReadResources},
     referenced::ReferencedResources,
-};
-use crate::{
-    feedback::Refusals,
-    ownership::{Resolution, resolve},
-    resources::CloudResources,
-    spec::{Intent, LoadBalancerSpec},
 };
 
 #[derive(Debug, Clone)]
@@ -29,6 +31,15 @@ pub struct Observed {
     pub(crate) resolution: Resolution,
     /// Empty unless a load balancer is to be made, or can be changed now.
     pub referenced: ReferencedResources,
+}
+
+impl Observed {
+    /// None unless the Service has a load balancer whose members have been read.
+    pub fn health(&self) -> Option<Health> {
+        let Resolution::Found { ownership, .. } = &self.resolution else { return None };
+        let is_read = !ownership.load_balancer().provisioning_status.is_busy();
+        is_read.then(|| Health::of(ownership))
+    }
 }
 
 pub async fn observe(
@@ -40,15 +51,18 @@ pub async fn observe(
     let mut cloud = read_resources(resources, referenced, spec).await?;
     let has_server_ports = candidates::add_evidence(resources, spec, &mut cloud).await?;
     let resolution = resolve(spec, &cloud);
-    let (can_change, ownership) = match &resolution {
-        Resolution::Absent => (true, None),
-        Resolution::Found { ownership, .. } => {
-            (!ownership.load_balancer().provisioning_status.is_busy(), Some(ownership))
-        }
-        Resolution::Undecided(_) | Resolution::Refused(_) => (false, None),
+    let (can_change, ownership, standby) = match &resolution {
+        Resolution::Absent => (true, None, None),
+        Resolution::Found { ownership, duplicates } => (
+            !ownership.load_balancer().provisioning_status.is_busy(),
+            Some(ownership),
+            standby_among(spec, &cloud, ownership, duplicates),
+        ),
+        Resolution::Undecided(_) | Resolution::Refused(_) => (false, None, None),
     };
     let referenced = if can_change && spec.intent == Intent::Serve {
-        let reader = referenced::ReferencedReader { resources, referenced, spec, ownership };
+        let reader =
+            referenced::ReferencedReader { resources, referenced, spec, ownership, standby };
         reader.read(&mut cloud, has_server_ports, &refusals.full_subnets).await?
     } else {
         ReferencedResources::default()

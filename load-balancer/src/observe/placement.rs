@@ -188,7 +188,7 @@ impl<R: ReadResources, S: ReadReferenced> VipSearch<'_, R, S> {
             let has_asked_address = spec.address.asked.ok().flatten().is_some_and(has);
             let is_full = self.full.contains(&subnet.id);
             let has_former_vip = spec.claim.address.is_some_and(has);
-            let has_servers = spec.backends.selected.iter().any(|it| it.addresses().any(has));
+            let has_servers = spec.backends.candidates.iter().any(|it| it.addresses().any(has));
             (!is_named, !has_asked_address, is_full, !has_former_vip, !has_servers, subnet.cidr)
         };
         Ok(subnets.into_iter().filter(|subnet| subnet.family() == family).min_by_key(rank))
@@ -197,7 +197,7 @@ impl<R: ReadResources, S: ReadReferenced> VipSearch<'_, R, S> {
     async fn subnet_of_servers(&self) -> Search<Subnet> {
         let (backends, family) = (&self.spec.backends, self.spec.address.family);
         let (mut ids, mut addresses) = (Vec::new(), Vec::new());
-        for server in backends.selected.iter().chain(&backends.all) {
+        for server in backends.candidates.iter().chain(backends.all.iter()) {
             if let (Some(id), Some(address), ..SAMPLE) =
                 (&server.id, server.usual_address(family), ids.len())
             {

@@ -21,7 +21,7 @@ use super::{
     reader::{ReadReferenced, ReadResources},
 };
 use crate::{
-    capabilities::Capabilities,
+    capabilities::{Capabilities, Provider, is_same_provider},
     finding::{Finding, Reason},
     ownership::{Ownership, Role},
     resources::CloudResources,
@@ -62,6 +62,8 @@ pub struct ReferencedReader<'a, R, S> {
     pub spec: &'a LoadBalancerSpec,
     /// None if the load balancer is yet to be made.
     pub ownership: Option<&'a Ownership>,
+    /// The other load balancer, during a replacement.
+    pub standby: Option<&'a Ownership>,
 }
 
 impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
@@ -73,7 +75,8 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
         full_subnets: &BTreeSet<SubnetId>,
     ) -> Result<ReferencedResources> {
         let (spec, mut found) = (self.spec, ReferencedResources::default());
-        if self.working_load_balancer().is_none() {
+        let may_be_replaced = spec.policy.allow_replacement || self.standby.is_some();
+        if may_be_replaced || self.working_load_balancer().is_none() {
             found.placement =
                 vip_placement(self.resources, self.referenced, spec, full_subnets).await?;
         }
@@ -102,10 +105,10 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
     }
 
     fn members(&self) -> Vec<&Member> {
-        self.ownership.into_iter().flat_map(Ownership::members).collect()
+        self.ownership.into_iter().chain(self.standby).flat_map(Ownership::members).collect()
     }
 
-    /// The VIP subnets of the existing load balancer, then those of a new one. IPv4 comes first in
+    /// The VIP subnets of the existing load balancers, then those of a new one. IPv4 comes first in
     /// each.
     fn vip_subnets(&self, placement: &Lookup<VipPlacement>) -> Vec<SubnetId> {
         let mut new = match placement {
@@ -113,7 +116,8 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
             _ => Vec::new(),
         };
         new.sort_by_key(|subnet| subnet.cidr);
-        let present = self.load_balancer().into_iter().flat_map(LoadBalancer::vips);
+        let present = self.ownership.into_iter().chain(self.standby);
+        let present = present.flat_map(|it| it.load_balancer().vips());
         present.filter_map(|(_, id)| id).chain(new.iter().map(|it| &it.id)).cloned().collect()
     }
 
@@ -168,7 +172,7 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
         let needs_rules = self.depends_on_server_groups(cloud, found);
         let needs_subnets = needs_rules || self.spec.manages_group(cloud);
         let has_no_backend = backends.selection.is_err()
-            || backends.selected.iter().all(|server| server.usual_address(family).is_none());
+            || backends.candidates.iter().all(|server| server.usual_address(family).is_none());
         if !has_server_ports && (needs_subnets || has_no_backend || self.has_unplaced_server(found))
         {
             cloud.add_ports(self.resources.ports_of_servers(backends.ids().collect()).await?);
@@ -211,6 +215,9 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
         found: &ReferencedResources,
     ) -> bool {
         let spec = self.spec;
+        if self.standby.is_some() || self.would_change_provider(found) {
+            return true;
+        }
         let can =
             self.working_load_balancer().map(|it| Capabilities::new(cloud.version, &it.provider));
         if spec.manages_group(cloud) {
@@ -225,6 +232,15 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
             && can.is_none_or(|can| can.http)
     }
 
+    fn would_change_provider(&self, found: &ReferencedResources) -> bool {
+        let (Lookup::Found(placement), Some(present)) = (&found.placement, self.load_balancer())
+        else {
+            return false;
+        };
+        let next = Provider::choose(&self.spec.creation.provider, &placement.providers).expected;
+        next.is_none_or(|next| !is_same_provider(next, &present.provider))
+    }
+
     /// Whether it takes Neutron to tell some server's address or subnet.
     fn has_unplaced_server(&self, found: &ReferencedResources) -> bool {
         let spec = self.spec;
@@ -236,7 +252,7 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
             chosen.is_none_or(|subnet| server.addresses().any(|ip| subnet.cidr.contains(&ip)))
                 && spec.address.families().filter_map(|it| server.usual_address(it)).all(is_known)
         };
-        !spec.backends.selected.iter().all(|server| is_placed(server))
+        !spec.backends.candidates.iter().all(|server| is_placed(server))
     }
 
     /// Finds out which servers have the members' addresses now, and adds their ports.

@@ -3,11 +3,13 @@
 
 mod evidence;
 mod owned;
+mod pair;
 mod resolve;
 mod rules;
 
 pub use self::{
     evidence::{allocated_for, is_in_use, made_claimed_load_balancer},
     owned::{Ownership, Proof, Role},
+    pair::{is_paired_with, replaces, standby_among},
     resolve::{Resolution, resolve},
 };

@@ -7,6 +7,7 @@ use openstack_client::load_balancer::{LoadBalancer, ProvisioningStatus};
 use super::{
     evidence::{is_in_use, made_claimed_load_balancer},
     owned::{Ownership, Proof},
+    pair::has_been_moved_to,
     rules::{OwnershipVerdict, judge},
 };
 use crate::{
@@ -17,7 +18,8 @@ use crate::{
 
 #[derive(Debug, Clone)]
 pub enum Resolution {
-    /// `duplicates` are further load balancers of this Service, left by a repeated create.
+    /// `duplicates` are further load balancers of this Service, from a repeated create or a
+    /// replacement.
     Found { ownership: Ownership, duplicates: Vec<Ownership> },
     /// The Service has none, and may make one.
     Absent,
@@ -54,7 +56,11 @@ pub fn resolve(spec: &LoadBalancerSpec, cloud: &CloudResources) -> Resolution {
     }
     ours.sort_by_cached_key(|ownership| {
         let it = ownership.load_balancer();
-        let is_wanted = Reverse((is_claimed(it), is_in_use(spec, cloud, it)));
+        let is_wanted = Reverse((
+            has_been_moved_to(spec, cloud, it),
+            is_claimed(it),
+            is_in_use(spec, cloud, it),
+        ));
         let has_failed = it.provisioning_status == ProvisioningStatus::Error;
         (is_deleting_or_deleted(it), is_wanted, has_failed, it.created_at.clone(), it.id.clone())
     });

@@ -48,7 +48,10 @@ fn close(update: UpdateContext, listener: &Listener) -> Changes {
     let (id, description) = (listener.id.clone(), mark_closed(&listener.description));
     let port = ListenerPort::of(listener);
     let step = update.step(Priority::Close, Change::CloseListener(id, port, description));
-    listener.admin_state_up.then(|| step.achieving([Goal::Narrowed(Ports::One(port))])).into()
+    listener
+        .admin_state_up
+        .then(|| step.achieving([Goal::Narrowed(Ports::One(port)), Goal::Closed]))
+        .into()
 }
 
 fn reopen(update: UpdateContext, listener: &Listener) -> Changes {

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use openstack_client::{
+    LoadBalancerId,
     load_balancer::{AdditionalVip, LoadBalancer, NewListener, NewLoadBalancer, requests_for},
     network::{AddressMode, IpFamily, Subnet},
 };
@@ -15,6 +16,7 @@ use crate::{
     capabilities::{Capabilities, Provider},
     context::Context,
     finding::{Checked, Effect, Finding, Reason},
+    naming::replacement_tag,
     observe::{Lookup, VipPlacement},
     ownership::made_claimed_load_balancer,
     step::{Action, Priority, Step},
@@ -30,12 +32,48 @@ pub fn plan(cx: Context) -> Plan {
         (None, Lookup::Invalid(problem)) => return Changes::from(problem.clone()).into(),
         (obstacle, _) => return Changes::from(obstacle).into(),
     };
+    let Draft { wanted, findings, action } = draft(cx, placement, None);
+    let create = match action {
+        Ok(action) => {
+            Changes::from(Step::new(Priority::Build, action)) + unsupported_settings(cx, wanted.can)
+        }
+        Err(blocked) => blocked.into(),
+    };
+    Plan {
+        default_monitor: Some(wanted.default_monitor),
+        replaces: cx.spec.claim.id().cloned(),
+        ..(create + findings).into()
+    }
+}
+
+/// A load balancer as it would be made now.
+pub struct Draft<'a> {
+    pub wanted: ResolvedSpec<'a>,
+    pub findings: Vec<Finding>,
+    /// What creates it, or why it may not be created.
+    pub action: Result<Action, Finding>,
+}
+
+/// `replaced` is the load balancer that it is to be made beside.
+pub fn draft<'a>(
+    cx: Context<'a>,
+    placement: &VipPlacement,
+    replaced: Option<&LoadBalancerId>,
+) -> Draft<'a> {
     let ((subnet, additional), of_subnets) = vip_subnets(cx, placement);
     let (provider, of_provider) = provider(cx, placement);
     let can = Capabilities::new(cx.cloud.version, provider.expected.unwrap_or_default());
     let (vips, is_internal) = (Vip::planned(subnet, additional), cx.spec.address.is_internal());
-    let (wanted, of_spec) =
-        validate(cx, &ValidationTarget { can, vips: &vips, ownership: None, is_internal });
+    let (wanted, of_spec) = validate(
+        cx,
+        &ValidationTarget {
+            can,
+            vips: &vips,
+            ownership: None,
+            is_internal,
+            is_replacement: replaced.is_some(),
+        },
+    );
     let (vip_address, of_vip) = vip_address(cx, subnet);
     let (additional_address, of_additional) =
         additional.map(|it| self::vip_address(cx, it)).unwrap_or_default();
@@ -45,6 +83,7 @@ pub fn plan(cx: Context) -> Plan {
 
     let (names, creation) = (&cx.spec.names, &cx.spec.creation);
     let tags = [names.service.clone(), names.owner_tag()].into_iter().chain(names.cluster_tag());
+    let tags = tags.chain(replaced.map(replacement_tag));
     let tags =
         Vec::from_iter(tags.chain(cx.spec.address.keep_floating_ip.then(|| names.keep_tag())));
     let port = creation.vip.as_ref().ok().and_then(|vip| vip.port.clone());
@@ -67,19 +106,11 @@ pub fn plan(cx: Context) -> Plan {
         vip_port_id: port,
         listeners: Vec::new(),
     };
-    let create = match ClientAccess::new(cx.spec, &findings).blocked {
-        Some(blocked) => Changes::from(blocked),
-        None => {
-            let new = Box::new(populated(cx, provider, &wanted, bare));
-            Changes::from(Step::new(Priority::Build, Action::Create(new)))
-                + unsupported_settings(cx, can)
-        }
+    let action = match ClientAccess::new(cx.spec, &findings).blocked {
+        Some(blocked) => Err(blocked),
+        None => Ok(Action::Create(Box::new(populated(cx, provider, &wanted, bare)))),
     };
-    Plan {
-        default_monitor: Some(wanted.default_monitor),
-        replaces: cx.spec.claim.id().cloned(),
-        ..(create + findings).into()
-    }
+    Draft { wanted, findings, action }
 }
 
 fn obstacle(cx: Context) -> Option<Finding> {

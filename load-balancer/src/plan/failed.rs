@@ -12,7 +12,10 @@ use super::{
     create,
     exposure::{Exposure, ServedAt},
     floating_ips::{address_step, give_up_previous},
-    groups, record,
+    groups,
+    ordered::Plan,
+    record,
+    replacement::{self, Replacement, ReplacementStage, Standby, address_at_stake},
     update_context::UpdateContext,
 };
 use crate::{
@@ -31,43 +34,77 @@ use crate::{
 pub fn plan(
     cx: Context,
     ownership: &Ownership,
+    standby: Option<&Ownership>,
     exposure: Exposure,
     of_exposure: Changes,
-) -> Changes {
-    let (id, policy) = (&ownership.load_balancer().id, &cx.spec.policy);
-    let (has_served, mut changes) = (has_served(cx, ownership), of_exposure);
-    if ownership.is_sole_owner()
-        && (!has_served || policy.recreate_on_error)
+) -> Plan {
+    let (id, has_served) = (&ownership.load_balancer().id, has_served(cx, ownership));
+    let mut changes = of_exposure;
+    // Only a load balancer that is gone leaves its VIP to another.
+    let is_deleted_first = ownership.is_sole_owner()
         && ownership.proof != Proof::Network
-    {
+        && standby.is_none()
+        && (!has_served
+            || (cx.spec.policy.recreate_on_error
+                && address_at_stake(cx, ownership, exposure).is_some()));
+    if is_deleted_first {
         let (can_be_made, findings) = can_be_made_again(cx, ownership, &changes.findings);
         changes += findings;
         if can_be_made {
             if has_served {
-                changes += prepare_replacement(cx, ownership, exposure, &changes.findings);
+                changes += prepare_replacement(
+                    cx,
+                    ownership,
+                    exposure,
+                    &Replacement::default(),
+                    &changes.findings,
+                );
             }
             let delete = Change::Delete { cascade: true, why: DeleteReason::Failed };
-            return changes + Step::on(id, Priority::Tidy, delete).needing([Goal::AllDone]);
+            return (changes + Step::on(id, Priority::Tidy, delete).needing([Goal::AllDone]))
+                .into();
         }
     }
+    let replacement = if is_deleted_first {
+        Replacement::default()
+    } else {
+        replacement::plan(cx, ownership, standby, exposure)
+    };
+    let is_being_replaced = replacement.stage != ReplacementStage::None;
     let is_closed = has_served && ownership.proof != Proof::Joining && {
-        let (is_closed, kept_safe) = narrow_in_neutron(cx, ownership, exposure, &changes.findings);
+        let standby = replacement.standby.as_ref();
+        let (is_closed, kept_safe) =
+            narrow_in_neutron(cx, ownership, standby, exposure, &changes.findings);
         changes += kept_safe;
-        changes += record::amend(cx, ownership.load_balancer(), exposure, &changes.findings);
+        changes += if is_being_replaced {
+            prepare_replacement(cx, ownership, exposure, &replacement, &changes.findings)
+        } else {
+            record::amend(cx, ownership.load_balancer(), exposure, &changes.findings).into()
+        };
         is_closed
     };
     // No listener can be disabled now, so the Service must not be told that it is closed.
     changes.findings.retain(|finding| is_closed || finding.effect != Effect::Closes);
-    let remedy = if ownership.is_sole_owner() {
-        format!(
-            ", or set {}: \"true\" to replace it and keep the address",
-            cx.spec.setting_names.recreate_on_error
-        )
-    } else {
+    changes += (!is_being_replaced).then(|| in_error(cx, ownership));
+    Plan {
+        replacement: Some(replacement.stage.clone()),
+        has_pending_parts: standby.map(|it| it.tree.has_pending_parts()),
+        ..(changes + replacement.into_changes()).into()
+    }
+}
+
+fn in_error(cx: Context, ownership: &Ownership) -> Finding {
+    let remedy = if !ownership.is_sole_owner() {
         "; it is shared, so it is never replaced".to_owned()
+    } else if cx.spec.policy.recreate_on_error {
+        String::new()
+    } else {
+        let key = cx.spec.setting_names.recreate_on_error;
+        format!(", or set {key}: \"true\" to replace it and keep the address")
     };
-    changes + Reason::LoadBalancerError.because(format!(
-        "load balancer {id} is in ERROR and can't be changed; ask the cloud's operator to fail it over{remedy}"
+    Reason::LoadBalancerError.because(format!(
+        "load balancer {} is in ERROR and can't be changed; ask the cloud's operator to fail it over{remedy}",
+        ownership.load_balancer().id
     ))
 }
 
@@ -103,7 +140,13 @@ fn can_be_made_again(cx: Context, ownership: &Ownership, earlier: &[Finding]) ->
     let is_internal = cx.spec.address.is_internal();
     let (wanted, of_spec) = validate(
         cx,
-        &ValidationTarget { can, vips: &vips, ownership: Some(ownership), is_internal },
+        &ValidationTarget {
+            can,
+            vips: &vips,
+            ownership: Some(ownership),
+            is_internal,
+            is_replacement: false,
+        },
     );
     findings.extend(of_vips.into_iter().chain(of_spec));
     let blocked = ClientAccess::new(cx.spec, &[earlier, &findings].concat()).blocked;
@@ -112,11 +155,12 @@ fn can_be_made_again(cx: Context, ownership: &Ownership, earlier: &[Finding]) ->
     (can_be_made, findings)
 }
 
-/// Stores what lets the next plan make another load balancer, with the same address.
+/// Stores what lets another load balancer take over, with the same address.
 fn prepare_replacement(
     cx: Context,
     ownership: &Ownership,
     exposure: Exposure,
+    replacement: &Replacement,
     earlier: &[Finding],
 ) -> Changes {
     let (load_balancer, mut changes) = (ownership.load_balancer(), Changes::none());
@@ -141,7 +185,7 @@ fn prepare_replacement(
         });
     }
     let old = cx.spec.claim.record_of(&load_balancer.id).cloned();
-    let old = old.unwrap_or_else(|| Record::owner_of(&load_balancer.id));
+    let old = replacement.noted_in(cx, old.unwrap_or_else(|| Record::owner_of(&load_balancer.id)));
     let findings = [earlier, &changes.findings].concat();
     let second_vip = second_vip(&cx.spec.address, load_balancer).address();
     let record = record::with_settings(cx, old, load_balancer, exposure, &findings);
@@ -152,6 +196,7 @@ fn prepare_replacement(
 fn narrow_in_neutron(
     cx: Context,
     ownership: &Ownership,
+    standby: Option<&Standby>,
     exposure: Exposure,
     earlier: &[Finding],
 ) -> (bool, Changes) {
@@ -161,13 +206,21 @@ fn narrow_in_neutron(
     let is_internal = cx.spec.address.is_internal();
     let (wanted, of_spec) = validate(
         cx,
-        &ValidationTarget { can, vips: &vips, ownership: Some(ownership), is_internal },
+        &ValidationTarget {
+            can,
+            vips: &vips,
+            ownership: Some(ownership),
+            is_internal,
+            is_replacement: false,
+        },
     );
     let access = ClientAccess::new(cx.spec, &[earlier, &of_spec].concat());
     let update = UpdateContext { cx, ownership, wanted: &wanted, access: &access };
 
     let mut changes = Changes::from(of_vips) + of_spec;
-    if can.keeps_client_address {
+    if standby.is_some() {
+        changes += groups::plan(update, standby);
+    } else if can.keeps_client_address {
         changes += groups::narrow(cx, load_balancer);
     }
     let is_too_open = |it: &Listener| {

@@ -8,14 +8,16 @@ use openstack_client::{
     network::{IpFamily, IpProtocol, Opening, Port, SecurityGroup, SecurityRule},
 };
 
-use super::{changes::Changes, update_context::UpdateContext};
+use super::{changes::Changes, replacement::Standby, update_context::UpdateContext};
 use crate::{
     context::Context,
-    finding::Reason,
+    finding::{Finding, Reason},
+    spec::Unreadable,
     step::{Action, Goal, Ports, Priority, Step},
 };
 
-pub fn plan(update: UpdateContext) -> Changes {
+/// During a replacement, the group lets in the traffic of both load balancers.
+pub fn plan(update: UpdateContext, standby: Option<&Standby>) -> Changes {
     let (cx, groups) = (update.cx, update.cx.our_groups());
     if !cx.manages_group() {
         return delete(cx, &groups);
@@ -31,41 +33,56 @@ pub fn plan(update: UpdateContext) -> Changes {
         let create = Step::new(Priority::Firewall, Action::CreateGroup { name, description });
         return changes + create.achieving([Goal::RulesAdded, Goal::GroupJoined]);
     };
-    changes + delete(cx, duplicates) + rules(update, group) + ports(update, group)
+    let updates: Vec<_> = [update].into_iter().chain(standby.map(|it| it.update(cx))).collect();
+    changes + delete(cx, duplicates) + rules(&updates, group) + ports(cx, &updates, group)
 }
 
-fn rules(update: UpdateContext, group: &SecurityGroup) -> Changes {
-    let UpdateContext { cx, wanted, .. } = update;
-    let subnets = load_balancer_sources(update);
-    let sources = if wanted.can.keeps_client_address {
-        wanted.source_ranges.as_ref().ok()
-    } else {
-        Some(&subnets)
-    };
-    let is_unknown = subnets.is_empty() && !wanted.backends.is_empty();
+fn rules(updates: &[UpdateContext], group: &SecurityGroup) -> Changes {
+    let wanted: Result<Vec<_>, _> = updates.iter().map(|it| wanted_openings(*it)).collect();
     // Neutron gives a new group rules that let everything out. They go before any port joins.
-    let (Some(sources), false) = (sources, is_unknown) else {
-        let foreign = group.rules.iter().filter(|rule| rule.opening().is_none());
-        let problem = is_unknown.then(|| Reason::InvalidConfiguration.because(
-            "the security group needs the range of the member subnet, which this project can't read; set member-subnet-id",
-        ));
-        return replace_rules(group, foreign.collect(), &BTreeSet::new(), |_| false) + problem;
+    let openings: BTreeSet<_> = match wanted {
+        Ok(wanted) => wanted.into_iter().flatten().collect(),
+        Err(problem) => {
+            let foreign = group.rules.iter().filter(|rule| rule.opening().is_none());
+            return replace_rules(group, foreign.collect(), &BTreeSet::new(), |_| false) + problem;
+        }
     };
-    let listeners = wanted.listeners.iter().map(|it| it.spec);
-    let ports: Vec<_> =
-        listeners.filter_map(|it| Some((it.port.protocol, it.pool.member_port?))).collect();
-    let health_check = cx.spec.firewall.health_check_port.map(|port| (IpProtocol::Tcp, port));
-    let mut openings = openings(&ports, sources);
-    openings.extend(self::openings(health_check.as_slice(), &subnets));
     let stale =
         group.rules.iter().filter(|it| it.opening().is_none_or(|it| !openings.contains(&it)));
+    let direct = updates.iter().filter(|it| it.wanted.can.keeps_client_address);
+    let ports: Vec<_> = direct.flat_map(|it| member_ports(*it)).collect();
     let admits_clients = |rule: &SecurityRule| {
         let opens = |&(protocol, port): &_| {
             rule.ingress.as_ref().is_some_and(|it| it.opens(protocol, port))
         };
-        wanted.can.keeps_client_address && ports.iter().any(opens)
+        ports.iter().any(opens)
     };
     replace_rules(group, stale.collect(), &openings, admits_clients)
+}
+
+/// An error if they can't be known, with a finding unless the spec has one already.
+fn wanted_openings(update: UpdateContext) -> Result<BTreeSet<Opening>, Option<Finding>> {
+    let UpdateContext { cx, wanted, .. } = update;
+    let subnets = load_balancer_sources(update);
+    if subnets.is_empty() && !wanted.backends.is_empty() {
+        return Err(Some(Reason::InvalidConfiguration.because(
+            "the security group needs the range of the member subnet, which this project can't read; set member-subnet-id",
+        )));
+    }
+    let sources = match &wanted.source_ranges {
+        _ if !wanted.can.keeps_client_address => &subnets,
+        Ok(ranges) => ranges,
+        Err(Unreadable) => return Err(None),
+    };
+    let health_check = cx.spec.firewall.health_check_port.map(|port| (IpProtocol::Tcp, port));
+    let mut all = openings(&member_ports(update), sources);
+    all.extend(openings(health_check.as_slice(), &subnets));
+    Ok(all)
+}
+
+fn member_ports(update: UpdateContext) -> Vec<(IpProtocol, u16)> {
+    let listeners = update.wanted.listeners.iter().map(|it| it.spec);
+    listeners.filter_map(|it| Some((it.port.protocol, it.pool.member_port?))).collect()
 }
 
 /// Narrows the group to the source ranges, which needn't wait while Octavia is busy.
@@ -108,7 +125,7 @@ fn replace_rules(
         // detached.
         Step::new(Priority::Firewall, add)
             .achieving([Goal::RulesAdded])
-            .needing([Goal::Narrowed(Ports::All)])
+            .needing([Goal::Narrowed(Ports::All), Goal::Closed])
     });
     let delete = |rule: &SecurityRule| {
         let step = Step::new(Priority::Firewall, Action::DeleteRule(rule.id.clone()));
@@ -155,18 +172,19 @@ fn load_balancer_sources(update: UpdateContext) -> Vec<IpNet> {
     ranges.filter(|range| wanted.families.contains(&IpFamily::of(range.addr()))).collect()
 }
 
-fn ports(UpdateContext { cx, wanted, .. }: UpdateContext, group: &SecurityGroup) -> Changes {
-    if wanted.backends.is_empty() {
+fn ports(cx: Context, updates: &[UpdateContext], group: &SecurityGroup) -> Changes {
+    let members = || updates.iter().flat_map(|it| &it.wanted.backends);
+    if members().next().is_none() {
         return Changes::none();
     }
     // A server is a member in each family, through one port.
     let mut seen = HashSet::new();
-    let ports = wanted.backends.iter().filter_map(|backend| backend.port);
+    let ports = members().filter_map(|backend| backend.port);
     let joining = ports.filter(|it| it.is_secured() && !it.security_groups.contains(&group.id));
     let joining: Vec<_> = joining.filter(|port| seen.insert(&port.id)).cloned().collect();
     let join = (!joining.is_empty()).then(|| {
         let step = Step::new(Priority::Firewall, Action::JoinGroup(group.id.clone(), joining));
-        step.achieving([Goal::GroupJoined]).needing([Goal::RulesRemoved])
+        step.achieving([Goal::GroupJoined]).needing([Goal::RulesRemoved, Goal::Closed])
     });
     // A server that has left the pools still has connections, which would hang without the group.
     // Any other port may belong to a server about which nothing is known.

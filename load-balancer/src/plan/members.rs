@@ -38,6 +38,7 @@ struct MemberTemplate {
     targets: Arc<[MemberTarget]>,
     member_port: Option<u16>,
     monitor_port: Option<u16>,
+    has_backup_members: bool,
     serial_calls: bool,
 }
 
@@ -56,13 +57,14 @@ impl MemberTemplate {
                 Ok(check) => check.as_ref().and_then(|check| check.port),
                 Err(_) => present.iter().find_map(|member| member.monitor_port),
             },
+            has_backup_members: listener.has_backup_members,
             serial_calls: cx.spec.policy.serial_calls,
         }
     }
 
     fn members(&self) -> Vec<NewMember> {
         let Some(port) = self.member_port else { return Vec::new() };
-        let member = |MemberTarget { name, address, subnet }: &MemberTarget| NewMember {
+        let member = |MemberTarget { name, address, subnet, is_backup }: &MemberTarget| NewMember {
             address: *address,
             protocol_port: port,
             subnet_id: subnet.clone(),
@@ -72,10 +74,15 @@ impl MemberTemplate {
                     false => name.to_string(),
                 }),
                 monitor_port: self.monitor_port.map(Some),
+                backup: is_backup.then_some(true),
                 ..MemberFields::default()
             },
         };
-        self.targets.iter().map(member).collect()
+        self.targets
+            .iter()
+            .filter(|it| self.has_backup_members || !it.is_backup)
+            .map(member)
+            .collect()
     }
 }
 
@@ -252,6 +259,7 @@ fn unchanged(member: &Member) -> NewMember {
         fields: MemberFields {
             name: Some(member.name.clone()),
             monitor_port: member.monitor_port.map(Some),
+            backup: member.backup.then_some(true),
             ..MemberFields::default()
         },
     }
@@ -281,6 +289,7 @@ impl<'a> Diff<'a> {
                     new.fields = MemberFields {
                         name: new.fields.name,
                         monitor_port: fields.monitor_port.or(new.fields.monitor_port),
+                        backup: fields.backup.or(new.fields.backup),
                         ..fields.clone()
                     };
                     if fields != MemberFields::default() {
@@ -308,6 +317,6 @@ fn corrections(member: &Member, wanted: &NewMember, serial_calls: bool) -> Membe
         monitor_port: if_changed(wanted.fields.monitor_port.flatten(), &member.monitor_port),
         weight: member.weight.and_then(|weight| if_changed(1, &weight)),
         admin_state_up: needs_write.then_some(true),
-        backup: if_changed(false, &member.backup),
+        backup: if_changed(wanted.fields.backup.unwrap_or(false), &member.backup),
     }
 }

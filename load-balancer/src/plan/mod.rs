@@ -21,6 +21,7 @@ mod ordered;
 mod pools;
 mod record;
 mod removal;
+mod replacement;
 mod serve;
 mod tags;
 mod update_context;
@@ -29,6 +30,7 @@ pub use self::{
     changes::Wait,
     members::{MemberUpdates, PoolMembers},
     ordered::Plan,
+    replacement::ReplacementStage,
 };
 pub(crate) use self::{
     floating_ips::release_or_keep,

@@ -5,6 +5,7 @@ use openstack_client::LoadBalancerId;
 use super::{
     changes::{Changes, Wait},
     members::MemberUpdates,
+    replacement::ReplacementStage,
 };
 use crate::{finding::Finding, step::Step, validate::DefaultMonitor};
 
@@ -19,6 +20,8 @@ pub struct Plan {
     pub has_pending_parts: Option<bool>,
     /// The state of the default health monitor. None if planning stopped before it was examined.
     pub default_monitor: Option<DefaultMonitor>,
+    /// None if planning stopped before the need for a replacement was examined.
+    pub replacement: Option<ReplacementStage>,
     /// The load balancer that the Service had, which is gone and is made again.
     pub replaces: Option<LoadBalancerId>,
     /// The pools among `steps` whose members can be brought up to date without a new plan.

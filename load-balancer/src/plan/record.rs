@@ -10,6 +10,7 @@ use super::{
 use crate::{
     context::Context,
     finding::{Effect, Finding, Reason},
+    ownership::is_paired_with,
     record::{HeldSetting, Record},
     step::{Goal, Priority, ServiceChange, Step},
 };
@@ -55,7 +56,11 @@ pub fn save(cx: Context, record: Record) -> Changes {
         let mut all = cx.cloud.load_balancers.iter().map(|tree| &tree.load_balancer);
         all.any(|it| it.id == *id && !it.provisioning_status.is_deleting_or_deleted())
     };
-    let edited = claim.id().filter(|id| **id != record.id);
+    let is_of_pair = |id: &LoadBalancerId| {
+        let mut all = cx.cloud.load_balancers.iter().map(|tree| &tree.load_balancer);
+        all.any(|it| it.id == record.id && is_paired_with(cx.cloud, it, id))
+    };
+    let edited = claim.id().filter(|id| **id != record.id && !is_of_pair(id));
     let edited = edited.filter(|id| exists(id) || claim.record_of(&record.id).is_some()).map(|id| {
         Reason::SettingImmutable.because(format!(
             "annotation {} names {id}, but the Service already uses load balancer {}; it can move only by being recreated",

@@ -19,7 +19,7 @@ use crate::{
     context::Context,
     finding::{Finding, Reason},
     naming::{OwnershipTags, SERVICE_PREFIX, describe_same_service},
-    ownership::{Ownership, Proof, Resolution, Role, made_claimed_load_balancer},
+    ownership::{Ownership, Proof, Resolution, Role, is_paired_with, made_claimed_load_balancer},
     record::Record,
     resources::{ListenerPort, LoadBalancerTree},
     spec::Intent,
@@ -43,7 +43,9 @@ pub fn plan(cx: Context, resolution: &Resolution) -> Plan {
         }
         Resolution::Found { ownership, duplicates } => {
             if ownership.role == Role::Owner {
-                forget_id = claim.id() == Some(&ownership.load_balancer().id);
+                let it = ownership.load_balancer();
+                forget_id =
+                    claim.id().is_some_and(|id| *id == it.id || is_paired_with(cx.cloud, it, id));
             }
             if !ownership.load_balancer().provisioning_status.is_busy() {
                 let mut all = duplicates.iter().chain([ownership]);

@@ -1,6 +1,6 @@
 //! Brings an existing load balancer into line with its spec.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, ptr};
 
 use openstack_client::load_balancer::ProvisioningStatus;
 
@@ -13,14 +13,16 @@ use super::{
     members::{MemberUpdates, PoolMembers},
     metrics,
     ordered::Plan,
-    record, removal, tags,
+    record, removal,
+    replacement::{self, Replacement},
+    tags,
     update_context::UpdateContext,
 };
 use crate::{
     capabilities::Capabilities,
     context::Context,
     finding::{Effect, Finding, Reason},
-    ownership::{Ownership, Proof, Role, is_in_use},
+    ownership::{Ownership, Proof, Role, is_in_use, standby_among},
     record::Record,
     step::{Change, DeleteReason, Goal, Priority, ServiceChange, Step},
     validate::{
@@ -40,7 +42,10 @@ pub fn plan(cx: Context, ownership: &Ownership, duplicates: &[Ownership]) -> Pla
             let delete = Change::Delete { cascade: true, why: DeleteReason::LacksVip };
             return (changes + Step::on(&load_balancer.id, Priority::Tidy, delete)).into();
         }
-        ProvisioningStatus::Error => return failed::plan(cx, ownership, exposure, changes).into(),
+        ProvisioningStatus::Error => {
+            let standby = standby_among(cx.spec, cx.cloud, ownership, duplicates);
+            return failed::plan(cx, ownership, standby, exposure, changes);
+        }
         ProvisioningStatus::Active if ownership.tree.is_consistent() => {
             return running(cx, can, ownership, duplicates, exposure, changes);
         }
@@ -69,20 +74,36 @@ fn running(
     let is_internal = exposure.at == ServedAt::Vip && cx.spec.address.is_internal();
     let (wanted, of_spec) = validate(
         cx,
-        &ValidationTarget { can, vips: &vips, ownership: Some(ownership), is_internal },
+        &ValidationTarget {
+            can,
+            vips: &vips,
+            ownership: Some(ownership),
+            is_internal,
+            is_replacement: false,
+        },
     );
     changes += [of_vips, of_spec, listeners::unenforced_ranges(ownership, &wanted)].concat();
     changes += refusal_to_join(cx, can, ownership);
     let access = ClientAccess::new(cx.spec, &changes.findings);
     let update = UpdateContext { cx, ownership, wanted: &wanted, access: &access };
 
+    let mut stage = None;
     if ownership.proof == Proof::Joining && access.blocked.is_some() {
         changes += access.blocked.clone();
     } else {
-        changes = with_parts(update, exposure, changes)
-            + duplicates.iter().map(|it| delete_duplicate(cx, it)).collect::<Changes>()
+        let standby = standby_among(cx.spec, cx.cloud, ownership, duplicates);
+        let replacement = replacement::plan(cx, ownership, standby, exposure);
+        let is_duplicate = |it: &&Ownership| standby.is_none_or(|standby| !ptr::eq(*it, standby));
+        stage = Some(replacement.stage.clone());
+        changes = with_parts(update, exposure, &replacement, changes)
+            + replacement.into_changes()
+            + duplicates
+                .iter()
+                .filter(is_duplicate)
+                .map(|it| delete_duplicate(cx, it))
+                .collect::<Changes>()
             + unsupported_settings(cx, can)
-            + immutable_settings(cx, can, load_balancer)
+            + immutable_settings(cx, load_balancer)
             + dropped_vip(cx, can, tree)
             + closing::private_ipv6_notice(update, &vips);
         if !cx.is_settled(tree) {
@@ -91,14 +112,22 @@ fn running(
     }
     let plan = Plan::from(changes);
     Plan {
-        has_pending_parts: Some(tree.has_pending_parts()),
+        has_pending_parts: Some(
+            duplicates.iter().chain([ownership]).any(|it| it.tree.has_pending_parts()),
+        ),
+        replacement: stage,
         default_monitor: Some(wanted.default_monitor),
         member_updates: member_updates(update, &plan.steps),
         ..plan
     }
 }
 
-fn with_parts(update: UpdateContext, exposure: Exposure, mut changes: Changes) -> Changes {
+fn with_parts(
+    update: UpdateContext,
+    exposure: Exposure,
+    replacement: &Replacement,
+    mut changes: Changes,
+) -> Changes {
     let UpdateContext { cx, ownership, wanted, .. } = update;
     let load_balancer = update.load_balancer();
     let is_internal = match exposure.at {
@@ -108,7 +137,7 @@ fn with_parts(update: UpdateContext, exposure: Exposure, mut changes: Changes) -
         at => Some(at == ServedAt::Vip),
     };
     changes += tags::plan(update, is_internal);
-    changes += groups::plan(update);
+    changes += groups::plan(update, replacement.standby.as_ref());
     changes += wanted.can.http.then(|| certificates::store_new(cx));
     changes += listeners::plan(update) + metrics::plan(update);
     changes += closing::plan(update, &changes.steps);
@@ -116,7 +145,7 @@ fn with_parts(update: UpdateContext, exposure: Exposure, mut changes: Changes) -
     let (detached, of_address) = address::plan(update, exposure);
     changes += of_address;
 
-    let record = Record::owner_of(&load_balancer.id);
+    let record = replacement.noted_in(cx, Record::owner_of(&load_balancer.id));
     changes += record::save(
         cx,
         Record {
@@ -147,6 +176,9 @@ fn member_updates(update: UpdateContext, steps: &[Step]) -> MemberUpdates {
         else {
             return None;
         };
+        if step.priority == Priority::Replacement {
+            return None;
+        }
         let waits = |need: &Goal| *need != Goal::MembersAdded(port) && goals.contains(need);
         if !seen.insert(port) || step.needs.iter().any(waits) {
             return None;

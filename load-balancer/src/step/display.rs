@@ -48,6 +48,9 @@ impl fmt::Display for Action {
             }
             Self::AttachAddress { ip, .. } => write!(f, "attach floating IP {}", ip.address),
             Self::DetachAddress { ip, .. } => write!(f, "detach floating IP {}", ip.address),
+            Self::MoveAddress { ip, to, .. } => {
+                write!(f, "move floating IP {} to load balancer {to}", ip.address)
+            }
             Self::DisownAddress(ip) => write!(f, "keep floating IP {}", ip.address),
             Self::ReleaseAddress(ip) => write!(f, "release floating IP {}", ip.address),
             Self::CreateGroup { name, .. } => write!(f, "create security group {name}"),
@@ -90,6 +93,12 @@ impl Change {
             }
             Self::Delete { why: DeleteReason::LacksVip, .. } => {
                 write!(f, "delete load balancer {id}, whose second VIP has no address")
+            }
+            Self::Delete { why: DeleteReason::Replaced, .. } => {
+                write!(f, "delete load balancer {id}, which has been replaced")
+            }
+            Self::Delete { why: DeleteReason::Abandoned, .. } => {
+                write!(f, "delete load balancer {id}, an unused replacement")
             }
             Self::CreateListener(new) => {
                 write!(

@@ -51,6 +51,8 @@ pub enum Priority {
     Monitors,
     Tidy,
     Tag,
+    /// The steps on the load balancer that has no clients, and the move of the floating IP to it.
+    Replacement,
 }
 
 /// What a step achieves, and a later one may need.
@@ -65,6 +67,8 @@ pub enum Goal {
     /// These ports admit no more than was asked for. If a step with this goal can't be taken, the
     /// next plan closes them.
     Narrowed(Ports),
+    /// The listeners that are to be closed are.
+    Closed,
     RulesAdded,
     RulesRemoved,
     GroupJoined,
@@ -105,6 +109,12 @@ pub enum Action {
     DetachAddress {
         ip: FloatingIp,
         disown: bool,
+    },
+    /// Takes the floating IP from one of the owner's load balancers to the other, in one write.
+    MoveAddress {
+        ip: FloatingIp,
+        to: LoadBalancerId,
+        port: PortId,
     },
     DisownAddress(FloatingIp),
     ReleaseAddress(FloatingIp),
@@ -208,6 +218,10 @@ pub enum DeleteReason {
     Failed,
     /// The provider took the request for a second VIP, and left that one without an address.
     LacksVip,
+    /// Its replacement has the floating IP.
+    Replaced,
+    /// It was made to replace another, and isn't going to.
+    Abandoned,
 }
 
 impl Step {
@@ -249,7 +263,8 @@ impl Step {
             Action::Create(_)
             | Action::CreateGroup { .. }
             | Action::StoreCertificate { .. }
-            | Action::AttachAddress { .. } => true,
+            | Action::AttachAddress { .. }
+            | Action::MoveAddress { .. } => true,
             _ => false,
         }
     }
@@ -330,6 +345,7 @@ impl Action {
             self,
             Self::AllocateAddress(_)
                 | Self::AttachAddress { .. }
+                | Self::MoveAddress { .. }
                 | Self::ReleaseAddress(_)
                 | Self::Octavia(_, Change::Delete { .. })
         )

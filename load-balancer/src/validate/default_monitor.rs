@@ -1,6 +1,6 @@
 //! The health monitor that a Service gets when no setting asks for one.
 //!
-//! Without it, servers that don't want the traffic get their share and drop it. But where probes
+//! Without it, members that can't answer get their share of the traffic and drop it. But where probes
 //! can't reach the servers, it takes every member down, so it is added with care.
 
 use openstack_client::{
@@ -14,6 +14,7 @@ use crate::{
     context::Context,
     finding::{Checked, Reason},
     resources::{ListenerPort, PoolTree},
+    spec::Candidates,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -46,14 +47,22 @@ pub fn default_monitor(
     can: Capabilities,
     backends: &[Backend],
     pools: &[(ListenerPort, &PoolTree)],
+    is_replacement: bool,
 ) -> Checked<DefaultMonitor> {
-    let (state, obstacle) = decide(cx, can, backends, pools);
+    let (state, obstacle) = decide(cx, can, backends, pools, is_replacement);
     // Groups that keep probes out are the operator's choice, as turning the monitor off would be.
     let is_blocked = state == DefaultMonitor::Blocked;
-    let reason = if is_blocked { Reason::MonitorOff } else { Reason::MonitorMissing };
+    let relies_on_it = matches!(cx.spec.backends.candidates, Candidates::Unverified(_));
+    let reason =
+        if relies_on_it && !is_blocked { Reason::MonitorMissing } else { Reason::MonitorOff };
+    let loss = if relies_on_it {
+        "with externalTrafficPolicy: Local and no health monitor, traffic also goes to nodes that have no pod for it"
+    } else {
+        "with no health monitor, a node that fails gets traffic until Kubernetes notices"
+    };
     let finding = obstacle.map(|obstacle| {
         reason.because(format!(
-            "with externalTrafficPolicy: Local and no health monitor, traffic also goes to nodes that have no pod for it, but {obstacle}; set {} to \"true\" or \"false\" to decide",
+            "{loss}, but {obstacle}; set {} to \"true\" or \"false\" to decide",
             cx.spec.setting_names.monitor
         ))
     });
@@ -65,6 +74,7 @@ fn decide(
     can: Capabilities,
     backends: &[Backend],
     pools: &[(ListenerPort, &PoolTree)],
+    is_replacement: bool,
 ) -> (DefaultMonitor, Option<String>) {
     let (claim, refusals, rollout) =
         (&cx.spec.claim, &cx.feedback.refusals, &cx.feedback.default_monitor);
@@ -82,7 +92,8 @@ fn decide(
         return (DefaultMonitor::Failed, Some(obstacle.to_owned()));
     }
     let refused = refusals.monitor.as_ref().map(|it| format!("Octavia refuses a monitor: {it}"));
-    if !monitored.is_empty() {
+    // A replacement has a monitor either way, so having one says nothing.
+    if !monitored.is_empty() && !is_replacement {
         let state = DefaultMonitor::InPlace { timing: first.timing, all_members_are_down };
         return (state, if monitored.len() < wanted.len() { refused } else { None });
     }
@@ -102,7 +113,7 @@ fn decide(
     } else if pools.is_empty() && refusals.create {
         // The monitor may be what the cloud has refused, and must not cost the load balancer.
         (DefaultMonitor::Absent, None)
-    } else if !claim.is_published || rollout.has_turn {
+    } else if !claim.is_published || is_replacement || rollout.has_turn {
         (DefaultMonitor::Adding, None)
     } else {
         let obstacle = "running Services get their monitors one at a time, and this one waits";
@@ -114,14 +125,7 @@ fn decide(
 fn blocked_probe(cx: Context, backends: &[Backend], port: u16) -> Option<String> {
     backends.iter().find_map(|backend| {
         let source = cx.referenced.subnet(backend.subnet.as_ref()?)?.cidr;
-        let ids = backend.port.filter(|it| it.is_secured())?.security_groups.iter();
-        let groups: Vec<_> = ids.map(|id| cx.referenced.server_group(id)).collect::<Option<_>>()?;
-        let mut rules = groups.iter().flat_map(|it| &it.rules).filter_map(|it| it.ingress.as_ref());
-        let is_admitted = rules.any(|rule| {
-            rule.opens(IpProtocol::Tcp, port)
-                && rule.remote.is_none()
-                && rule.from.contains(&source)
-        });
+        let is_admitted = backend.admits(cx, IpProtocol::Tcp, port, source)?;
         let name = &backend.target.name;
         (!is_admitted).then(|| {
             format!("no security group of node {name} admits TCP port {port} from {source}")

@@ -20,6 +20,7 @@ pub struct ResolvedListener<'a> {
     pub protocols: Setting<&'a Protocols>,
     pub algorithm: Setting<Algorithm>,
     pub check: Setting<Option<HealthCheck>>,
+    pub has_backup_members: bool,
 }
 
 /// How a pool's members are checked.
@@ -35,20 +36,23 @@ pub fn listener<'a>(
     cx: Context,
     can: Capabilities,
     spec: &'a ListenerSpec,
-    gets_default_monitor: bool,
+    monitor: Setting<Option<&MonitorSpec>>,
 ) -> Checked<ResolvedListener<'a>> {
     let (protocols, of_protocols) = protocols(cx, can, spec);
     let (algorithm, of_algorithm) = algorithm(cx, can, spec);
-    let (check, of_check) = match &spec.pool.monitor {
-        Ok(Some(monitor)) if gets_default_monitor || !monitor.is_default => {
+    let (check, of_check) = match monitor {
+        Ok(Some(monitor)) => {
             let (check, finding) = health_check(can, spec, monitor);
             (Ok(check), finding)
         }
-        Ok(_) => (Ok(None), None),
+        Ok(None) => (Ok(None), None),
         Err(Unreadable) => (Err(Unreadable), None),
     };
     let findings = [of_protocols, of_algorithm, of_check].into_iter().flatten().collect();
-    (ResolvedListener { spec, protocols, algorithm, check }, findings)
+    // Only a monitor can turn traffic over to a backup member.
+    let has_backup_members =
+        can.backup_members && spec.port.protocol == IpProtocol::Tcp && !matches!(check, Ok(None));
+    (ResolvedListener { spec, protocols, algorithm, check, has_backup_members }, findings)
 }
 
 fn protocols<'a>(

@@ -2,19 +2,23 @@
 
 use std::{collections::HashSet, net::IpAddr, sync::Arc};
 
+use ipnet::IpNet;
 use openstack_client::{
     SubnetId,
     load_balancer::Member,
-    network::{IpFamily, Port, Subnet},
+    network::{IpFamily, IpProtocol, Port, Subnet},
 };
 
-use super::families::Vip;
+use super::{
+    families::Vip,
+    subset::{Chooser, Chosen},
+};
 use crate::{
     capabilities::Capabilities,
     context::Context,
     finding::{Checked, Finding, Reason},
     record::HeldSetting,
-    resources::PortsByServer,
+    resources::{ListenerPort, PoolTree, PortsByServer},
     spec::{AddressKind, Server, Setting, Unreadable},
 };
 
@@ -25,6 +29,8 @@ pub struct MemberTarget {
     pub address: IpAddr,
     /// With none, an amphora reaches the member from a VIP's subnet.
     pub subnet: Option<SubnetId>,
+    /// If so, it is left out of the pools that can't have backup members.
+    pub is_backup: bool,
 }
 
 /// A server in one IP family.
@@ -40,22 +46,45 @@ impl Backend<'_> {
     pub fn is_secured(&self) -> bool {
         self.port.is_some_and(Port::is_secured)
     }
+
+    /// Whether the server's security groups let all of `source` in. None if they aren't known.
+    pub fn admits(
+        &self,
+        cx: Context,
+        protocol: IpProtocol,
+        port: u16,
+        source: IpNet,
+    ) -> Option<bool> {
+        if !self.port?.is_secured() {
+            return Some(true);
+        }
+        let ids = self.port?.security_groups.iter();
+        let groups: Vec<_> = ids.map(|id| cx.referenced.server_group(id)).collect::<Option<_>>()?;
+        let mut rules = groups.iter().flat_map(|it| &it.rules).filter_map(|it| it.ingress.as_ref());
+        Some(
+            rules.any(|it| {
+                it.opens(protocol, port) && it.remote.is_none() && it.from.contains(&source)
+            }),
+        )
+    }
 }
 
-/// `present` are the members that the Service has now.
+/// `pools` are those that the Service has now.
 pub fn backends<'a>(
     cx: Context<'a>,
     can: Capabilities,
     vips: &[Vip],
-    present: &[&Member],
+    pools: &[(ListenerPort, &PoolTree)],
 ) -> Checked<Vec<Backend<'a>>> {
+    let present: Vec<_> = pools.iter().flat_map(|(_, pool)| &pool.members).collect();
     let (ports, manages_group) = (cx.cloud.ports_by_server(), cx.manages_group());
     let in_use = present.iter().map(|member| member.address).collect();
+    let servers = choose(cx, vips, pools, &ports, &in_use);
     let (mut backends, mut findings) = (Vec::new(), Vec::new());
     for &vip in vips {
         let (chosen, problem) = chosen_subnet(cx, vip.family);
         findings.extend(problem);
-        let named = named_subnet(cx, vip, chosen, present);
+        let named = named_subnet(cx, vip, chosen, &present);
         let family = MemberPlacer { cx, can, vip, chosen, named, ports: &ports, in_use: &in_use };
         let hold = family.hold();
         let keeps_addresses =
@@ -63,8 +92,12 @@ pub fn backends<'a>(
         findings.extend(hold);
 
         let mut seen = HashSet::new();
-        for server in &cx.spec.backends.selected {
-            let Some(backend) = family.backend(server, keeps_addresses) else { continue };
+        let active = servers.active.iter().map(|server| (server, false));
+        for (server, is_backup) in active.chain(servers.backup.iter().map(|server| (server, true)))
+        {
+            let Some(backend) = family.backend(server, is_backup, keeps_addresses) else {
+                continue;
+            };
             if !seen.insert(backend.target.address) {
                 continue;
             }
@@ -81,6 +114,32 @@ pub fn backends<'a>(
         )));
     }
     (backends, findings)
+}
+
+fn choose<'a>(
+    cx: Context<'a>,
+    vips: &[Vip],
+    pools: &[(ListenerPort, &PoolTree)],
+    ports: &PortsByServer,
+    in_use: &HashSet<IpAddr>,
+) -> Chosen<'a> {
+    let of_family = |pool: &PoolTree, vip: &Vip| {
+        pool.members.iter().filter(|it| IpFamily::of(it.address) == vip.family).count()
+    };
+    let sizes = pools.iter().flat_map(|(_, pool)| vips.iter().map(|vip| of_family(pool, vip)));
+    let chooser = Chooser {
+        owner: &cx.spec.names.uid,
+        has_address: &|server| vips.iter().any(|vip| server.usual_address(vip.family).is_some()),
+        is_member: &|server| all_addresses(server, ports).any(|it| in_use.contains(&it)),
+        largest_pool: sizes.max().unwrap_or(0),
+    };
+    chooser.choose(&cx.spec.backends)
+}
+
+/// The spec may lack a server's address on a second network, which Neutron knows.
+fn all_addresses(server: &Server, ports: &PortsByServer) -> impl Iterator<Item = IpAddr> {
+    let fixed_ips = ports.of(&server.id).iter().flat_map(|port| &port.fixed_ips);
+    server.addresses().chain(fixed_ips.map(|ip| ip.ip_address))
 }
 
 fn port_missing(MemberTarget { name, address, .. }: &MemberTarget) -> Finding {
@@ -139,11 +198,9 @@ struct MemberPlacer<'a, 'b> {
 }
 
 impl<'a> MemberPlacer<'a, '_> {
-    /// The spec may lack a server's address on a second network, which Neutron knows.
     fn all_addresses(&self, server: &Server) -> impl Iterator<Item = IpAddr> {
-        let fixed_ips = self.ports.of(&server.id).iter().flat_map(|port| &port.fixed_ips);
-        let all = server.addresses().chain(fixed_ips.map(|ip| ip.ip_address));
-        all.filter(|address| IpFamily::of(*address) == self.vip.family)
+        all_addresses(server, self.ports)
+            .filter(|address| IpFamily::of(*address) == self.vip.family)
     }
 
     fn asked_address(&self, server: &Server) -> Option<IpAddr> {
@@ -166,10 +223,15 @@ impl<'a> MemberPlacer<'a, '_> {
         let hold = self
             .cx
             .hold(HeldSetting::MemberSubnet, format_args!("change the members' addresses"))?;
-        (is_readable && backends.selected.iter().any(would_move)).then_some(hold)
+        (is_readable && backends.candidates.iter().any(would_move)).then_some(hold)
     }
 
-    fn backend(&self, server: &Server, keeps_address: bool) -> Option<Backend<'a>> {
+    fn backend(
+        &self,
+        server: &Server,
+        is_backup: bool,
+        keeps_address: bool,
+    ) -> Option<Backend<'a>> {
         let (backends, usual) = (&self.cx.spec.backends, server.usual_address(self.vip.family)?);
         let preferred = if keeps_address {
             self.all_addresses(server).find(|address| self.in_use.contains(address))
@@ -190,7 +252,7 @@ impl<'a> MemberPlacer<'a, '_> {
         let fixed_ip = port.and_then(|it| it.fixed_ips.iter().find(|ip| ip.ip_address == address));
         let subnet = self.named.as_ref().or(fixed_ip.map(|ip| &ip.subnet_id)).or(self.vip.subnet);
         let named = subnet.filter(|subnet| !self.should_omit_subnet(subnet, port)).cloned();
-        let target = MemberTarget { name: server.name.clone(), address, subnet: named };
+        let target = MemberTarget { name: server.name.clone(), address, subnet: named, is_backup };
         Some(Backend { target, subnet: subnet.cloned(), port })
     }
 

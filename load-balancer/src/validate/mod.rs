@@ -9,6 +9,7 @@ mod members;
 mod metrics;
 mod resolved;
 mod source_ranges;
+mod subset;
 mod unsupported;
 
 pub use self::{
@@ -19,5 +20,5 @@ pub use self::{
     members::MemberTarget,
     resolved::{ResolvedSpec, ValidationTarget, validate},
     source_ranges::everyone,
-    unsupported::{immutable_settings, unsupported_settings},
+    unsupported::{differs, immutable_settings, replaceable_settings, unsupported_settings},
 };

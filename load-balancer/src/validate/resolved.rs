@@ -4,7 +4,7 @@ use std::{collections::HashSet, net::IpAddr, sync::Arc};
 
 use ipnet::IpNet;
 use openstack_client::{
-    load_balancer::{Listener, Protocol},
+    load_balancer::{Listener, MonitorTiming, Protocol},
     network::IpFamily,
 };
 
@@ -22,7 +22,15 @@ use crate::{
     finding::{Checked, Reason},
     ownership::{Ownership, Role},
     resources::{ListenerPort, PoolTree},
-    spec::{ListenerSpec, MetricsSpec, Setting},
+    spec::{ListenerSpec, MetricsSpec, MonitorSpec, Setting, Unreadable},
+};
+
+/// Checks that a member's own port is open, since a firewall may block any other.
+static REPLACEMENT_MONITOR: MonitorSpec = MonitorSpec {
+    timing: MonitorTiming { delay: 3, timeout: 2, max_retries: 1, max_retries_down: 2 },
+    path: None,
+    health_check_port: None,
+    is_default: false,
 };
 
 /// The load balancer that a spec is validated for.
@@ -33,6 +41,8 @@ pub struct ValidationTarget<'a> {
     pub ownership: Option<&'a Ownership>,
     /// Whether clients reach it only at its VIP, because the Service is internal.
     pub is_internal: bool,
+    /// Whether it is to replace another, and needs a monitor on every pool to prove that it works.
+    pub is_replacement: bool,
 }
 
 pub struct ResolvedSpec<'a> {
@@ -54,11 +64,11 @@ pub struct ResolvedSpec<'a> {
 }
 
 pub fn validate<'a>(cx: Context<'a>, target: &ValidationTarget) -> Checked<ResolvedSpec<'a>> {
-    let &ValidationTarget { can, vips, ownership, is_internal } = target;
+    let &ValidationTarget { can, vips, ownership, is_internal, is_replacement } = target;
     let pools: Vec<_> = ownership.into_iter().flat_map(Ownership::pools).collect();
     let present: Vec<_> = pools.iter().flat_map(|(_, pool)| &pool.members).collect();
 
-    let (backends, of_backends) = backends(cx, can, vips, &present);
+    let (backends, of_backends) = backends(cx, can, vips, &pools);
     let (ranges, of_ranges) = source_ranges(cx, vips);
     let (enforcement, of_enforcement) = enforcement(cx, can, vips, &ranges, &backends, &present);
     let is_served = |family| family == IpFamily::V4 || !enforcement.is_ipv6_closed;
@@ -71,7 +81,7 @@ pub fn validate<'a>(cx: Context<'a>, target: &ValidationTarget) -> Checked<Resol
             && (it.is_secured() || !enforcement.leaves_out_unsecured)
     });
 
-    let (default_monitor, of_monitor) = default_monitor(cx, can, &backends, &pools);
+    let (default_monitor, of_monitor) = default_monitor(cx, can, &backends, &pools, is_replacement);
     let (listeners, of_listeners) = listeners(cx, target, default_monitor, &pools);
     let role = ownership.map_or(Role::Owner, |it| it.role);
     let fallback = if is_internal { source_ranges.clone() } else { Ok(Vec::new()) };
@@ -115,8 +125,16 @@ fn listeners<'a>(
         // A monitor that Octavia has refused is not asked for again, since that rewrites members.
         let may_have_monitor = cx.feedback.refusals.monitor.is_none()
             || pools.iter().any(|(port, pool)| *port == spec.port && pool.monitor.is_some());
-        let (resolved, found) =
-            listener(cx, target.can, spec, default_monitor.is_wanted() && may_have_monitor);
+        let monitor = match &spec.pool.monitor {
+            Ok(Some(it)) if !it.is_default || (default_monitor.is_wanted() && may_have_monitor) => {
+                Ok(Some(it))
+            }
+            Ok(_) => {
+                Ok((target.is_replacement && may_have_monitor).then_some(&REPLACEMENT_MONITOR))
+            }
+            Err(Unreadable) => Err(Unreadable),
+        };
+        let (resolved, found) = listener(cx, target.can, spec, monitor);
         listeners.push(resolved);
         findings.extend(found);
     }

@@ -6,7 +6,7 @@ use openstack_client::{load_balancer::LoadBalancer, network::IpFamily};
 
 use super::families::vip_in;
 use crate::{
-    capabilities::Capabilities,
+    capabilities::{Capabilities, is_same_provider},
     context::Context,
     finding::{Finding, Reason},
 };
@@ -47,39 +47,44 @@ pub fn unsupported_settings(
     findings
 }
 
-pub fn immutable_settings(cx: Context, can: Capabilities, it: &LoadBalancer) -> Vec<Finding> {
-    let (asked, address) = (&cx.spec.creation.explicit, &cx.spec.address);
-    let mut findings = Vec::new();
-    // `octavia` is amphora's other name, and a load balancer shows either.
-    let provider = |name: &str| name.replace("octavia", "amphora");
-    findings.extend(differs(
-        "lb-provider",
-        asked.provider.as_deref().map(provider),
-        Some(provider(&it.provider)),
-    ));
+/// The Service's own settings that only a replacement of its load balancer can apply.
+pub fn replaceable_settings(cx: Context, can: Capabilities, it: &LoadBalancer) -> Vec<Finding> {
+    let asked = &cx.spec.creation.explicit;
+    let provider = asked.provider.as_ref().filter(|name| !is_same_provider(name, &it.provider));
+    let mut found = Vec::from_iter(differs("lb-provider", provider, Some(&it.provider)));
     if can.flavors {
-        findings.extend(differs("flavor-id", asked.flavor.as_ref(), it.flavor_id.as_ref()));
+        found.extend(differs("flavor-id", asked.flavor.as_ref(), it.flavor_id.as_ref()));
     }
     if can.zones {
-        findings.extend(differs(
+        found.extend(differs(
             "availability-zone",
             asked.zone.as_ref(),
             it.availability_zone.as_ref(),
         ));
     }
-    findings.extend(differs("port-id", asked.port.as_ref(), it.vip_port_id.as_ref()));
+    found.extend(differs("port-id", asked.port.as_ref(), it.vip_port_id.as_ref()));
     if asked.port.is_none() {
         let subnet =
             it.vips().filter_map(|(_, id)| id).find(|id| asked.subnet.as_ref() == Some(id));
-        findings.extend(differs(
+        found.extend(differs(
             "subnet-id",
             asked.subnet.as_ref(),
             subnet.or(it.vip_subnet_id.as_ref()),
         ));
-        findings.extend(differs("network-id", asked.network.as_ref(), it.vip_network_id.as_ref()));
+        found.extend(differs("network-id", asked.network.as_ref(), it.vip_network_id.as_ref()));
     }
+    let remedy = format!(
+        "recreate the Service, or set {}: \"true\" to replace the load balancer behind its floating IP, which resets open connections",
+        cx.spec.setting_names.allow_replacement
+    );
+    immutable(found, &remedy)
+}
+
+pub fn immutable_settings(cx: Context, it: &LoadBalancer) -> Vec<Finding> {
+    let (asked, address) = (&cx.spec.creation.explicit, &cx.spec.address);
+    let mut found = Vec::new();
     if let Some(ip) = cx.cloud.floating_ip_on(it) {
-        findings.extend(differs(
+        found.extend(differs(
             "floating-network-id",
             asked.floating_network.as_ref(),
             Some(&ip.network),
@@ -88,24 +93,32 @@ pub fn immutable_settings(cx: Context, can: Capabilities, it: &LoadBalancer) -> 
     if let Ok(Some(asked)) = address.asked {
         let vip = vip_in(it, IpFamily::of(asked)).map(|(vip, _)| vip).or(it.vip_address);
         if address.is_internal() || vip.is_some_and(|vip| vip.is_ipv6()) {
-            findings.extend(differs("spec.loadBalancerIP", Some(asked), vip));
+            found.extend(differs("spec.loadBalancerIP", Some(asked), vip));
         }
     }
     if vip_in(it, address.family).is_none() {
         let present = it.vip_address.map(IpFamily::of);
-        findings.extend(differs("the first of spec.ipFamilies", Some(address.family), present));
+        found.extend(differs("the first of spec.ipFamilies", Some(address.family), present));
     }
-    findings
+    immutable(found, "recreate the Service to apply it")
 }
 
-fn differs<T: PartialEq + Display>(
+fn immutable(differences: Vec<String>, remedy: &str) -> Vec<Finding> {
+    let report = |difference| {
+        Reason::SettingImmutable.because(format!(
+            "{difference}; that can't change on an existing load balancer, so {remedy}"
+        ))
+    };
+    differences.into_iter().map(report).collect()
+}
+
+/// Says how a setting differs from what the load balancer has, if it does.
+pub fn differs<T: PartialEq + Display>(
     setting: &str,
     asked: Option<T>,
     present: Option<T>,
-) -> Option<Finding> {
+) -> Option<String> {
     let asked = asked.filter(|asked| Some(asked) != present.as_ref())?;
     let present = present.map_or_else(|| "none".to_owned(), |present| present.to_string());
-    Some(Reason::SettingImmutable.because(format!(
-        "{setting} is {asked}, but the load balancer has {present}; that can't change on an existing load balancer, so recreate the Service to apply it"
-    )))
+    Some(format!("{setting} is {asked}, but the load balancer has {present}"))
 }

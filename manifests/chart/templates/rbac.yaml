@@ -29,10 +29,10 @@ rules:
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
-  # Tells a Service without pods from a health monitor whose probes are all blocked.
+  # Keeps a `Local` Service's traffic to the nodes that have its pods.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    verbs: [list]
+    verbs: [list, watch]
   # Checks who is asking for /metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

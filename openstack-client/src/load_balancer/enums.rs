@@ -44,6 +44,7 @@ enums! {
     /// What the health monitor last found.
     OperatingStatus {
         Online = "ONLINE",
+        Degraded = "DEGRADED",
         Error = "ERROR",
     }
 

@@ -3,6 +3,7 @@
 mod enums;
 mod requests;
 mod resources;
+mod statuses;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
@@ -13,7 +14,7 @@ use crate::{
     request::{Api, Request},
 };
 
-pub use self::{enums::*, requests::*, resources::*};
+pub use self::{enums::*, requests::*, resources::*, statuses::*};
 pub use crate::version::ApiVersion;
 
 #[derive(Clone)]

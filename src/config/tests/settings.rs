@@ -41,6 +41,7 @@ fn every_load_balancer_key_reaches_its_setting() {
          monitor-delay=1m\nmonitor-timeout=\"2m\"\nmonitor-max-retries=4\n\
          monitor-max-retries-down=0x5\nmanage-security-groups=\"True\"\n\
          default-tls-container-ref=ref\ncontainer-store=external\nmax-shared-lb=010\n\
+         max-members=0\nreplacement-keep-period=90s\n\
          enable-ingress-hostname=1\ningress-hostname-suffix=lb.test\ncascade-delete=off\n\
          provider-requires-serial-api-calls=yes\nresync-period=0\nsubnet-id=s\nnetwork-id=n\n\
          member-subnet-id=m\nfloating-network-id=fn\nfloating-subnet-id=fs\n\
@@ -81,6 +82,8 @@ fn every_load_balancer_key_reaches_its_setting() {
         misspellings: Vec::new(),
         cascade_delete: false,
         max_shared: 10,
+        max_members: None,
+        replacement_keep_period: Duration::from_secs(90),
         enable_ingress_hostname: true,
         ingress_hostname_suffix: "lb.test".into(),
         resync_period: None,

@@ -53,6 +53,7 @@ impl Contender {
     pub fn builder(&self, cluster: &Cluster, cloud: &Cloud) -> Builder {
         Controller::builder(&self.binary, cluster, cloud)
             .allow(Permission::READ_NAMESPACES)
+            .allow(Permission::WATCH_ENDPOINTS)
             .flags(["--cloud-provider=openstack", "--webhook-secure-port=0"])
             .flags(&self.flags)
             // Upstream's default order would also try the metadata service's address.

@@ -15,19 +15,21 @@ mod results;
 mod targets;
 mod workloads;
 
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Parser, ValueEnum};
+use harness::packets::Gaps;
 
-use contender::{Contender, Role};
-use results::{Results, Scale};
-use workloads::{Trial, Workload};
+use self::{
+    contender::{Contender, Role},
+    results::{Results, Scale},
+    workloads::{Trial, Workload},
+};
 
 /// Measures the binaries that are given, then reports on all the results in the file.
 #[derive(Parser)]
 struct Arguments {
-    /// All of them, if none is named
+    /// All that send no packets, if none is named
     workloads: Vec<Workload>,
     /// The binary that the targets apply to
     #[arg(long)]
@@ -53,6 +55,12 @@ struct Arguments {
     /// Seconds of idling; the default takes in one round of the five-minute resyncs
     #[arg(long, default_value_t = 360)]
     idle: u64,
+    /// Seconds from a node's cordon to the deletion of its server
+    #[arg(long, default_value_t = 30)]
+    cordon: u64,
+    /// Seconds for which a terminating pod still answers
+    #[arg(long, default_value_t = 20)]
+    pre_stop: u64,
     /// Results are appended here, and the newest of each counts
     #[arg(long)]
     results: PathBuf,
@@ -81,20 +89,26 @@ impl Arguments {
 async fn main() {
     let arguments = Arguments::parse();
     let contenders = arguments.contenders();
-    let workloads = match &arguments.workloads[..] {
-        [] => Workload::value_variants(),
-        named => named,
+    let mut workloads = arguments.workloads.clone();
+    if workloads.is_empty() {
+        workloads.extend(Workload::value_variants().iter().filter(|it| !it.sends_packets()));
+    }
+    let gaps = Gaps {
+        cordon: Duration::from_secs(arguments.cordon),
+        pre_stop: Duration::from_secs(arguments.pre_stop),
     };
-    for workload in workloads {
+    // Those that send packets share their nodes and load balancers, which take long to make.
+    for workloads in workloads.chunk_by(|one, next| one.sends_packets() && next.sends_packets()) {
         for &scale in &arguments.scale {
             let trials = contenders.iter().map(|contender| Trial {
                 contender,
                 scale,
                 deadline: Duration::from_secs(arguments.deadline),
                 idle: Duration::from_secs(arguments.idle),
+                gaps,
                 results: &arguments.results,
             });
-            workload.run(&Vec::from_iter(trials)).await;
+            workloads::run(workloads, &Vec::from_iter(trials)).await;
         }
     }
     print!("{}", report::render(&Results::load(&arguments.results)));

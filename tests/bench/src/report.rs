@@ -13,13 +13,30 @@ const COLUMNS: [(Figure, &str, usize); 7] = [
     (Figure::Load, "Load", 1),
 ];
 
+const TRAFFIC_COLUMNS: [(Figure, &str, usize); 7] = [
+    (Figure::Seconds, "Time, s", 0),
+    (Figure::Sent, "Requests to each Service", 0),
+    (Figure::FailedCluster, "Failed: Cluster", 0),
+    (Figure::FailedLocal, "Local", 0),
+    (Figure::FailedDaemonSet, "Local over a DaemonSet", 0),
+    (Figure::BrokenConnections, "Broken connections", 0),
+    (Figure::OutageSeconds, "First to last failure, s", 1),
+];
+
 pub fn render(results: &Results) -> String {
-    let titles = ["Step", "Binary"].into_iter().chain(COLUMNS.map(|(_, title, _)| title));
-    let figures = table(titles, results.all().map(row));
+    let of = |shown: &[(Figure, &str, usize); 7]| {
+        let titles = ["Step", "Binary"].into_iter().chain(shown.map(|(_, title, _)| title));
+        table(titles, results.all().filter(|record| columns(record) == shown).map(row))
+    };
+    let figures = format!("{}\n{}", of(&COLUMNS), of(&TRAFFIC_COLUMNS));
     let verdicts = targets::judge(results).into_iter().map(|judged| {
         vec![name(judged.step), judged.target, judged.measured, judged.verdict.to_string()]
     });
     format!("{figures}\n{}", table(["Step", "Target", "Measured", "Verdict"], verdicts))
+}
+
+fn columns(record: &Record) -> &'static [(Figure, &'static str, usize); 7] {
+    if record.figures.contains_key(&Figure::Sent) { &TRAFFIC_COLUMNS } else { &COLUMNS }
 }
 
 pub fn row(record: &Record) -> Vec<String> {
@@ -27,7 +44,7 @@ pub fn row(record: &Record) -> Vec<String> {
         100 => name(record.step),
         percent => format!("{} at {percent}%", name(record.step)),
     };
-    let figures = COLUMNS.map(|(figure, _, decimals)| {
+    let figures = columns(record).map(|(figure, _, decimals)| {
         let bound = if record.finished || figure == Figure::Load { "" } else { ">" };
         let value = record.figures.get(&figure);
         value.map(|value| format!("{bound}{value:.decimals$}")).unwrap_or_default()

@@ -32,6 +32,16 @@ pub enum Step {
     LargeHeartbeats,
     LargeIdle,
     LargeRelist,
+    Subset,
+    RolloutAmphora,
+    RolloutOvn,
+    RollAmphora,
+    RollOvn,
+    DeathAmphora,
+    DeathOvn,
+    ReplaceByOvn,
+    ReplaceByAmphora,
+    ReplaceFlavor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,6 +59,14 @@ pub enum Figure {
     Load,
     WritesPerPool,
     WritesPerPort,
+    /// The fewest requests that clients made of one Service.
+    Sent,
+    FailedCluster,
+    FailedLocal,
+    FailedDaemonSet,
+    BrokenConnections,
+    /// From the first failed request to the last.
+    OutageSeconds,
 }
 
 /// A workload's size, in percent.

@@ -38,12 +38,20 @@ const TARGETS: &[(Step, Figure, Limit)] = &[
     (Step::Members, WritesPerPool, AtMost(3.0)),
     (Step::Groups, WritesPerPool, AtMost(3.0)),
     (Step::Groups, WritesPerPort, AtMost(3.0)),
+    (Step::Subset, WritesPerPool, AtMost(0.0)),
     (Step::LargeHeartbeats, Requests, AtMost(0.0)),
     (Step::LargeIdle, CloudWrites, AtMost(0.0)),
     (Step::LargeIdle, KubernetesWrites, AtMost(0.0)),
     (Step::LargeIdle, CpuSeconds, ShareOfTime(1.0)),
     (Step::LargeRelist, PeakMib, BetterBy(5.0)),
+    (Step::ReplaceByOvn, OutageSeconds, AtMost(2.0)),
+    (Step::ReplaceByAmphora, OutageSeconds, AtMost(2.0)),
+    (Step::ReplaceFlavor, OutageSeconds, AtMost(2.0)),
 ];
+
+/// The steps in which no request may fail.
+const LOSSLESS: [Step; 4] =
+    [Step::RolloutAmphora, Step::RolloutOvn, Step::RollAmphora, Step::RollOvn];
 
 /// The steps whose work grows with the scale.
 const GROWING: &[Step] = &[
@@ -83,7 +91,11 @@ struct Value {
 
 pub fn judge(results: &Results) -> Vec<Judged> {
     let fixed = TARGETS.iter().map(|&(step, figure, limit)| against(results, step, figure, limit));
-    fixed.chain(growth(results)).collect()
+    let lossless = LOSSLESS.into_iter().flat_map(|step| {
+        [FailedCluster, FailedLocal, FailedDaemonSet]
+            .map(|it| against(results, step, it, AtMost(0.0)))
+    });
+    fixed.chain(lossless).chain(growth(results)).collect()
 }
 
 fn value(results: &Results, key: (Step, Scale, Role), figure: Figure) -> Option<Value> {
@@ -163,6 +175,12 @@ fn noun(figure: Figure) -> &'static str {
         Load => "load",
         WritesPerPool => "writes to one pool",
         WritesPerPort => "writes to one port",
+        Sent => "requests from clients",
+        FailedCluster => "failed under Cluster",
+        FailedLocal => "failed under Local",
+        FailedDaemonSet => "failed over a DaemonSet",
+        BrokenConnections => "broken connections",
+        OutageSeconds => "seconds of failures",
     }
 }
 

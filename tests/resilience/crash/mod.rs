@@ -59,12 +59,16 @@ impl Write {
 }
 
 async fn survives_a_crash_at_every_step<S: Scenario>() {
+    survives::<S>(&[Disturbance::KillBefore, Disturbance::KillAfter, Disturbance::LoseReply]).await;
+}
+
+async fn survives<S: Scenario>(disturbances: &[Disturbance]) {
     let cluster = Cluster::lease().await;
     let proxy = ApiProxy::start(&cluster).await;
     let (expected, writes) = run::<S>(&cluster, &proxy, None, None).await;
     assert!(!writes.is_empty(), "{} wrote nothing", S::NAME);
     let mut points = 0;
-    for disturbance in [Disturbance::KillBefore, Disturbance::KillAfter, Disturbance::LoseReply] {
+    for &disturbance in disturbances {
         for write in &writes {
             let point = Some((disturbance, write.clone()));
             let has_fired =
@@ -73,7 +77,7 @@ async fn survives_a_crash_at_every_step<S: Scenario>() {
             points += usize::from(has_fired);
         }
     }
-    report(&format!("{}: {points} of {} crash points", S::NAME, 3 * writes.len()));
+    report(&format!("{}: {points} of {} crash points", S::NAME, disturbances.len() * writes.len()));
 }
 
 /// Returns how the run ended, and its writes.

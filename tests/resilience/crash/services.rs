@@ -278,3 +278,52 @@ async fn renew_a_certificate() {
     }
     survives_a_crash_at_every_step::<Renew>().await;
 }
+
+/// Each run waits for the new load balancer's probes, so the disturbances are tests of their own.
+mod replace {
+    use super::*;
+    use crate::crash::{Disturbance, survives};
+
+    struct Replace;
+
+    impl Scenario for Replace {
+        const NAME: &str = "replacement";
+        const CONFIG: &str = "manage-security-groups = true\nreplacement-keep-period = 0s\n\
+            create-monitor = true\nmonitor-delay = 1s\nmonitor-timeout = 1s\nmonitor-max-retries-down = 1";
+
+        async fn given(world: &World) {
+            world
+                .expose("web", merged(ports(&[80]), annotation("allow-replacement", "true")))
+                .await;
+        }
+
+        async fn when(world: &World) {
+            world.cluster.patch_service("web", annotation("lb-provider", "ovn")).await;
+        }
+
+        async fn then(world: &World) -> bool {
+            assert_ne!(
+                world.column(Kind::FloatingIp, "port_id"),
+                ["null"],
+                "the address is detached"
+            );
+            world.column(Kind::LoadBalancer, "provider") == ["ovn"]
+                && world.serves_publicly("web").await
+        }
+    }
+
+    #[tokio::test]
+    async fn killed_before_each_write() {
+        survives::<Replace>(&[Disturbance::KillBefore]).await;
+    }
+
+    #[tokio::test]
+    async fn killed_after_each_write() {
+        survives::<Replace>(&[Disturbance::KillAfter]).await;
+    }
+
+    #[tokio::test]
+    async fn losing_each_reply() {
+        survives::<Replace>(&[Disturbance::LoseReply]).await;
+    }
+}

@@ -77,11 +77,11 @@ annotations! {
     CLASS: Option<String> = ours!("class"), "none",
         "A `[LoadBalancerClass]` of cloud.conf. Its floating settings beat the annotations, and so do its VIP subnet and network unless the Service is internal.";
     SUBNET: Option<SubnetId> = ours!("subnet-id"), "cloud.conf's, else a node's subnet",
-        "Where the VIP goes. At creation only.";
+        "Where the VIP goes. A change takes a replacement.";
     NETWORK: Option<NetworkId> = ours!("network-id"), "cloud.conf's",
-        "The VIP goes on a subnet of this network that has the Service's family. At creation only.";
+        "The VIP goes on a subnet of this network that has the Service's family. A change takes a replacement.";
     PORT: Option<PortId> = ours!("port-id"), "none",
-        "An unused port to be the VIP. At creation only.";
+        "An unused port to be the VIP. A change takes a replacement.";
     MEMBER_SUBNET: Option<SubnetId> = ours!("member-subnet-id"), "the class's, cloud.conf's, a `subnet-id`, else each node's own",
         "The subnet on which nodes are reached.";
     FLOATING_NETWORK: Option<NetworkId> = ours!("floating-network-id"), "cloud.conf's, else found",
@@ -122,7 +122,7 @@ annotations! {
         "Terminate TLS on TCP ports with the first of these `kubernetes.io/tls` Secrets, and the others by SNI. Empty turns it off.";
     TLS_CERTIFICATE: Option<String> = ours!("default-tls-container-ref"), "cloud.conf's",
         "Terminate TLS on TCP ports with this Barbican `containers/` or `secrets/` URL. Empty turns it off.";
-    MONITOR: bool = ours!("enable-health-monitor"), "cloud.conf's `create-monitor`, else true for `externalTrafficPolicy: Local`",
+    MONITOR: bool = ours!("enable-health-monitor"), "cloud.conf's `create-monitor`, else true for `externalTrafficPolicy: Local` or a subset of the nodes",
         "Check the health of nodes.";
     MONITOR_PATH: Option<UrlPath> = ours!("health-monitor-http-path"), "none",
         "Check TCP ports with a GET of this path, which must answer 200. Turns the monitor on.";
@@ -141,11 +141,11 @@ annotations! {
     METRICS_RANGES: Ranges = ours!("metrics-allow-cidrs"), "the source ranges, if internal",
         "Who may read those metrics. Required on a public address.";
     PROVIDER: Option<String> = ours!("lb-provider"), "cloud.conf's",
-        "Octavia's provider, such as `amphora` or `ovn`. At creation only.";
+        "Octavia's provider, such as `amphora` or `ovn`. A change takes a replacement.";
     FLAVOR: Option<FlavorId> = ours!("flavor-id"), "cloud.conf's",
-        "At creation only. Empty overrides cloud.conf.";
+        "A change takes a replacement. Empty overrides cloud.conf.";
     ZONE: Option<String> = ours!("availability-zone"), "cloud.conf's",
-        "Octavia's availability zone. At creation only. Empty overrides cloud.conf.";
+        "Octavia's availability zone. A change takes a replacement. Empty overrides cloud.conf.";
     NODE_SELECTOR: NodeSelector = ours!("node-selector"), "cloud.conf's",
         "Only nodes with all these labels are members. Empty overrides cloud.conf.";
     NODE_ADDRESS_TYPE: AddressKind = ours!("node-address-type"), "InternalIP",
@@ -159,7 +159,9 @@ annotations! {
     PAUSED: bool = ours!("paused"), "false",
         "Write nothing to OpenStack for this Service, not even to delete.";
     RECREATE_ON_ERROR: bool = ours!("recreate-on-error"), "false",
-        "Replace the load balancer if it goes to ERROR, keeping its floating IP.";
+        "Replace the load balancer if it goes to ERROR, keeping its address.";
+    ALLOW_REPLACEMENT: bool = ours!("allow-replacement"), "false",
+        "Replace the load balancer behind its floating IP when its provider, flavor, zone or VIP placement changes, or it goes to ERROR. Open connections reset.";
     ADOPT: bool = ours!("adopt"), "false",
         "Take the load balancer in `load-balancer-id` from its owner, the same Service in another cluster. Removed once done.";
     ID: Option<LoadBalancerId> = ours!("load-balancer-id"), "written by the controller",
@@ -237,4 +239,5 @@ pub const SETTING_NAMES: SettingNames = SettingNames {
     metrics: METRICS.key,
     metrics_ranges: METRICS_RANGES.key,
     recreate_on_error: RECREATE_ON_ERROR.key,
+    allow_replacement: ALLOW_REPLACEMENT.key,
 };

@@ -73,11 +73,22 @@ pub fn default_certificate<'a>(
     Some(recorded)
 }
 
+/// What a Service would lack without a health monitor. Unless nothing, it gets one by default.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MonitorNeed {
+    None,
+    /// It has few members, so each that fails takes a large share of the traffic with it.
+    Useful,
+    /// Nothing else keeps traffic from the nodes that have no pod.
+    Essential,
+}
+
 pub fn read<'a>(
     r: &mut Reader<'a>,
     service: &'a Service,
     conf: &LoadBalancerSettings,
     default_certificate: Option<&str>,
+    need: MonitorNeed,
 ) -> Vec<ListenerSpec> {
     // Tags can be large, so the ports share one reading of the Service's.
     let [listener_tags, pool_tags] = [&a::LISTENER_TAGS, &a::POOL_TAGS]
@@ -112,7 +123,7 @@ pub fn read<'a>(
                 member_port: port.node_port,
                 algorithm: r.read_on(port, &a::METHOD, None),
                 is_sticky: service.spec.session_affinity == SessionAffinity::ClientIp,
-                monitor: monitor(r, port, service, conf),
+                monitor: monitor(r, port, service, conf, need),
                 tags: tags(r, port, &a::POOL_TAGS, &pool_tags).0,
             },
         }
@@ -223,6 +234,7 @@ fn monitor<'a>(
     port: &'a ServicePort,
     service: &Service,
     conf: &LoadBalancerSettings,
+    need: MonitorNeed,
 ) -> Setting<Option<MonitorSpec>> {
     let seconds = |duration: Duration| Number(duration.as_secs().try_into().unwrap_or(u32::MAX));
     let delay = r.read_on(port, &a::MONITOR_DELAY, seconds(conf.monitor_delay));
@@ -232,12 +244,17 @@ fn monitor<'a>(
     let path = r.read_on(port, &a::MONITOR_PATH, None);
     let path = if port.protocol == IpProtocol::Tcp { path } else { Ok(None) };
     let is_local = service.spec.external_traffic_policy == TrafficPolicy::Local;
-    let is_default = is_local
+    let is_needed = need != MonitorNeed::None;
+    let is_default = is_needed
         && conf.create_monitor.is_none()
         && path == Ok(None)
         && r.find(port, &a::MONITOR).is_none();
-    if !r.read_on(port, &a::MONITOR, conf.create_monitor.unwrap_or(is_local) || path != Ok(None))? {
-        if is_local {
+    if !r.read_on(
+        port,
+        &a::MONITOR,
+        conf.create_monitor.unwrap_or(is_needed) || path != Ok(None),
+    )? {
+        if need == MonitorNeed::Essential {
             r.report(Reason::MonitorOff.because(format!(
                 "with externalTrafficPolicy: Local and the health monitor turned off, traffic also goes to nodes that have no pod for it; set {}: \"true\"",
                 a::MONITOR.key

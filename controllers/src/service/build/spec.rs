@@ -7,14 +7,17 @@ use load_balancer::{
     finding::{Finding, Reason},
     naming::Names,
     record::{HeldSetting, Record},
-    spec::*,
+    spec::{Candidates, *},
 };
 use openstack_client::{
     SubnetId,
     network::{IpFamily, IpProtocol},
 };
 
-use super::{placement, ports};
+use super::{
+    members, placement,
+    ports::{self, MonitorNeed},
+};
 use crate::{
     cluster::{IpFamilyPolicy, Service},
     service::{
@@ -22,7 +25,7 @@ use crate::{
             self as a, Reader,
             values::{self, MAX_SECRETS, Number, Ranges, Tags},
         },
-        backends::{self, Nodes},
+        backends::{Nodes, Pods},
         desired::Desired,
         ingress::IngressStyle,
         settings::{BlockedServices, ContainerStore, LoadBalancerSettings, ServiceSettings},
@@ -31,7 +34,13 @@ use crate::{
 };
 
 /// The spec lacks what takes a request: the cluster's ID, Secrets, and what other Services hold.
-pub fn build(service: &Arc<Service>, settings: &ServiceSettings, nodes: &Nodes) -> Desired {
+/// `pods` is None unless the Service is `Local` and the role may watch its endpoints.
+pub fn build(
+    service: &Arc<Service>,
+    settings: &ServiceSettings,
+    nodes: &Nodes,
+    pods: Option<&Pods>,
+) -> Desired {
     let defaults = &settings.load_balancer;
     let r = &mut Reader::new(service);
     let claim = claim(r, service);
@@ -40,8 +49,13 @@ pub fn build(service: &Arc<Service>, settings: &ServiceSettings, nodes: &Nodes) 
     let visibility = visibility(r, defaults, internal, record);
     let default_certificate = ports::default_certificate(r, service, defaults, record);
     let networks = placement::read(r, defaults, internal);
-    let selector = r.read(&a::NODE_SELECTOR, defaults.node_selector.clone());
-    let (selected, all) = backends::servers(nodes, selector.as_ref().ok());
+    let (backends, is_subset) =
+        members::read(r, service, defaults, (nodes, pods), networks.member_subnet.clone());
+    let need = match &backends.candidates {
+        Candidates::Unverified(_) => MonitorNeed::Essential,
+        Candidates::Interchangeable(_) if !is_subset => MonitorNeed::None,
+        _ => MonitorNeed::Useful,
+    };
 
     let mut spec = LoadBalancerSpec {
         names: Names::new(
@@ -65,17 +79,9 @@ pub fn build(service: &Arc<Service>, settings: &ServiceSettings, nodes: &Nodes) 
             manage_group: defaults.manage_security_groups,
             health_check_port: service.spec.health_check_node_port,
         },
-        listeners: ports::read(r, service, defaults, default_certificate.as_deref()),
+        listeners: ports::read(r, service, defaults, default_certificate.as_deref(), need),
         raw_values: raw_values(r, service, &networks.member_subnet),
-        backends: Backends {
-            selected,
-            all,
-            unknown: nodes.unreadable.iter().map(|key| key.name.clone()).collect(),
-            selection: selector.map(drop),
-            address_kind: r.read(&a::NODE_ADDRESS_TYPE, AddressKind::Internal),
-            subnet: networks.member_subnet,
-            default_subnet: defaults.placement.subnet.clone(),
-        },
+        backends,
         certificates: CertificateSpec {
             key_pairs: BTreeMap::new(),
             default_reference: default_certificate,
@@ -89,6 +95,7 @@ pub fn build(service: &Arc<Service>, settings: &ServiceSettings, nodes: &Nodes) 
             cascade_delete: defaults.cascade_delete,
             max_shared: defaults.max_shared,
             recreate_on_error: r.read(&a::RECREATE_ON_ERROR, false) == Ok(true),
+            allow_replacement: r.read(&a::ALLOW_REPLACEMENT, false) == Ok(true),
         },
         claim,
         setting_names: &a::SETTING_NAMES,
@@ -105,7 +112,7 @@ pub fn build(service: &Arc<Service>, settings: &ServiceSettings, nodes: &Nodes) 
 
 /// What is wrong with a Service, as far as can be told without the cloud.
 pub fn validate(service: Service, settings: &ServiceSettings) -> Vec<String> {
-    let findings = build(&Arc::new(service), settings, &Nodes::default()).spec.findings;
+    let findings = build(&Arc::new(service), settings, &Nodes::default(), None).spec.findings;
     findings.into_iter().map(|finding| finding.message).collect()
 }
 

@@ -71,6 +71,7 @@ const EXAMPLES: &[(&str, &str, &str)] = &[
     (a::POOL_TAGS.key, "d", TOO_LONG),
     (a::PAUSED.key, "true", "briefly"),
     (a::RECREATE_ON_ERROR.key, "true", "once"),
+    (a::ALLOW_REPLACEMENT.key, "true", "once"),
     (a::ADOPT.key, "true", "lb-1"),
     (a::ID.key, "lb-1", "lb/1"),
     (a::ADDRESS.key, "192.0.2.1", "front.example"),
@@ -119,7 +120,7 @@ fn settings() -> ServiceSettings {
 }
 
 fn read(service: Service, settings: &ServiceSettings) -> Desired {
-    build(&Arc::new(service), settings, &Nodes::new(vec![Arc::new(node("worker"))], Vec::new()))
+    build(&Arc::new(service), settings, &Nodes::new(&[Arc::new(node("worker"))], Vec::new()), None)
 }
 
 fn desired(annotations: &[(&str, &str)]) -> Desired {
@@ -141,6 +142,7 @@ fn lines(desired: &Desired) -> Vec<String> {
     let mut lines = fields! { desired; is_paused, style.hostname, style.proxy_suffix };
     lines.extend(fields! { spec;
         claim.id, claim.address, claim.record, claim.adopt, policy.recreate_on_error,
+        policy.allow_replacement,
         address.visibility, address.keep_floating_ip, address.floating, creation.vip,
         creation.provider, creation.flavor, creation.zone, tags, firewall.source_ranges,
         firewall.ignore_source_ranges, metrics, backends.address_kind, backends.subnet,
@@ -153,7 +155,7 @@ fn lines(desired: &Desired) -> Vec<String> {
         .into_iter()
         .map(|line| format!("listener.{line}")),
     );
-    lines.push(format!("{} nodes", spec.backends.selected.len()));
+    lines.push(format!("{} nodes", spec.backends.candidates.iter().count()));
     lines.extend(spec.findings.iter().map(|it| format!("{:?}: {it}", it.reason)));
     lines
 }
@@ -321,7 +323,7 @@ fn an_empty_annotation_overrides_cloud_conf() {
         [
             it.creation.flavor.is_some(),
             it.creation.zone.is_some(),
-            it.backends.selected.is_empty(),
+            it.backends.candidates.iter().next().is_none(),
             has_tls,
         ]
     };

@@ -48,10 +48,9 @@ impl Cluster for Services {
 pub(super) fn add_user(in_use: &mut ResourcesInUse, service: &AnyService) {
     let (meta, record) = (&service.meta, RECORD.on(&service.meta));
     let address = |text: &String| text.trim().parse::<IpAddr>().ok();
+    let recorded = record.iter().flat_map(|it| [&it.id].into_iter().chain(&it.replaced));
     in_use.uids.insert(meta.uid.to_string());
-    in_use
-        .load_balancers
-        .extend(ID.on(meta).into_iter().chain(record.as_ref().map(|it| it.id.clone())));
+    in_use.load_balancers.extend(ID.on(meta).into_iter().chain(recorded.cloned()));
     in_use
         .addresses
         .extend(ADDRESS.on(meta).into_iter().chain(record.as_ref().and_then(|it| it.reserved)));

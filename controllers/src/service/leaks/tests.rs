@@ -95,7 +95,14 @@ impl Case {
         project.ports.push(parse(port(OTHER, "nodes", "10.0.0.1", &["group"])));
         let (internal_addresses, external_addresses) = (Vec::new(), Vec::new());
         let (name, id) = ("node".into(), OTHER.parse().ok());
-        project.servers.push(Server { name, id, internal_addresses, external_addresses });
+        project.servers.push(Server {
+            zone: None,
+            is_ready: true,
+            name,
+            id,
+            internal_addresses,
+            external_addresses,
+        });
         let scope = Scope {
             name: "prod".into(),
             id: Some(US.into()),

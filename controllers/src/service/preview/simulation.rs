@@ -2,7 +2,7 @@
 
 use load_balancer::{
     apply::{ActionResult, Executor, Failure},
-    feedback::MonitorRollout,
+    feedback::{Feedback, MonitorRollout, ReplacementProgress},
     model::Model,
     observe::{Observed, ReadReferenced},
     plan::Plan,
@@ -37,11 +37,12 @@ impl<S: ReadReferenced> Environment for Simulation<'_, S> {
         self.referenced
     }
 
-    fn monitor_rollout(&self) -> MonitorRollout {
-        self.rollout.clone()
+    fn with_rollouts(&self, feedback: Feedback) -> Feedback {
+        let replacement = ReplacementProgress::UNHINDERED;
+        Feedback { default_monitor: self.rollout.clone(), replacement, ..feedback }
     }
 
-    async fn review(&mut self, _: &Plan, _: &mut MonitorRollout) -> Result<bool, Failure> {
+    async fn review(&mut self, _: &Plan, _: &mut Feedback) -> Result<bool, Failure> {
         Ok(false)
     }
 

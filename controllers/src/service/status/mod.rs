@@ -1,11 +1,11 @@
 //! Writes to a Service. Each write is conditional on a version for which the pass's plan holds, so
 //! nothing is decided for one spec and recorded on another.
 
+mod condition;
 pub mod writes;
 
 use std::sync::Arc;
 
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube_support::{KubeError, Writer};
 use load_balancer::{
     apply::{Failure, FailureKind},
@@ -18,38 +18,16 @@ use super::{
     annotations::{ADDRESS, ID, RECORD},
     edits::plan_still_holds,
 };
-use crate::cluster::{READY_CONDITION, Service};
+use crate::cluster::Service;
+
+pub use self::condition::NewCondition;
 
 /// How often a write is repeated on a newer version. The next pass tries again anyway.
 const MAX_CONFLICTS: usize = 5;
-/// The API server's limit is 32 KiB.
-const MAX_MESSAGE_BYTES: usize = 4096;
-
 /// Upstream's roles let one identity write the status and another the annotations.
 pub struct Writers {
     pub status: Writer<Service>,
     pub annotations: Writer<Service>,
-}
-
-/// The `LoadBalancerReady` condition.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Readiness {
-    pub is_ready: bool,
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Readiness {
-    pub fn new(is_ready: bool, reason: &'static str, mut message: String) -> Self {
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Self { is_ready, reason, message }
-    }
-
-    /// For a Service whose load balancer is being changed.
-    pub fn in_progress(service: &Service, message: &str) -> Self {
-        let reason = if service.wants_load_balancer() { "Provisioning" } else { "Deleting" };
-        Self::new(false, reason, message.to_owned())
-    }
 }
 
 pub fn failure(error: KubeError) -> Failure {
@@ -86,10 +64,13 @@ impl<'a> ServiceWriter<'a> {
         Ok(true)
     }
 
-    pub async fn add_finalizer(&mut self, readiness: Option<Readiness>) -> Result<(), KubeError> {
+    pub async fn add_finalizer(
+        &mut self,
+        readiness: Option<NewCondition>,
+    ) -> Result<(), KubeError> {
         let mut patch = json!({"metadata": {"finalizers": [self.service.finalizer]}, "status": {}});
         if let Some(readiness) = readiness {
-            patch["status"]["conditions"] = json!([self.condition(&readiness)]);
+            patch["status"]["conditions"] = json!([readiness.to_json(&self.service)]);
         }
         self.patch(patch).await
     }
@@ -102,8 +83,11 @@ impl<'a> ServiceWriter<'a> {
             }
             ServiceWrite::Release => {
                 let mut status = json!({"loadBalancer": {"ingress": null}});
-                if self.service.ready.is_some() {
-                    status["conditions"] = json!([{"type": READY_CONDITION, "$patch": "delete"}]);
+                let shown = [&self.service.ready, &self.service.healthy].into_iter().flatten();
+                let deletions =
+                    Vec::from_iter(shown.map(|it| json!({"type": it.type_, "$patch": "delete"})));
+                if !deletions.is_empty() {
+                    status["conditions"] = json!(deletions);
                 }
                 let metadata =
                     json!({"$deleteFromPrimitiveList/finalizers": [self.service.finalizer]});
@@ -114,22 +98,23 @@ impl<'a> ServiceWriter<'a> {
         }
     }
 
-    pub async fn set_readiness(&mut self, readiness: &Readiness) -> Result<(), KubeError> {
-        let is_shown = self.service.ready.as_ref().is_some_and(|shown| {
-            shown.reason == readiness.reason
-                && shown.message == readiness.message
-                && shown.observed_generation == self.service.generation
-        });
-        if is_shown && self.service.is_ready() == readiness.is_ready {
+    /// Writes those that the Service doesn't show yet, in one request.
+    pub async fn set_conditions<'c>(
+        &mut self,
+        conditions: impl IntoIterator<Item = &'c NewCondition>,
+    ) -> Result<(), KubeError> {
+        let new = conditions.into_iter().filter(|it| !it.is_shown_on(&self.service));
+        let new: Vec<_> = new.map(|it| it.to_json(&self.service)).collect();
+        if new.is_empty() {
             return Ok(());
         }
-        self.patch(json!({"status": {"conditions": [self.condition(readiness)]}})).await
+        self.patch(json!({"status": {"conditions": new}})).await
     }
 
     /// Makes the condition false. That is right for any later version of the Service too.
     pub async fn note_edit(&self) -> Result<(), KubeError> {
-        let readiness = Readiness::in_progress(&self.service, "an edit is being applied");
-        let patch = json!({"status": {"conditions": [self.condition(&readiness)]}});
+        let readiness = NewCondition::in_progress(&self.service, "an edit is being applied");
+        let patch = json!({"status": {"conditions": [readiness.to_json(&self.service)]}});
         self.writers.status.patch_status(&self.service, patch).await.map(drop)
     }
 
@@ -147,22 +132,6 @@ impl<'a> ServiceWriter<'a> {
         self.writers.annotations.patch(&self.service, patch).await?;
         let patch = json!({"metadata": {"finalizers": [self.service.finalizer]}});
         self.writers.status.patch_status(&self.service, patch).await.map(drop)
-    }
-
-    fn condition(&self, readiness: &Readiness) -> Value {
-        let unchanged = if self.service.is_ready() == readiness.is_ready {
-            self.service.ready.as_ref()
-        } else {
-            None
-        };
-        json!({
-            "type": READY_CONDITION,
-            "status": if readiness.is_ready { "True" } else { "False" },
-            "reason": readiness.reason,
-            "message": readiness.message,
-            "observedGeneration": self.service.generation,
-            "lastTransitionTime": unchanged.map_or_else(|| Time(Timestamp::now()), |shown| shown.last_transition_time.clone()),
-        })
     }
 
     /// A patch with a status goes through that subresource.

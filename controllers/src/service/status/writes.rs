@@ -18,7 +18,7 @@ pub enum ServiceWrite {
     /// An annotation with no value is removed.
     Annotate(Vec<(&'static str, Option<String>)>),
     SetIngress(Vec<LoadBalancerIngress>),
-    /// Removes the finalizer, the addresses and the condition.
+    /// Removes the finalizer, the addresses and the conditions.
     Release,
 }
 
@@ -70,7 +70,8 @@ impl ServiceWrite {
             }
             Self::SetIngress(ingress) => service.ingress = ingress,
             Self::Release => {
-                (service.has_finalizer, service.ingress, service.ready) = (false, Vec::new(), None)
+                (service.has_finalizer, service.ingress) = (false, Vec::new());
+                (service.ready, service.healthy) = (None, None);
             }
         }
     }

@@ -180,13 +180,14 @@ impl Generator {
             }
         }
         for _ in 0..self.rng.u8(..8) {
-            match self.rng.u8(..15) {
+            match self.rng.u8(..18) {
                 0..4 => self.edit(),
                 4 => self.move_address(),
                 5 => self.change_nodes(),
                 6..9 => self.edit_beyond_upstream(),
                 9..12 => self.disturb_cloud_but_leave_evidence(),
-                _ => self.change_safeguards(),
+                12..15 => self.change_safeguards(),
+                _ => self.ask_for_another_load_balancer(),
             }
             if self.one_in(2) {
                 let writes = self.pick(&[1, 2, 3, 4, 6, usize::MAX]);
@@ -230,6 +231,15 @@ impl Generator {
             }
             _ if self.can_follow_rename() => self.world.settings.cluster_name = "renamed".into(),
             _ => {}
+        }
+    }
+
+    fn ask_for_another_load_balancer(&mut self) {
+        self.vary(&a::ALLOW_REPLACEMENT, &["true", "true", "true", "true"]);
+        match self.rng.u8(..4) {
+            0 => self.vary(&a::FLAVOR, &["small", "large"]),
+            1 => self.vary(&a::ZONE, &["east", "west"]),
+            _ => self.vary(&a::PROVIDER, &["amphora", "ovn"]),
         }
     }
 

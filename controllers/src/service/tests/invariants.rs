@@ -14,7 +14,11 @@ use openstack_client::{
     network::IpFamily,
 };
 
-use super::{listener_port, of, others::PERSONS, world::World};
+use super::{
+    listener_port, of,
+    others::PERSONS,
+    world::{World, is_ovn},
+};
 use crate::service::annotations as a;
 
 impl World {
@@ -66,7 +70,7 @@ impl World {
             return listener.allowed_cidrs.iter().all(is_asked);
         }
         // What the group lets in is for `reachability` to judge.
-        let by_group = self.is_ovn();
+        let by_group = is_ovn(tree);
         let is_open = asked.len() == served.len() && asked.iter().all(|it| it.prefix_len() == 0);
         is_open
             || by_group
@@ -292,7 +296,7 @@ pub fn check_end(world: &World) {
     // Only OVN's source ranges may keep a node out, and the Service must say so.
     let is_unguarded = |name: &str| {
         let said = format!("node {name} is no member, because without a port with port security");
-        world.is_ovn() && findings.iter().any(|it| it.message.starts_with(&said))
+        is_ovn(tree) && findings.iter().any(|it| it.message.starts_with(&said))
     };
     let selected = world.nodes.iter().filter(|node| {
         !node.addresses.is_empty()

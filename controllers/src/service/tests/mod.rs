@@ -8,7 +8,8 @@
 //!   └ reachability   who gets in, against who is asked for
 //!  others       what others leave in the cloud: upstream, people, other clusters
 //!  generate     a world and its history from a seed, for `properties`
-//!  requests, scenarios, extras, sharing, closing, outages, failures   single cases
+//!  requests, scenarios, extras, sharing, closing, outages, failures, members, replacements
+//!               single cases
 //! ```
 
 mod closing;
@@ -16,11 +17,13 @@ mod extras;
 mod failures;
 mod generate;
 mod invariants;
+mod members;
 mod network;
 mod others;
 mod outages;
 mod properties;
 mod reachability;
+mod replacements;
 mod requests;
 mod scenarios;
 mod sharing;

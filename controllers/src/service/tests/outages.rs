@@ -175,10 +175,11 @@ fn a_node_whose_server_was_replaced_is_told() {
 fn what_is_too_large_for_one_request_is_sent_in_several() {
     for (nodes, ports, version) in [(200, 5, 28), (1500, 1, 28), (1500, 1, 10)] {
         let mut world = World::new();
-        world.version = ApiVersion(2, version);
+        (world.version, world.config().max_members) = (ApiVersion(2, version), None);
         (1..ports).for_each(|port| world.add_port(port, IpProtocol::Tcp));
         world.nodes.extend((2..nodes).map(|index| {
             let mut node = fixtures::node(&format!("a-worker-with-a-name-as-long-as-most-{index}"));
+            node.ready = crate::cluster::ConditionStatus::True;
             let address = format!("10.0.{}.{}", 10 + index / 200, index % 200);
             node.addresses = vec![NodeAddress { kind: AddressType::InternalIp, address }];
             node

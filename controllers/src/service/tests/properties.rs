@@ -8,7 +8,11 @@ use load_balancer::{
     step::{Priority, Step},
 };
 
-use super::{generate::Generator, invariants, of, reachability, world::Run};
+use super::{
+    generate::Generator,
+    invariants, of, reachability,
+    world::{Run, World},
+};
 use crate::service::annotations as a;
 
 fn for_each_seed(cases: u64, check: fn(Generator)) {
@@ -32,6 +36,13 @@ fn plans_converge_on_what_was_asked_and_break_no_invariant() {
     });
 }
 
+/// A restart may write the pools in another order, and the model numbers members as they come.
+fn without_member_ids(mut world: World) -> World {
+    let pools = world.octavia.trees.iter_mut().flat_map(|tree| &mut tree.pools);
+    pools.flat_map(|pool| &mut pool.members).for_each(|member| member.id = of("any"));
+    world
+}
+
 #[test]
 fn a_crash_after_any_write_ends_in_the_same_state() {
     for_each_seed(150, |mut generator| {
@@ -45,7 +56,11 @@ fn a_crash_after_any_write_ends_in_the_same_state() {
                 break;
             }
             world.converge();
-            assert_eq!(world, undisturbed, "after a crash at write {writes}");
+            assert_eq!(
+                without_member_ids(world),
+                without_member_ids(undisturbed.clone()),
+                "after a crash at write {writes}"
+            );
         }
     });
 }

@@ -14,7 +14,10 @@ use openstack_client::{
     network::{IpFamily, IpProtocol},
 };
 
-use super::{listener_port, of, world::World};
+use super::{
+    listener_port, of,
+    world::{World, is_ovn},
+};
 use crate::service::annotations as a;
 
 /// Inside and outside each range that the tests ask for. None is in the cluster's own subnets.
@@ -84,11 +87,11 @@ impl World {
     fn admits(&self, tree: &LoadBalancerTree, listener: &Listener, client: IpAddr) -> bool {
         let members = tree.pool_of(listener).into_iter().flat_map(|pool| &pool.members);
         let mut members =
-            members.filter(|it| !self.is_ovn() || it.address.is_ipv4() == client.is_ipv4());
+            members.filter(|it| !is_ovn(tree) || it.address.is_ipv4() == client.is_ipv4());
         let allowed = &listener.allowed_cidrs;
         let on = ListenerPort::of(listener);
         (allowed.is_empty() || allowed.iter().any(|range| range.contains(&client)))
-            && members.any(|member| !self.is_ovn() || self.node_admits(member, on, client))
+            && members.any(|member| !is_ovn(tree) || self.node_admits(member, on, client))
     }
 
     /// OVN keeps the client's address, so the node's groups judge it.
@@ -126,10 +129,14 @@ impl World {
         closest.is_some_and(|text| !text.is_empty())
     }
 
+    fn has_port(&self, on: ListenerPort) -> bool {
+        self.service.spec.ports.iter().any(|it| listener_port(it) == on && it.node_port.is_some())
+    }
+
     fn ignores_ranges(&self) -> bool {
         let is_ignored = self.get(&a::IGNORE_SOURCE_RANGES).is_some()
             || self.settings.load_balancer.ignore_source_ranges;
-        is_ignored && (self.is_ovn() || self.version.1 < 12)
+        is_ignored && (self.has_ovn() || self.version.1 < 12)
     }
 
     /// None where the ranges can't be read, and whoever they last let in may go on.
@@ -154,9 +161,18 @@ impl World {
 
 pub const MISSPELT_INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-loadbalancer";
 
-/// No step lets anyone in who wasn't in before and isn't asked for.
+/// No step lets anyone in who wasn't in before and isn't asked for. A replacement shuts nobody out.
 pub fn check_step(before: &World, step: &Action, after: &World) {
     let old = before.flows();
+    if let Action::MoveAddress { .. } = step {
+        let (new, mut asked_for) = (after.flows(), old.iter().filter(|it| after.allows(it, false)));
+        let is_lost = |flow: &&Flow| !new.contains(flow) && after.has_port(flow.on);
+        assert_eq!(
+            asked_for.find(|it| is_lost(it) && it.is_encrypted == after.asks_for_tls(it.on)),
+            None,
+            "{step}: lost"
+        );
+    }
     let mut new = after.flows().into_iter().filter(|flow| !old.contains(flow));
     assert_eq!(new.find(|flow| !after.allows(flow, true)), None, "{step}: not asked for");
 }
@@ -187,7 +203,7 @@ pub fn check_end(world: &World) {
     let (trees, flows) = (&world.octavia.trees, world.flows());
     let is_ready = world.plan().findings.iter().all(|it| it.reason.is_warning());
     let has_way_to_nodes =
-        !world.is_ovn() || world.neutron.groups.iter().any(|it| world.is_ours(&it.id));
+        !world.has_ovn() || world.neutron.groups.iter().any(|it| world.is_ours(&it.id));
     if !is_ready || !has_way_to_nodes {
         return;
     }

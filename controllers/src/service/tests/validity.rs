@@ -12,7 +12,7 @@ use openstack_client::load_balancer::{
 };
 use serde_json::{Value, json};
 
-use super::world::World;
+use super::world::{World, is_ovn};
 
 const MAX_BODY_BYTES: usize = 112 * 1024;
 
@@ -99,10 +99,6 @@ fn check_change(tree: &LoadBalancerTree, change: &Change, version: ApiVersion) {
         Change::DeleteMonitor(id, _) => json!(monitor(id).id),
     };
     check_body(&body, version, tree);
-}
-
-fn is_ovn(tree: &LoadBalancerTree) -> bool {
-    tree.load_balancer.provider == "ovn"
 }
 
 /// Each field must be one that the version and the provider know, and fit its column.

@@ -12,7 +12,7 @@ use futures::FutureExt;
 use kube_support::{Meta, Object};
 use load_balancer::{
     apply::{ActionResult, Executor, Failure, FailureKind, History, Progress},
-    feedback::{Feedback, MonitorRollout, Refusals},
+    feedback::{Feedback, MonitorRollout, Refusals, ReplacementProgress},
     finding::Reason,
     impact::Summary,
     key_pair::KeyPair,
@@ -34,11 +34,13 @@ use serde_json::json;
 
 use super::{invariants, network, of, reachability, validity};
 use crate::{
-    cluster::{AddressType, Node, NodeAddress, Service, ServicePort, TrafficPolicy},
+    cluster::{
+        AddressType, ConditionStatus, Node, NodeAddress, Service, ServicePort, TrafficPolicy,
+    },
     fixtures,
     service::{
         annotations::{ADDRESS, Annotation, ID},
-        backends::Nodes,
+        backends::{Nodes, Pods},
         build::build,
         desired::Desired,
         reconcile::{self, Environment, Outcome},
@@ -56,6 +58,8 @@ pub struct World {
     pub cluster: Option<String>,
     pub service: Service,
     pub nodes: Vec<Node>,
+    /// None while the role may not watch them.
+    pub pods: Option<Pods>,
     model: Model,
     pub version: ApiVersion,
     /// The first is the default.
@@ -106,6 +110,7 @@ impl World {
             cluster: Some("prod-uid".into()),
             service: Service::from_wire(fixtures::parse(service)).unwrap(),
             nodes: Vec::new(),
+            pods: None,
             model: Model {
                 octavia: OctaviaModel {
                     project: of("project"),
@@ -124,7 +129,11 @@ impl World {
             secrets: BTreeMap::from([("front", 0), ("shop", 0)]),
             foreign: BTreeSet::new(),
             hosts: BTreeSet::new(),
-            feedback: Feedback { default_monitor, ..Feedback::default() },
+            feedback: Feedback {
+                default_monitor,
+                replacement: ReplacementProgress::UNHINDERED,
+                ..Feedback::default()
+            },
             address_holder: None,
         };
         for range in ["0.0.0.0/0", "::/0"] {
@@ -163,6 +172,11 @@ impl World {
         self.settings.load_balancer.provider == ProviderChoice::Named("ovn".into())
     }
 
+    /// Whether a load balancer is OVN's or, with none, the next one would be.
+    pub fn has_ovn(&self) -> bool {
+        self.octavia.trees.iter().any(is_ovn) || (self.octavia.trees.is_empty() && self.is_ovn())
+    }
+
     pub fn make_local(&mut self) {
         self.service.spec.external_traffic_policy = TrafficPolicy::Local;
         self.service.spec.health_check_node_port = Some(32000);
@@ -170,6 +184,7 @@ impl World {
 
     pub fn add_node(&mut self, number: u8) {
         let mut node = fixtures::node(&format!("node-{number}"));
+        node.ready = ConditionStatus::True;
         node.provider_id = Some(format!("openstack:///server-{number}"));
         node.labels.set("number", &number.to_string());
         node.addresses = (self.add_server(number).into_iter())
@@ -228,8 +243,10 @@ impl World {
     }
 
     pub fn desired(&self) -> Desired {
-        let nodes = Nodes::new(self.nodes.iter().cloned().map(Arc::new).collect(), Vec::new());
-        let mut desired = build(&Arc::new(self.service.clone()), &self.settings, &nodes);
+        let nodes =
+            Nodes::new(&Vec::from_iter(self.nodes.iter().cloned().map(Arc::new)), Vec::new());
+        let pods = if self.service.follows_endpoints() { self.pods.as_ref() } else { None };
+        let mut desired = build(&Arc::new(self.service.clone()), &self.settings, &nodes, pods);
         let read = |name: &str| {
             let pair = self.secrets.get(name).map(|issue| KeyPair {
                 fingerprint: format!("{}{issue:010x}", fingerprint_prefix(name)),
@@ -289,6 +306,10 @@ impl World {
     pub fn converge_and_list_interruptions(&mut self) -> Vec<Action> {
         Run::new(self).finish().interruptions
     }
+}
+
+pub fn is_ovn(tree: &LoadBalancerTree) -> bool {
+    tree.load_balancer.provider == "ovn"
 }
 
 /// One life of the controller.
@@ -390,11 +411,12 @@ impl Environment for Run<'_> {
         self.world
     }
 
-    fn monitor_rollout(&self) -> MonitorRollout {
-        self.world.feedback.default_monitor.clone()
+    fn with_rollouts(&self, feedback: Feedback) -> Feedback {
+        let Feedback { default_monitor, replacement, .. } = self.world.feedback.clone();
+        Feedback { default_monitor, replacement, ..feedback }
     }
 
-    async fn review(&mut self, _: &Plan, _: &mut MonitorRollout) -> Result<bool, Failure> {
+    async fn review(&mut self, _: &Plan, _: &mut Feedback) -> Result<bool, Failure> {
         Ok(false)
     }
 

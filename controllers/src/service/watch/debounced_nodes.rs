@@ -1,93 +1,127 @@
 //! The list of nodes that pool members are built from. Each member update makes a load balancer
-//! busy, so a burst of node changes is applied to all Services in a few large batches.
+//! busy, so a burst of node changes is applied to all Services in a few large batches. A node that
+//! is on its way out doesn't wait for that.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use kube_support::{Change, Informer};
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::timeout};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
 use crate::{
     cluster::Node,
-    service::backends::{NodeCache, Nodes, is_shut_down, may_be_member},
+    service::backends::{NodeState, NodeSummary, Nodes},
 };
 
 /// The list is refreshed once no node has changed for `QUIET`, and at the latest after `DELAY_CAP`.
 const QUIET: Duration = Duration::from_secs(1);
 const DELAY_CAP: Duration = Duration::from_secs(5);
+/// Keeps many nodes that leave at once from costing a refresh each.
+const LEAST_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct DebouncedNodes {
     nodes: Informer<Node>,
-    /// None between bursts, when it would only keep old versions of the nodes in memory.
+    /// None until it is first asked for.
     held: Mutex<Option<Arc<Nodes>>>,
-    cache: Mutex<NodeCache>,
+    signals: Arc<Signals>,
+}
+
+#[derive(Default)]
+struct Signals {
+    is_outdated: AtomicBool,
+    changed: Notify,
+    leaving: Notify,
 }
 
 impl DebouncedNodes {
     pub fn new(nodes: Informer<Node>) -> Self {
-        Self { nodes, held: Mutex::new(None), cache: Mutex::default() }
-    }
-
-    fn read(&self) -> Arc<Nodes> {
-        let unreadable = self.nodes.unreadable();
-        Arc::new(self.cache.lock().convert(self.nodes.all(), unreadable))
+        let signals = Arc::new(Signals::default());
+        let sender = signals.clone();
+        nodes.subscribe(move |change| {
+            if may_change_members(change) {
+                sender.is_outdated.store(true, Ordering::SeqCst);
+                sender.changed.notify_one();
+            }
+            if is_leaving(change) {
+                sender.leaving.notify_one();
+            }
+        });
+        Self { nodes, held: Mutex::new(None), signals }
     }
 
     /// The nodes as of the last refresh.
     pub fn steady(&self) -> Arc<Nodes> {
-        self.held.lock().clone().unwrap_or_else(|| self.read())
+        self.refreshed_if(|| false)
     }
 
     /// The current nodes. This refreshes the shared list too, or a later pass would undo the
     /// caller's changes.
     pub fn latest(&self) -> Arc<Nodes> {
+        self.refreshed_if(|| self.signals.is_outdated.swap(false, Ordering::SeqCst))
+    }
+
+    fn refreshed_if(&self, is_due: impl FnOnce() -> bool) -> Arc<Nodes> {
         let mut held = self.held.lock();
-        let latest = self.read();
-        if let Some(held) = held.as_mut() {
-            *held = latest.clone();
+        // The informer announces no object that it can't read.
+        let (is_due, unreadable) = (is_due(), self.nodes.unreadable());
+        match held.as_ref() {
+            Some(nodes) if !is_due && nodes.unreadable == unreadable => nodes.clone(),
+            _ => {
+                let nodes = held.take().unwrap_or_default().updated(&self.nodes.all(), unreadable);
+                held.insert(Arc::new(nodes)).clone()
+            }
         }
-        latest
     }
 
     /// Calls `moved` after each refresh.
     pub async fn run(&self, moved: impl Fn()) -> Infallible {
-        let changed = Arc::new(Notify::new());
-        let signal = changed.clone();
-        self.nodes.subscribe(move |change| {
-            if may_change_members(change) {
-                signal.notify_one();
-            }
-        });
+        let Signals { changed, leaving, .. } = &*self.signals;
         loop {
-            if timeout(DELAY_CAP, changed.notified()).await.is_err() {
-                *self.held.lock() = None;
-                changed.notified().await;
-            }
+            changed.notified().await;
             let quiet = async { while timeout(QUIET, changed.notified()).await.is_ok() {} };
-            let _ = timeout(DELAY_CAP, quiet).await;
-            *self.held.lock() = Some(self.read());
+            tokio::select! {
+                _ = timeout(DELAY_CAP, quiet) => {}
+                () = leaving.notified() => {}
+            }
+            self.latest();
             moved();
+            sleep(LEAST_PAUSE).await;
         }
     }
 }
 
 fn may_change_members(change: &Change<'_, Node>) -> bool {
     fn relevant(node: &Node) -> impl PartialEq {
-        let state = (may_be_member(node), is_shut_down(node), node.is_unreachable);
-        (state, &node.labels, &node.addresses, &node.provider_id, &node.pod_cidrs)
+        (NodeSummary::of(node), node.is_unreachable, &node.pod_cidrs)
     }
     change.old.map(relevant) != change.new.map(relevant)
+}
+
+/// A node that is merely unreachable waits, since many more may be about to follow.
+fn is_leaving(change: &Change<'_, Node>) -> bool {
+    change
+        .old
+        .is_some_and(|old| change.new.is_none_or(|new| NodeState::of(new) > NodeState::of(old)))
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tokio::time::sleep;
 
     use super::*;
 
     fn count(nodes: &Nodes) -> usize {
-        crate::service::backends::servers(nodes, None).1.len()
+        nodes.servers.len()
     }
 
     fn join(debounced: &DebouncedNodes, index: usize) {
@@ -110,13 +144,27 @@ mod tests {
         let run = debounced.run(|| steps.lock().push(count(&debounced.steady())));
         let _ = tokio::join!(timeout(Duration::from_secs(60), run), burst);
         assert_eq!(*steps.lock(), [17, 34, 40]);
-        assert!(debounced.held.lock().is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cordon_ends_the_wait_for_a_burst() {
+        let (debounced, steps) = (DebouncedNodes::new(Informer::default()), Mutex::new(Vec::new()));
+        let began = tokio::time::Instant::now();
+        let burst = async {
+            join(&debounced, 0);
+            sleep(Duration::from_millis(300)).await;
+            let node = json!({"metadata": {"name": "node-0"}, "spec": {"unschedulable": true}});
+            debounced.nodes.show(serde_json::from_value(node).unwrap());
+        };
+        let run = debounced.run(|| steps.lock().push(began.elapsed()));
+        let _ = tokio::join!(timeout(Duration::from_secs(60), run), burst);
+        assert_eq!(steps.lock()[0], Duration::from_millis(300));
     }
 
     #[test]
     fn passes_share_the_servers_of_unchanged_nodes_and_see_a_changed_one() {
         let debounced = DebouncedNodes::new(Informer::default());
-        let servers = || crate::service::backends::servers(&debounced.latest(), None).1;
+        let servers = || debounced.latest().servers.clone();
         join(&debounced, 0);
         join(&debounced, 1);
         let before = servers();

@@ -1,4 +1,5 @@
-//! Tells which changes of Services and Nodes call for a pass.
+//! Tells which changes of Services, Nodes and EndpointSlices call for a pass.
 
 pub mod debounced_nodes;
+pub mod endpoints;
 pub mod replaced;

@@ -25,7 +25,7 @@ pub async fn restore_finalizer(
     settings: &ServiceSettings,
     last: &Arc<Service>,
 ) -> Result<(), KubeError> {
-    let spec = build(last, settings, &Nodes::default()).spec;
+    let spec = build(last, settings, &Nodes::default(), None).spec;
     let record = spec
         .claim
         .record

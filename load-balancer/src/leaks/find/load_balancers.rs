@@ -84,6 +84,11 @@ impl<'a> Finder<'a> {
             );
         }
         let mut leak = leak.because("it is tagged with this cluster's ID");
+        if let Some(old) = OwnershipTags(&load_balancer.tags).replaced()
+            && self.load_balancers().any(|it| it.id.as_str() == old)
+        {
+            leak = leak.because(format!("it was made to replace load balancer {old}"));
+        }
         let doubts = self.doubts(load_balancer);
         if let (Some(removal), []) = (self.removal(load_balancer), &doubts[..]) {
             return leak.proven(removal);

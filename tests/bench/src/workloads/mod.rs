@@ -5,17 +5,17 @@ mod large;
 mod nodes;
 mod services;
 mod stage;
+mod traffic;
 
-use std::path::Path;
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use clap::ValueEnum;
+use harness::packets::Gaps;
+
+use self::stage::Stage;
+use crate::{contender::Contender, meter::CutOff, results::Scale};
 
 pub use self::services::PROVISIONING;
-use self::stage::Stage;
-use crate::contender::Contender;
-use crate::meter::CutOff;
-use crate::results::Scale;
 
 /// One contender's turn at a workload.
 pub struct Trial<'a> {
@@ -23,10 +23,11 @@ pub struct Trial<'a> {
     pub scale: Scale,
     pub deadline: Duration,
     pub idle: Duration,
+    pub gaps: Gaps,
     pub results: &'a Path,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Workload {
     /// On real OpenStack: 30 nodes, 10 Services, a restart, 10 nodes not Ready, 6,000 more objects
     Lab,
@@ -42,33 +43,54 @@ pub enum Workload {
     Members,
     /// The same, with managed security groups
     Groups,
+    /// 50 nodes join 1,000, under 100 Services
+    Subset,
     /// 5,000 nodes and 10,000 Services: a start, heartbeats, idling and a relist
     Large,
+    /// With packets: every pod is updated
+    Rollout,
+    /// With packets: every node is replaced, in Cluster API's order
+    Roll,
+    /// With packets: a server loses its power
+    Death,
+    /// With packets: amphora is replaced by OVN, then by amphora, then by another flavor
+    Replace,
 }
 
 impl Workload {
-    pub async fn run(self, trials: &[Trial<'_>]) {
-        if let Self::Lab = self {
-            return lab::run(trials).await;
+    /// Such a workload needs the lab's cluster, and root.
+    pub fn sends_packets(self) -> bool {
+        matches!(self, Self::Rollout | Self::Roll | Self::Death | Self::Replace)
+    }
+}
+
+/// `workloads` is one, or several that send packets.
+pub async fn run(workloads: &[Workload], trials: &[Trial<'_>]) {
+    match workloads[0] {
+        Workload::Lab => lab::run(trials).await,
+        Workload::Nodes => simulate(trials, nodes::join).await,
+        Workload::Routes => simulate(trials, nodes::join_with_routes).await,
+        Workload::Services => simulate(trials, services::one_then_many).await,
+        Workload::Burst => simulate(trials, services::node_in_burst).await,
+        Workload::Members => {
+            simulate(trials, async |it| services::follow_nodes(it, false).await).await
         }
-        for trial in trials {
-            let stage = Stage::new(trial).await;
-            note(self.play(&stage).await);
-            stage.clear().await;
+        Workload::Groups => {
+            simulate(trials, async |it| services::follow_nodes(it, true).await).await
+        }
+        Workload::Subset => simulate(trials, services::grow_a_large_cluster).await,
+        Workload::Large => simulate(trials, large::run).await,
+        Workload::Rollout | Workload::Roll | Workload::Death | Workload::Replace => {
+            traffic::run(workloads, trials).await;
         }
     }
+}
 
-    async fn play(self, stage: &Stage<'_>) -> Result<(), CutOff> {
-        match self {
-            Self::Lab => unreachable!("it needs no simulated cloud"),
-            Self::Nodes => nodes::join(stage).await,
-            Self::Routes => nodes::join_with_routes(stage).await,
-            Self::Services => services::one_then_many(stage).await,
-            Self::Burst => services::node_in_burst(stage).await,
-            Self::Members => services::follow_nodes(stage, false).await,
-            Self::Groups => services::follow_nodes(stage, true).await,
-            Self::Large => large::run(stage).await,
-        }
+async fn simulate(trials: &[Trial<'_>], play: impl AsyncFn(&Stage<'_>) -> Result<(), CutOff>) {
+    for trial in trials {
+        let stage = Stage::new(trial).await;
+        note(play(&stage).await);
+        stage.clear().await;
     }
 }
 

@@ -21,6 +21,7 @@ const NODES: usize = 10;
 const BURST: usize = 200;
 
 const FOLLOWERS: usize = 100;
+const LARGE_CLUSTER: usize = 1000;
 const JOINERS: usize = 50;
 const JOINING: Duration = Duration::from_secs(10);
 
@@ -77,11 +78,7 @@ pub async fn follow_nodes(stage: &Stage<'_>, with_groups: bool) -> Result<(), Cu
     };
     let groups = groups_of(&joiners[0]) + if with_groups { services } else { 0 };
     let work = async {
-        join_all(joiners.iter().enumerate().map(async |(index, server)| {
-            sleep(JOINING.mul_f64(index as f64 / JOINERS as f64)).await;
-            stage.kubelets.join(server, json!({})).await;
-        }))
-        .await;
+        trickle_in(stage, &joiners).await;
         while !(stage.simulator.is_settled()
             && joiners.iter().all(|server| groups_of(server) == groups)
             && stage.simulator.list(Kind::Member).len() == services * (NODES + JOINERS))
@@ -95,6 +92,32 @@ pub async fn follow_nodes(stage: &Stage<'_>, with_groups: bool) -> Result<(), Cu
     lap.with(Figure::WritesPerPool, most_writes_to_one(&requests, "/pools/"))
         .with(Figure::WritesPerPort, most_writes_to_one(&requests, "/ports/"))
         .save()
+}
+
+pub async fn grow_a_large_cluster(stage: &Stage<'_>) -> Result<(), CutOff> {
+    stage.set_octavia_times(Duration::ZERO, Duration::ZERO);
+    let servers = stage.servers("node", stage.trial.scale.of(LARGE_CLUSTER));
+    stage.kubelets.join_all(&servers, |_| json!({})).await;
+    let meter = stage.ready(stage.builder()).await;
+    meter.within_deadline(initialized(&stage.cluster, &servers)).await?;
+    meter.within_deadline(serve(&stage.cluster, "web", stage.trial.scale.of(FOLLOWERS))).await?;
+    meter.settle().await;
+
+    let joiners = stage.servers("late", JOINERS);
+    let work = async {
+        _ = tokio::join!(trickle_in(stage, &joiners), initialized(&stage.cluster, &joiners))
+    };
+    let lap = meter.lap(Step::Subset).time(work).await.settle().await;
+    let writes = most_writes_to_one(&lap.requests(), "/pools/");
+    lap.with(Figure::WritesPerPool, writes).save()
+}
+
+async fn trickle_in(stage: &Stage<'_>, joiners: &[Server]) {
+    join_all(joiners.iter().enumerate().map(async |(index, server)| {
+        sleep(JOINING.mul_f64(index as f64 / JOINERS as f64)).await;
+        stage.kubelets.join(server, json!({})).await;
+    }))
+    .await;
 }
 
 /// Refused writes count too.

@@ -35,6 +35,10 @@ impl Permission {
     /// Lets the controller tell its cluster from others by the kube-system namespace's UID.
     pub const READ_NAMESPACES: &[Self] = &[Self::new("", "namespaces", &["get"])];
 
+    /// Lets a `Local` Service's members follow its pods.
+    pub const WATCH_ENDPOINTS: &[Self] =
+        &[Self::new("discovery.k8s.io", "endpointslices", &["list", "watch"])];
+
     /// The rules of `system:auth-delegator`, which `/metrics` needs.
     pub const DELEGATE_AUTH: &[Self] = &[
         Self::new("authentication.k8s.io", "tokenreviews", &["create"]),

@@ -133,7 +133,7 @@ impl Client {
         .await
     }
 
-    async fn request(&self, target: SocketAddr, limit: Duration) -> io::Result<Answer> {
+    pub(super) async fn request(&self, target: SocketAddr, limit: Duration) -> io::Result<Answer> {
         let exchange = async {
             if self.speaks_udp { self.exchange_udp(target).await } else { self.get(target).await }
         };
@@ -167,14 +167,18 @@ impl Client {
 
     /// Opens a connection to a Service's echo port.
     pub async fn hold(&self, target: SocketAddr) -> Connection {
+        let opened = self.try_hold(target).await;
+        opened.unwrap_or_else(|error| panic!("connecting to {target}: {error}"))
+    }
+
+    pub(super) async fn try_hold(&self, target: SocketAddr) -> io::Result<Connection> {
         let open = async {
             let mut stream = BufReader::new(self.connect(target).await?);
             let mut greeting = String::new();
             stream.read_line(&mut greeting).await?;
             io::Result::Ok(Connection { node: Answer::parse(&greeting)?.node, stream })
         };
-        let opened = timeout(PATIENT, open).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        opened.unwrap_or_else(|error| panic!("connecting to {target}: {error}"))
+        timeout(PATIENT, open).await?
     }
 
     async fn connect(&self, target: SocketAddr) -> io::Result<TcpStream> {

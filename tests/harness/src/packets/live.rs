@@ -16,13 +16,12 @@ pub const NODES: [&str; 3] = ["n1", "n2", "n3"];
 pub const CONTROLLER: &str = "openstack-cloud-controller-manager";
 pub const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
-const PODS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/packets/pods.yaml");
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Setup {
     /// No setting. The operator has opened the node ports to everyone.
     Defaults,
-    /// `manage-security-groups`, and no node port open but those that the controller opens.
+    /// `manage-security-groups`, and no node port open but those that the controller opens. A
+    /// replaced load balancer is kept for only ten seconds.
     ManagedGroups,
 }
 
@@ -106,7 +105,10 @@ impl LiveCluster {
         self.clear_away_failures().await;
         self.set_group("pods", true).await;
         self.set_group("node-ports", !is_managed).await;
-        let managed = ["LoadBalancer.manage-security-groups=true"];
+        let managed = [
+            "LoadBalancer.manage-security-groups=true",
+            "LoadBalancer.replacement-keep-period=10s",
+        ];
         self.deploy(if is_managed { &managed } else { &[] }).await;
         self.run_pods().await;
     }
@@ -115,6 +117,7 @@ impl LiveCluster {
     async fn clear_away_failures(&self) {
         let own = "--field-selector=metadata.name!=kubernetes";
         self.kubectl(&["delete", "services", own, "--wait=false"]).await;
+        self.delete_worker_pods().await;
         self.kubectl(&["label", "nodes", "--all", &format!("{EXCLUDE_LABEL}-")]).await;
         self.cloud.set_network_quota(json!({"security_group_rule": -1})).await;
         for node in self.cluster.nodes().list(&Default::default()).await.expect("listing Nodes") {
@@ -145,10 +148,20 @@ impl LiveCluster {
     }
 
     pub async fn run_pods(&self) {
-        self.kubectl(&["apply", "--filename", PODS]).await;
+        self.apply(include_str!("pods.yaml")).await;
         for name in ["daemonset/web", "daemonset/single"] {
             self.kubectl(&["rollout", "status", "--timeout=4m", name]).await;
         }
+    }
+
+    pub(super) async fn delete_worker_pods(&self) {
+        self.kubectl(&["delete", "deployments,daemonsets", "--selector=nodes=workers"]).await;
+    }
+
+    pub async fn apply(&self, manifest: &str) {
+        let file = tempfile::NamedTempFile::new().expect("creating a file");
+        fs::write(&file, manifest).expect("writing a manifest");
+        self.kubectl(&["apply", &format!("--filename={}", file.path().display())]).await;
     }
 
     pub async fn kubectl(&self, arguments: &[&str]) -> String {

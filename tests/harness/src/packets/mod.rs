@@ -8,8 +8,12 @@
 
 mod client;
 mod live;
+mod load;
 mod service;
+mod workers;
 
 pub use client::{Answer, Client, Connection};
 pub use live::{CONTROLLER, EXCLUDE_LABEL, LiveCluster, NODES, Setup};
+pub use load::{Load, Tally};
 pub use service::{ECHO, Exposed, HTTP, INTERNAL, Provider, UDP};
+pub use workers::{Backing, Gaps, Workers};

@@ -1,11 +1,17 @@
 //! A LoadBalancer Service in front of the test pods.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use serde_json::{Map, Value, json};
 
 use super::LiveCluster;
-use crate::{Cloud, Cluster, ServiceExt, ValueExt, eventually, merged, unique};
+use crate::{
+    Cloud, Cluster, ServiceExt, ValueExt, eventually, eventually_eq, eventually_within, merged,
+    unique,
+};
 
 pub const HTTP: u16 = 80;
 pub const ECHO: u16 = 81;
@@ -58,6 +64,18 @@ impl LiveCluster {
     }
 }
 
+impl Cloud {
+    /// Makes an Octavia flavor for amphora, and returns its ID.
+    pub async fn create_amphora_flavor(&self) -> String {
+        let (octavia, name) = (self.admin().octavia(), unique("flavor"));
+        let data = json!({"loadbalancer_topology": "SINGLE"}).to_string();
+        let profile = json!({"name": name, "provider_name": "amphora", "flavor_data": data});
+        let profile = octavia.create("flavorprofiles", profile).await;
+        let flavor = json!({"name": name, "flavor_profile_id": profile.id()});
+        octavia.create("flavors", flavor).await.id().to_owned()
+    }
+}
+
 impl Exposed {
     /// An entry of `spec.ports`. Any but [`ECHO`] and [`UDP`] leads to the pods' HTTP server.
     pub fn port(port: u16) -> Value {
@@ -107,6 +125,34 @@ impl Exposed {
             if is_done { Ok(addresses) } else { Err(status.to_string()) }
         })
         .await;
+    }
+
+    /// For a controller that writes no condition.
+    pub async fn await_address(&mut self) {
+        let address = self.cluster.await_address(&self.name).await;
+        self.addresses = vec![address.parse().expect("an IP address")];
+    }
+
+    /// Waits until `LoadBalancerHealthy` has this reason.
+    pub async fn await_health(&self, reason: &str) {
+        eventually_eq("the health", Some(reason.to_owned()), async || {
+            let service = self.cluster.service(&self.name).await;
+            service.condition("LoadBalancerHealthy").map(|it| it.reason.clone())
+        })
+        .await;
+    }
+
+    /// Waits until the floating IP has moved from this load balancer, and it is gone.
+    pub async fn await_replacement_of(&mut self, old: &Value) {
+        let path = format!("loadbalancers/{}", old.id());
+        eventually_within("the old load balancer to go", Duration::from_secs(600), async || {
+            match self.cloud.octavia().find(&path).await {
+                Some(_) => Err(self.cluster.service(&self.name).await.status),
+                None => Ok(()),
+            }
+        })
+        .await;
+        self.await_ready().await;
     }
 
     /// Waits until it is not Ready for this reason, and returns the message.

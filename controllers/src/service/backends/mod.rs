@@ -1,0 +1,41 @@
+//! From Nodes and EndpointSlices to the servers that a load balancer may send traffic to.
+
+mod endpoints;
+mod nodes;
+mod select;
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    mem::discriminant,
+    sync::Arc,
+};
+
+use load_balancer::spec::{Candidates, LoadBalancerSpec, Server};
+use openstack_client::network::IpFamily;
+
+pub use self::{
+    endpoints::{PodState, Pods, read_pods, slices_of},
+    nodes::{NodeState, NodeSummary, Nodes, server},
+    select::candidates,
+};
+
+/// Changes when the members, the managed group's ports or the default source ranges might, and
+/// when the first or last node of the cluster gets or loses its addresses.
+pub fn fingerprint(spec: &LoadBalancerSpec) -> u64 {
+    let (backends, mut hasher) = (&spec.backends, DefaultHasher::new());
+    let has_address = |server: &&Arc<Server>| server.usual_address(spec.address.family).is_some();
+    backends.candidates.iter().filter(has_address).for_each(|server| server.hash(&mut hasher));
+    discriminant(&backends.candidates).hash(&mut hasher);
+    if let Candidates::ByEndpoint { serving, .. } = &backends.candidates {
+        serving.len().hash(&mut hasher);
+    }
+    backends.all.iter().any(|server| has_address(&server)).hash(&mut hasher);
+    // A node that is no member keeps the group, or its place in a pool that has no other.
+    if spec.firewall.manage_group == Some(true) || backends.candidates.iter().next().is_none() {
+        backends.all.iter().for_each(|server| server.id.hash(&mut hasher));
+    }
+    if spec.address.is_internal() && spec.address.families().any(|it| it == IpFamily::V6) {
+        spec.firewall.pod_ranges.hash(&mut hasher);
+    }
+    hasher.finish()
+}

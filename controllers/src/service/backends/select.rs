@@ -1,0 +1,208 @@
+//! Which nodes are to get a Service's traffic. A node leaves when its end is announced, unless the
+//! Service can't do without it.
+
+use std::{cmp::Reverse, collections::HashSet, sync::Arc};
+
+use k8s_openapi::jiff::Timestamp;
+use load_balancer::spec::{Candidates, Server};
+
+use super::{NodeState, NodeSummary, PodState, Pods};
+use crate::cluster::TrafficPolicy;
+
+/// `pods` is None if the role may not watch them.
+pub fn candidates(
+    nodes: Vec<&NodeSummary>,
+    policy: TrafficPolicy,
+    pods: Option<&Pods>,
+) -> Candidates {
+    match (policy, pods) {
+        (TrafficPolicy::Cluster, _) => Candidates::Interchangeable(servers(staying(nodes))),
+        // Any node that still runs pods may have the last ones, so the monitor decides.
+        (TrafficPolicy::Local, None) => {
+            Candidates::Unverified(servers(up_to(NodeState::Disrupted, nodes)))
+        }
+        (TrafficPolicy::Local, Some(pods)) => by_endpoint(nodes, pods),
+    }
+}
+
+fn by_endpoint(nodes: Vec<&NodeSummary>, pods: &Pods) -> Candidates {
+    let pod_on = |node: &NodeSummary| {
+        if node.state < NodeState::Down { pods.on(&node.server.name) } else { None }
+    };
+    let Some(best) = nodes.iter().filter_map(|node| pod_on(node)).max() else {
+        let spare = servers(up_to(NodeState::Disrupted, nodes));
+        return Candidates::ByEndpoint { serving: Vec::new(), spare };
+    };
+    let with_best = nodes.iter().copied().filter(|node| pod_on(node) == Some(best)).collect();
+    let serving = if best == PodState::Ready { staying(with_best) } else { with_best };
+    let names: HashSet<_> = serving.iter().map(|node| &node.server.name).collect();
+    // A new pod's node is down for the monitor until its next probe. Only an old pod can bridge that.
+    let spare = nodes.into_iter().filter(|node| {
+        (node.state == NodeState::InService || pod_on(node).is_some())
+            && !names.contains(&node.server.name)
+    });
+    Candidates::ByEndpoint { spare: servers(spare.collect()), serving: servers(serving) }
+}
+
+/// The nodes in service, and as many cordoned ones as it takes to keep half. A node that isn't
+/// ready counts for nothing, since it may be one that has yet to start.
+fn staying(mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
+    let in_service = |node: &&&NodeSummary| node.state == NodeState::InService;
+    let ready = nodes.iter().filter(in_service).filter(|node| node.server.is_ready).count();
+    let mut cordoned: Vec<_> =
+        nodes.iter().copied().filter(|it| it.state == NodeState::Cordoned).collect();
+    if ready == 0 && cordoned.is_empty() {
+        return up_to(NodeState::Deleting, nodes);
+    }
+    // The latest cordons stay, so that a further one never brings back a node that is being drained.
+    cordoned
+        .sort_by_key(|it| Reverse((it.server.is_ready, it.cordoned_at.unwrap_or(Timestamp::MAX))));
+    cordoned.truncate((ready + cordoned.len()).div_ceil(2).saturating_sub(ready));
+    let kept: HashSet<_> = cordoned.iter().map(|node| &node.server.name).collect();
+    nodes.retain(|node| node.state == NodeState::InService || kept.contains(&node.server.name));
+    nodes
+}
+
+/// With no such node, the next best. An empty pool serves nobody, while nodes that are down serve
+/// again the moment they are back.
+fn up_to(worst: NodeState, mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
+    let best = nodes.iter().map(|node| node.state).min().unwrap_or(worst);
+    nodes.retain(|node| node.state <= worst.max(best));
+    nodes
+}
+
+fn servers(nodes: Vec<&NodeSummary>) -> Vec<Arc<Server>> {
+    nodes.into_iter().map(|node| node.server.clone()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::{api::core::v1::Taint, apimachinery::pkg::apis::meta::v1::Time};
+    use proptest::prelude::*;
+
+    use super::{super::Nodes, *};
+    use crate::{
+        cluster::{ConditionStatus, Node, SHUTDOWN_TAINT},
+        fixtures::{node, seeded, taint},
+    };
+
+    /// Each letter is a node, named by its place. Of several cordons, the leftmost is the oldest.
+    fn in_state((place, letter): (usize, char)) -> Arc<Node> {
+        let mut node = node(&place.to_string());
+        node.ready = ConditionStatus::True;
+        match letter {
+            'n' => node.ready = ConditionStatus::False,
+            'u' => (node.ready, node.is_unreachable) = (ConditionStatus::Unknown, true),
+            's' => node.taints.push(taint(SHUTDOWN_TAINT)),
+            'c' => {
+                let time_added = Some(Time(Timestamp::from_second(place as i64).unwrap()));
+                node.taints.push(Taint { time_added, ..taint("node.kubernetes.io/unschedulable") });
+                node.is_cordoned = true;
+            }
+            'g' => node.is_terminating = true,
+            'k' => node.taints.push(taint("karpenter.sh/disrupted")),
+            'a' => node.taints.push(taint("ToBeDeletedByClusterAutoscaler")),
+            'd' => node.meta.deleting = true,
+            _ => assert_eq!(letter, 'r'),
+        }
+        Arc::new(node)
+    }
+
+    /// `pods` has `R` for a ready pod and `T` for a terminating one. Spare nodes follow a slash.
+    fn selected(states: &str, policy: TrafficPolicy, pods: Option<&str>) -> String {
+        let nodes = Nodes::new(&Vec::from_iter(states.char_indices().map(in_state)), Vec::new());
+        let pod = |(place, letter): (usize, char)| match letter {
+            'R' => Some((place.to_string(), PodState::Ready)),
+            'T' => Some((place.to_string(), PodState::Terminating)),
+            _ => None,
+        };
+        let pods = pods.map(|pods| pods.char_indices().filter_map(pod).collect());
+        let names =
+            |servers: Vec<Arc<Server>>| String::from_iter(servers.iter().map(|it| &*it.name));
+        match candidates(nodes.summaries.iter().collect(), policy, pods.as_ref()) {
+            Candidates::Interchangeable(servers) | Candidates::Unverified(servers) => {
+                names(servers)
+            }
+            Candidates::ByEndpoint { serving, spare } => {
+                format!("{}/{}", names(serving), names(spare))
+            }
+        }
+    }
+
+    fn check_cluster(cases: &[(&str, &str)]) {
+        for (states, expected) in cases {
+            assert_eq!(selected(states, TrafficPolicy::Cluster, None), *expected, "{states}");
+        }
+    }
+
+    #[test]
+    fn a_node_leaves_however_its_end_is_announced_unless_no_ready_one_would_be_left() {
+        check_cluster(&[("rcgkad", "0"), ("rn", "01"), ("gk", "01"), ("nk", "01"), ("ds", "0")]);
+    }
+
+    #[test]
+    fn cordons_leave_half_and_the_oldest_go_first() {
+        check_cluster(&[
+            ("rrc", "01"),
+            ("ccr", "12"),
+            ("cccc", "23"),
+            ("c", "0"),
+            ("cn", "01"),
+            ("cs", "0"),
+        ]);
+    }
+
+    #[test]
+    fn a_node_that_is_down_leaves_unless_most_are_unreachable_or_it_is_the_last() {
+        check_cluster(&[
+            ("rru", "01"),
+            ("ru", "0"),
+            ("rruu", "01"),
+            ("ruu", "012"),
+            ("rsss", "0"),
+            ("ruus", "012"),
+            ("ss", "01"),
+        ]);
+    }
+
+    #[test]
+    fn a_local_service_follows_its_pods_and_keeps_its_last_ones() {
+        for (states, pods, expected) in [
+            ("rrr", "R--", "0/12"),
+            ("rrr", "TR-", "1/02"),
+            ("rrr", "T--", "0/12"),
+            ("rrr", "---", "/012"),
+            ("crr", "R--", "0/12"),
+            ("krr", "R--", "0/12"),
+            ("crr", "TR-", "1/02"),
+            ("crr", "-R-", "1/2"),
+            ("crr", "RRR", "12/0"),
+            ("ccr", "RRR", "12/0"),
+            ("srr", "RT-", "1/2"),
+        ] {
+            assert_eq!(
+                selected(states, TrafficPolicy::Local, Some(pods)),
+                expected,
+                "{states} {pods}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_local_service_whose_pods_are_unknown_keeps_every_node_that_may_have_one() {
+        assert_eq!(selected("rcgkads", TrafficPolicy::Local, None), "0123");
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_pool_is_emptied_and_cordons_never_take_more_than_half(states in "[rrccnusgkad]{1,9}") {
+            let kept = selected(&states, TrafficPolicy::Cluster, None);
+            let works = |letter: &char| "rc".contains(*letter);
+            let kept_working = kept.bytes().map(|it| states.as_bytes()[usize::from(it - b'0')].into()).filter(works);
+            prop_assert!(!kept.is_empty());
+            prop_assert!(2 * kept_working.count() >= states.chars().filter(works).count());
+        }
+    }
+}

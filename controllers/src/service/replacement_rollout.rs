@@ -1,0 +1,156 @@
+//! Replaces load balancers one at a time, and keeps the time for each. The planner decides the rest.
+
+use std::time::Duration;
+
+use kube_support::Key;
+use load_balancer::{feedback::ReplacementProgress, plan::ReplacementStage};
+use tokio::time::Instant;
+
+use super::{monitor_rollout::trial_period, rollout_queue::RolloutQueue};
+
+/// How often a replacement is looked at while nothing else would wake its Service.
+const RECHECK: Duration = Duration::from_secs(5);
+const STALLED_RECHECK: Duration = Duration::from_secs(30);
+/// A Service gives up its turn once its probes have failed for this long after their trial.
+const PROBE_PATIENCE: Duration = Duration::from_secs(30);
+/// The same for Octavia's work. Booting an amphora can take minutes.
+const OCTAVIA_PATIENCE: Duration = Duration::from_secs(600);
+
+pub struct ReplacementState {
+    stage: ReplacementStage,
+    /// When the stage began or, while the Service waits in line, its latest pass.
+    since: Instant,
+    keep_period: Duration,
+}
+
+impl Default for ReplacementState {
+    fn default() -> Self {
+        Self { stage: ReplacementStage::None, since: Instant::now(), keep_period: Duration::ZERO }
+    }
+}
+
+impl ReplacementState {
+    /// Takes note of the stage that a plan has found, and says what the replacement may do now.
+    pub fn observe(
+        &mut self,
+        stage: &ReplacementStage,
+        keep_period: Duration,
+        queue: &RolloutQueue,
+        key: &Key,
+    ) -> ReplacementProgress {
+        use ReplacementStage::{Building, Busy, Probing, Wanted};
+        let (stage, goes_on) = match (stage, &self.stage) {
+            (Busy, earlier @ (Building | Probing { .. })) => (earlier.clone(), true),
+            (Busy, _) => (Building, false),
+            (Probing { id, .. }, Probing { id: earlier, .. }) => (stage.clone(), id == earlier),
+            (stage, earlier) => (stage.clone(), stage == earlier),
+        };
+        let since = if goes_on { self.since } else { Instant::now() };
+        *self = Self { stage, since, keep_period };
+        let has_turn = self.wants_turn() && queue.has_turn(key);
+        if self.stage == Wanted && !has_turn {
+            self.since = Instant::now();
+        }
+        ReplacementProgress {
+            has_turn,
+            has_waited: self.wait_left().is_some_and(|it| it.is_zero()),
+        }
+    }
+
+    /// How long the stage lasts at least. None for one that waits for no timer.
+    fn wait(&self) -> Option<Duration> {
+        match &self.stage {
+            ReplacementStage::Probing { timings, .. } => {
+                Some(timings.iter().copied().map(trial_period).max().unwrap_or_default())
+            }
+            ReplacementStage::Keeping(_) => Some(self.keep_period),
+            _ => None,
+        }
+    }
+
+    fn wait_left(&self) -> Option<Duration> {
+        Some(self.wait()?.saturating_sub(self.since.elapsed()))
+    }
+
+    /// A Service that is stuck must not hold up the others.
+    fn is_stalled(&self) -> bool {
+        let patience = match self.stage {
+            ReplacementStage::Probing { is_healthy: false, .. } => PROBE_PATIENCE,
+            _ => OCTAVIA_PATIENCE,
+        };
+        self.since.elapsed() > self.wait().unwrap_or_default().saturating_add(patience)
+    }
+
+    fn wants_turn(&self) -> bool {
+        match self.stage {
+            ReplacementStage::None => false,
+            ReplacementStage::Wanted | ReplacementStage::Probing { is_healthy: true, .. } => true,
+            _ => !self.is_stalled(),
+        }
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.stage != ReplacementStage::None
+    }
+
+    /// When the replacement is to be looked at again, unless Octavia or the line wakes it.
+    pub fn next_check(&self) -> Option<Duration> {
+        let recheck = if self.is_stalled() { STALLED_RECHECK } else { RECHECK };
+        self.wait_left().map(|left| if left.is_zero() { recheck } else { left.min(recheck) })
+    }
+
+    /// Gives up the turn once it is of no use, or the cloud `has_refused` the next step. Returns the
+    /// Service whose turn has come by that.
+    pub fn end_turn(&self, queue: &RolloutQueue, key: &Key, has_refused: bool) -> Option<Key> {
+        let is_held_up = queue.is_first(key) && (has_refused || self.is_stalled());
+        if is_held_up || !self.wants_turn() { queue.leave(key) } else { None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use openstack_client::load_balancer::MonitorTiming;
+    use tokio::time::advance;
+
+    use super::*;
+
+    const KEEP: Duration = Duration::from_secs(60);
+
+    fn key(name: &str) -> Key {
+        Key { namespace: None, name: name.into() }
+    }
+
+    fn probing(is_healthy: bool) -> ReplacementStage {
+        let timing = MonitorTiming { delay: 5, timeout: 3, max_retries: 1, max_retries_down: 3 };
+        ReplacementStage::Probing { id: "new".parse().unwrap(), timings: vec![timing], is_healthy }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn probes_get_their_whole_time_also_across_member_updates_but_anew_after_a_new_port() {
+        let (mut state, queue) = (ReplacementState::default(), RolloutQueue::default());
+        let mut after = async |seconds, stage: ReplacementStage| {
+            advance(Duration::from_secs(seconds)).await;
+            state.observe(&stage, KEEP, &queue, &key("web")).has_waited
+        };
+        assert!(!after(0, probing(true)).await);
+        assert!(!after(20, ReplacementStage::Busy).await);
+        assert!(!after(12, probing(true)).await);
+        assert!(after(1, probing(true)).await);
+        assert!(!after(1, ReplacementStage::Building).await);
+        assert!(!after(60, probing(true)).await);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_service_whose_probes_keep_failing_gives_way_and_comes_back_in_line() {
+        let (mut state, queue, web) =
+            (ReplacementState::default(), RolloutQueue::default(), key("web"));
+        assert!(state.observe(&probing(false), KEEP, &queue, &web).has_turn);
+        assert!(!queue.has_turn(&key("shop")));
+        assert_eq!(state.end_turn(&queue, &web, false), None);
+
+        advance(Duration::from_secs(64)).await;
+        assert_eq!(state.end_turn(&queue, &web, false), Some(key("shop")));
+        assert!(!state.observe(&probing(true), KEEP, &queue, &web).has_turn);
+        assert_eq!(queue.leave(&key("shop")), Some(web));
+    }
+}

@@ -1,0 +1,93 @@
+//! Members follow a `Local` Service's pods, and are a subset of a large cluster's nodes.
+
+use std::num::NonZeroUsize;
+
+use openstack_client::network::IpProtocol;
+
+use super::{scenarios::reasons, world::World};
+use crate::{cluster::ConditionStatus, service::backends::PodState};
+
+/// Each pool's members by their nodes' numbers, with the backup ones in brackets.
+fn pools(world: &mut World) -> Vec<String> {
+    world.converge();
+    let of_pool = |members: &[openstack_client::load_balancer::Member]| {
+        let mut members = members.to_vec();
+        members.sort_by_key(|it| it.address);
+        let names = members.iter().map(|it| (it.name.trim_start_matches("node-"), it.backup));
+        names.map(|(name, backup)| if backup { format!("[{name}]") } else { name.into() }).collect()
+    };
+    world.tree().unwrap().pools.iter().map(|pool| of_pool(&pool.members)).collect()
+}
+
+fn place_pods(world: &mut World, pods: &[(u8, PodState)]) {
+    world.pods = Some(pods.iter().map(|(node, state)| (format!("node-{node}"), *state)).collect());
+}
+
+fn local_on_tcp_and_udp() -> World {
+    let mut world = World::new();
+    world.make_local();
+    world.admit("10.0.0.0/8", None);
+    world.add_port(53, IpProtocol::Udp);
+    world.add_node(3);
+    world
+}
+
+#[test]
+fn only_an_amphoras_tcp_pools_have_the_nodes_without_a_pod_as_backups() {
+    let mut amphora = local_on_tcp_and_udp();
+    place_pods(&mut amphora, &[(2, PodState::Ready)]);
+    let mut ovn = amphora.clone();
+    ovn.use_ovn();
+    assert_eq!([pools(&mut amphora), pools(&mut ovn)], [["[1]2[3]", "2"], ["2", "2"]]);
+
+    for world in [&mut amphora, &mut ovn] {
+        world.add_node(4);
+        place_pods(world, &[(2, PodState::Terminating), (3, PodState::Ready)]);
+    }
+    assert_eq!([pools(&mut amphora), pools(&mut ovn)], [["[1][2]3[4]", "3"], ["3", "3"]]);
+    assert_eq!([reasons(&amphora), reasons(&ovn)], [[]; 2]);
+}
+
+#[test]
+fn members_stay_while_no_pod_is_left_and_all_nodes_return_once_pods_cannot_be_watched() {
+    let mut world = local_on_tcp_and_udp();
+    world.use_ovn();
+    place_pods(&mut world, &[(2, PodState::Ready)]);
+    world.converge();
+
+    place_pods(&mut world, &[]);
+    assert_eq!(world.converge(), []);
+    world.pods = None;
+    assert_eq!(pools(&mut world), ["123"; 2]);
+}
+
+#[test]
+fn a_new_node_joins_once_it_is_ready() {
+    let mut world = World::new();
+    world.converge();
+    world.add_node(3);
+    world.nodes.iter_mut().skip(1).for_each(|node| node.ready = ConditionStatus::False);
+    assert_eq!(pools(&mut world), ["12"]);
+    world.nodes[2].ready = ConditionStatus::True;
+    assert_eq!(pools(&mut world), ["123"]);
+}
+
+#[test]
+fn beyond_the_limit_the_pools_share_a_subset_and_get_monitors() {
+    let mut world = World::new();
+    world.config().max_members = NonZeroUsize::new(6);
+    world.add_port(443, IpProtocol::Tcp);
+    world.add_node(3);
+    assert_eq!(pools(&mut world), ["123"; 2]);
+    assert!(world.tree().unwrap().pools.iter().all(|pool| pool.monitor.is_none()));
+
+    (4..9).for_each(|number| world.add_node(number));
+    assert_eq!(pools(&mut world), ["123"; 2]);
+    assert!(world.tree().unwrap().pools.iter().all(|pool| pool.monitor.is_some()));
+
+    world.nodes[0].is_cordoned = true;
+    let after = pools(&mut world);
+    assert!(after[0] == after[1] && after[0].len() == 3 && after[0].starts_with("23"), "{after:?}");
+    world.nodes[0].is_cordoned = false;
+    assert_eq!(world.converge(), []);
+}

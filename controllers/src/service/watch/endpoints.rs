@@ -1,0 +1,155 @@
+//! One watch of EndpointSlices for each `Local` Service. A watch of them all would cost memory and
+//! time for every pod of the cluster.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::StreamExt;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::{
+    Api, ResourceExt,
+    runtime::{
+        WatchStreamExt,
+        watcher::{self, Event, watcher},
+    },
+};
+use kube_support::{Backoff, Key, WorkQueue, may_watch};
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch,
+    task::AbortHandle,
+    time::{sleep, timeout},
+};
+use tracing::{debug, warn};
+
+use crate::{
+    cluster::Service,
+    service::backends::{Pods, slices_of},
+};
+
+/// How long a Service's first pass waits for its slices.
+const FIRST_LIST: Duration = Duration::from_secs(5);
+/// How often the watch is tried again while the role forbids it.
+const RETRY_PERIOD: Duration = Duration::from_secs(30);
+
+/// None while the role forbids the watch.
+type Latest = Option<Arc<Pods>>;
+
+pub struct EndpointWatches {
+    client: kube::Client,
+    /// Gets each Service whose pods have moved.
+    queue: WorkQueue<Key>,
+    active: Mutex<HashMap<Key, Watch>>,
+}
+
+struct Watch {
+    latest: watch::Receiver<Latest>,
+    task: AbortHandle,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl EndpointWatches {
+    pub fn new(client: kube::Client, queue: WorkQueue<Key>) -> Self {
+        Self { client, queue, active: Mutex::default() }
+    }
+
+    /// None if they don't concern the Service, or can't be watched. Until they are first read it
+    /// seems to have no pods, which leaves its members as they are.
+    pub async fn pods(&self, service: &Service) -> Latest {
+        let key = &service.meta.key;
+        if !service.follows_endpoints() {
+            self.forget(key);
+            return None;
+        }
+        if let Some(watch) = self.active.lock().get(key) {
+            return watch.latest.borrow().clone();
+        }
+        let (sender, mut latest) = watch::channel(Some(Arc::default()));
+        let follow = follow(self.client.clone(), key.clone(), sender, self.queue.clone());
+        let watch = Watch { latest: latest.clone(), task: tokio::spawn(follow).abort_handle() };
+        self.active.lock().insert(key.clone(), watch);
+        _ = timeout(FIRST_LIST, latest.changed()).await;
+        latest.borrow().clone()
+    }
+
+    pub fn forget(&self, service: &Key) {
+        self.active.lock().remove(service);
+    }
+}
+
+async fn follow(
+    client: kube::Client,
+    service: Key,
+    latest: watch::Sender<Latest>,
+    queue: WorkQueue<Key>,
+) {
+    let (api, labels) = slices_of(&client, &service);
+    let publish = |pods: Option<Pods>| {
+        let pods = pods.map(Arc::new);
+        if latest.send_replace(pods.clone()) != pods {
+            queue.add(service.clone());
+        }
+    };
+    loop {
+        match may_watch(&api).await {
+            Ok(true) => watch_until_forbidden(&api, &labels, |pods| publish(Some(pods))).await,
+            Ok(false) => {}
+            Err(error) => {
+                debug!(%error, "asking again for the endpoints of Service {service}");
+                sleep(Backoff::TRANSIENT.longest()).await;
+                continue;
+            }
+        }
+        publish(None);
+        sleep(RETRY_PERIOD).await;
+    }
+}
+
+async fn watch_until_forbidden(api: &Api<EndpointSlice>, labels: &str, publish: impl Fn(Pods)) {
+    let events = watcher(api.clone(), watcher::Config::default().labels(labels));
+    let mut events = pin!(events.backoff(Backoff::TRANSIENT.for_watch()));
+    let mut slices = BTreeMap::new();
+    while let Some(event) = events.next().await {
+        let is_listing = matches!(event, Ok(Event::Init | Event::InitApply(_)));
+        match event {
+            Ok(Event::Init) => slices.clear(),
+            Ok(Event::InitApply(it) | Event::Apply(it)) => {
+                _ = slices.insert(it.name_any(), Pods::of([&it]))
+            }
+            Ok(Event::Delete(it)) => _ = slices.remove(&it.name_any()),
+            Ok(Event::InitDone) => {}
+            Err(error) if is_forbidden(&error) => return,
+            Err(error @ (watcher::Error::WatchFailed(_) | watcher::Error::WatchError(_))) => {
+                debug!(%error, "restarting the watch of the EndpointSlices with {labels}");
+                continue;
+            }
+            Err(error) => {
+                warn!(%error, "cannot watch the EndpointSlices with {labels}; retrying");
+                continue;
+            }
+        }
+        if !is_listing {
+            publish(slices.values().cloned().flatten().collect());
+        }
+    }
+}
+
+fn is_forbidden(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchFailed(kube::Error::Api(status))
+        | WatchError(status) => status.code == 403,
+        _ => false,
+    }
+}

@@ -1,0 +1,178 @@
+//! Which of the candidates become members. Those that are members already stay.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use crate::spec::{Backends, Candidates, Server};
+
+/// What a choice among the candidates depends on.
+pub struct Chooser<'a> {
+    /// Makes owners prefer different servers, so that their traffic spreads over the cluster.
+    pub owner: &'a str,
+    pub has_address: &'a dyn Fn(&Server) -> bool,
+    pub is_member: &'a dyn Fn(&Server) -> bool,
+    /// How many servers the largest pool has. While a change has reached only some pools, more than
+    /// that are members of one or another.
+    pub largest_pool: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Chosen<'a> {
+    pub active: Vec<&'a Server>,
+    pub backup: Vec<&'a Server>,
+}
+
+impl Chooser<'_> {
+    pub fn choose<'s>(&self, backends: &'s Backends) -> Chosen<'s> {
+        let usable = |servers: &'s [Arc<Server>]| {
+            Vec::from_iter(servers.iter().map(Arc::as_ref).filter(|it| (self.has_address)(it)))
+        };
+        let active = match &backends.candidates {
+            Candidates::Interchangeable(servers) => self.subset(usable(servers), backends.limit, 0),
+            Candidates::Unverified(servers) => self.subset(usable(servers), usize::MAX, 0),
+            Candidates::ByEndpoint { serving, spare } => {
+                let (serving, mut spare) = (usable(serving), usable(spare));
+                if !serving.is_empty() {
+                    spare.retain(|it| it.is_ready || (self.is_member)(it));
+                    let backup = self.subset(spare, backends.limit, serving.len());
+                    return Chosen { active: serving, backup };
+                }
+                // Nothing can answer. A pod that restarts comes back where the members are.
+                if spare.iter().any(|it| (self.is_member)(it)) {
+                    spare.retain(|it| (self.is_member)(it));
+                }
+                self.subset(spare, backends.limit, 0)
+            }
+        };
+        Chosen { active, backup: Vec::new() }
+    }
+
+    /// In the order of `servers`. The pool has `taken` places filled by others.
+    fn subset<'s>(
+        &self,
+        mut servers: Vec<&'s Server>,
+        limit: usize,
+        taken: usize,
+    ) -> Vec<&'s Server> {
+        let may_be_member = |it: &&Server| it.is_ready || (self.is_member)(it);
+        if servers.iter().any(may_be_member) {
+            servers.retain(may_be_member);
+        }
+        if servers.len().saturating_add(taken) <= limit {
+            return servers;
+        }
+        let (members, others): (Vec<&Server>, Vec<_>) =
+            servers.iter().partition(|it| (self.is_member)(it));
+        let size = limit.saturating_sub(taken).max(members.len().min(self.largest_pool));
+        let mut zones = BTreeMap::new();
+        let mut chosen = self.spread(members, size, &mut zones);
+        chosen.extend(self.spread(others, size - chosen.len(), &mut zones));
+        servers.retain(|it| chosen.contains(&*it.name));
+        servers
+    }
+
+    /// Picks up to `count` servers, each from the zone that has the fewest in `zones`.
+    fn spread<'s>(
+        &self,
+        mut servers: Vec<&'s Server>,
+        count: usize,
+        zones: &mut BTreeMap<Option<&'s str>, usize>,
+    ) -> HashSet<&'s str> {
+        if count == 0 {
+            return HashSet::new();
+        }
+        servers.sort_by_cached_key(|it| self.rank(it));
+        let mut next_place = zones.clone();
+        let place_in_zone = |server: &'s Server| {
+            let place = next_place.entry(server.zone.as_deref()).or_default();
+            *place += 1;
+            (*place, server)
+        };
+        let mut placed: Vec<_> = servers.into_iter().map(place_in_zone).collect();
+        placed.sort_by_key(|(place, _)| *place);
+        placed.truncate(count);
+        for (_, server) in &placed {
+            *zones.entry(server.zone.as_deref()).or_default() += 1;
+        }
+        placed.into_iter().map(|(_, server)| &*server.name).collect()
+    }
+
+    fn rank(&self, server: &Server) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.owner, &server.name).hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{collections::BTreeSet, ops::Range};
+
+    use super::*;
+
+    /// Half are in zone 0, and a quarter each in zones 1 and 3.
+    fn servers(numbers: Range<usize>) -> Vec<Server> {
+        let server = |number: usize| Server {
+            name: number.to_string().into(),
+            id: None,
+            zone: Some((number % 2 * (number % 4)).to_string().into()),
+            is_ready: true,
+            internal_addresses: Vec::new(),
+            external_addresses: Vec::new(),
+        };
+        numbers.map(server).collect()
+    }
+
+    type Names = BTreeSet<Arc<str>>;
+
+    fn subset(owner: &str, servers: &[Server], members: &Names, largest_pool: usize) -> Names {
+        let is_member = &|it: &Server| members.contains(&it.name);
+        let chooser = Chooser { owner, has_address: &|_| true, is_member, largest_pool };
+        chooser.subset(servers.iter().collect(), 30, 0).iter().map(|it| it.name.clone()).collect()
+    }
+
+    fn per_zone(servers: &[Server], chosen: &Names) -> [usize; 3] {
+        let chosen = || servers.iter().filter(|it| chosen.contains(&it.name));
+        ["0", "1", "3"].map(|zone| chosen().filter(|it| it.zone.as_deref() == Some(zone)).count())
+    }
+
+    #[test]
+    fn a_subset_is_even_over_zones_and_differs_by_owner() {
+        let all = servers(0..400);
+        let [one, other] = ["a", "b"].map(|owner| subset(owner, &all, &Names::new(), 0));
+        assert_eq!([per_zone(&all, &one), per_zone(&all, &other)], [[10; 3]; 2]);
+        assert!(one.intersection(&other).count() < 10);
+    }
+
+    #[test]
+    fn members_stay_while_servers_join_and_one_that_goes_is_replaced_from_its_zone() {
+        let members = subset("a", &servers(0..400), &Names::new(), 0);
+        let mut all = servers(0..800);
+        assert_eq!(subset("a", &all, &members, 30), members);
+
+        all.retain(|it| Some(&it.name) != members.first());
+        let after = subset("a", &all, &members, 30);
+        assert_eq!((after.intersection(&members).count(), per_zone(&all, &after)), (29, [10; 3]));
+    }
+
+    #[test]
+    fn members_beyond_the_limit_stay_unless_no_one_pool_has_them_all() {
+        let (all, members) =
+            (servers(0..400), servers(0..50).into_iter().map(|it| it.name).collect());
+        assert_eq!(subset("a", &all, &members, 50), members);
+        let of_several_pools = subset("a", &all, &members, 30);
+        assert!(of_several_pools.len() == 30 && of_several_pools.is_subset(&members));
+    }
+
+    #[test]
+    fn a_server_that_is_not_ready_stays_but_joins_only_if_no_other_can() {
+        let mut all = servers(0..3);
+        (all[0].is_ready, all[1].is_ready) = (false, false);
+        let names = |names: &[&str]| names.iter().map(|it| Arc::from(*it)).collect::<Names>();
+        assert_eq!(subset("a", &all, &names(&["0"]), 1), names(&["0", "2"]));
+        assert_eq!(subset("a", &all[..2], &Names::new(), 0), names(&["0", "1"]));
+    }
+}

@@ -1,0 +1,164 @@
+//! Worker nodes and their pods, and what operators and fate do to them.
+
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+use tokio::time::{sleep, sleep_until};
+
+use super::{Client, Connection, ECHO, EXCLUDE_LABEL, Exposed, HTTP, LiveCluster, NODES};
+use crate::{Lab, ValueExt, eventually, unique};
+
+/// What is behind a Service.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Backing {
+    ClusterDeployment,
+    LocalDeployment,
+    LocalDaemonSet,
+}
+
+impl Backing {
+    pub const ALL: [Self; 3] =
+        [Self::ClusterDeployment, Self::LocalDeployment, Self::LocalDaemonSet];
+
+    pub fn spec(self) -> Value {
+        let app = if self == Self::LocalDaemonSet { "edge" } else { "shop" };
+        let policy = if self == Self::ClusterDeployment { "Cluster" } else { "Local" };
+        let ports = [Exposed::port(HTTP), Exposed::port(ECHO)];
+        json!({"selector": {"app": app}, "externalTrafficPolicy": policy, "ports": ports})
+    }
+}
+
+/// The notice that a load balancer gets.
+#[derive(Clone, Copy, Debug)]
+pub struct Gaps {
+    /// From a node's cordon to the deletion of its server.
+    pub cordon: Duration,
+    /// For which a terminating pod still answers.
+    pub pre_stop: Duration,
+}
+
+/// The nodes that Services use, while [`NODES`] are excluded like a control plane.
+pub struct Workers<'a> {
+    live: &'a LiveCluster,
+    gaps: Gaps,
+    pub names: Vec<String>,
+}
+
+impl<'a> Workers<'a> {
+    /// The Deployment has one pod fewer than there are nodes, so that one node has none.
+    pub async fn start(live: &'a LiveCluster, count: usize, gaps: Gaps) -> Self {
+        let label = format!("{EXCLUDE_LABEL}=true");
+        live.kubectl(&[&["label", "--overwrite", "nodes"], &NODES[..], &[&label]].concat()).await;
+        let mut workers = Self { live, gaps, names: Vec::new() };
+        workers.add(count).await;
+
+        let manifest = include_str!("workers.yaml")
+            .replace("$REPLICAS", &(count - 1).to_string())
+            .replace("$PRE_STOP", &gaps.pre_stop.as_secs().to_string());
+        live.apply(&manifest).await;
+        workers.await_pods().await;
+        workers
+    }
+
+    async fn add(&mut self, count: usize) {
+        let names = Vec::from_iter((0..count).map(|_| unique("worker")));
+        let arguments = ["node", "add"].into_iter().chain(names.iter().map(String::as_str));
+        Lab::get().run(&Vec::from_iter(arguments)).await;
+        for name in &names {
+            self.live.cluster.await_initialized(name).await;
+        }
+        self.names.extend(names);
+    }
+
+    async fn await_pods(&self) {
+        for name in ["deployment/shop", "daemonset/edge"] {
+            self.live.kubectl(&["rollout", "status", "--timeout=4m", name]).await;
+        }
+    }
+
+    /// Replaces every pod, and waits until the old ones are gone.
+    pub async fn roll_out_pods(&self) {
+        self.live.kubectl(&["rollout", "restart", "deployment/shop", "daemonset/edge"]).await;
+        self.await_pods().await;
+        eventually("the old pods to go", async || {
+            let pods = self.live.pods("default", "app=shop").await;
+            pods.iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+        })
+        .await;
+    }
+
+    /// Replaces every node as Cluster API does: a new one joins, and the old one is cordoned and
+    /// drained. Its server is deleted, and its Node last. Returns how many connections to `services`
+    /// broke while their pods still ran.
+    pub async fn roll(&mut self, services: &[Exposed]) -> usize {
+        let mut broken = 0;
+        for _ in 0..self.names.len() {
+            self.add(1).await;
+            self.await_pods().await;
+            let (old, mut connections) = (self.names.remove(0), hold(services).await);
+            let server = self.live.cloud.server_named(&old).await;
+
+            self.live.kubectl(&["cordon", &old]).await;
+            let cordoned = Instant::now();
+            let on_node = format!("--field-selector=spec.nodeName={old}");
+            self.live
+                .kubectl(&["delete", "pods", "--selector=app=shop", &on_node, "--wait=false"])
+                .await;
+            sleep(self.gaps.pre_stop.min(self.gaps.cordon) / 2).await;
+            let check = async {
+                let alive = join_all(connections.iter_mut().map(Connection::is_alive)).await;
+                broken += alive.into_iter().filter(|is_alive| !is_alive).count();
+            };
+            let delete = async {
+                sleep_until((cordoned + self.gaps.cordon).into()).await;
+                self.live.cloud.delete_server(&server).await;
+            };
+            tokio::join!(check, delete);
+            self.live.kubectl(&["delete", "node", &old, "--ignore-not-found"]).await;
+        }
+        broken
+    }
+
+    /// Cuts the power of a node, and removes it after `watched`. It has no pod of the Deployment,
+    /// so the failures are the load balancers' and not kube-proxy's.
+    pub async fn kill_one(&mut self, watched: Duration) {
+        let pods = self.live.pods("default", "app=shop").await;
+        let is_idle = |name: &String| pods.iter().all(|pod| pod["spec"].text("nodeName") != name);
+        let name =
+            self.names.remove(self.names.iter().position(is_idle).expect("a node without a pod"));
+        let server = self.live.cloud.server_named(&name).await;
+        self.live.cloud.stop_server(&server).await;
+        sleep(watched).await;
+        self.remove(&name).await;
+    }
+
+    /// Brings the nodes back to `count`.
+    pub async fn fill_up(&mut self, count: usize) {
+        if count > self.names.len() {
+            self.add(count - self.names.len()).await;
+            self.await_pods().await;
+        }
+    }
+
+    async fn remove(&self, name: &str) {
+        self.live.cloud.delete_server(&self.live.cloud.server_named(name).await).await;
+        self.live.kubectl(&["delete", "node", name, "--ignore-not-found"]).await;
+    }
+
+    pub async fn stop(self) {
+        self.live.delete_worker_pods().await;
+        join_all(self.names.iter().map(|name| self.remove(name))).await;
+        self.live.kubectl(&["label", "nodes", "--all", &format!("{EXCLUDE_LABEL}-")]).await;
+    }
+}
+
+/// Enough to each Service that some go through every node.
+async fn hold(services: &[Exposed]) -> Vec<Connection> {
+    let client = Client::outside();
+    let targets = services.iter().flat_map(|service| [service.socket(ECHO); 8]);
+    let opened = join_all(targets.map(|target| client.try_hold(target))).await;
+    let opened: Vec<_> = opened.into_iter().flatten().collect();
+    assert!(opened.len() >= services.len(), "hardly any connection could be opened");
+    opened
+}
