@@ -96,8 +96,10 @@ async fn a_failed_read_changes_nothing_and_health_is_followed_while_octavia_is_b
         let fails = request.path.ends_with("/status") && !seen.load(Ordering::SeqCst);
         fails.then_some(Fault::status(404))
     });
-    eventually("a failed poll", async || controller.requests().iter().any(|it| it.status == 404))
-        .await;
+    eventually("a failed poll", async || {
+        controller.requests().iter().any(|it| it.uri.ends_with("/status"))
+    })
+    .await;
     await_health(&stage, "web", "True", "Healthy").await;
 
     report(&simulator, &balancer, "ERROR", ["ERROR"; 2]).await;

@@ -11,8 +11,8 @@ const QUICK: &str = "monitor-delay = 1s\nmonitor-timeout = 1s\nmonitor-max-retri
 /// The least time for which a new monitor is watched, whatever its settings.
 const WATCHED: Duration = Duration::from_secs(10);
 const MISSING: &str = "LoadBalancerMonitorMissing";
-const READ_SLICES: Permission =
-    Permission::new("discovery.k8s.io", "endpointslices", &["get", "list", "watch"]);
+/// Without `watch`, members don't follow the pods, and the Service relies on its monitor.
+const READ_SLICES: Permission = Permission::new("discovery.k8s.io", "endpointslices", &["list"]);
 
 fn local() -> Value {
     json!({"externalTrafficPolicy": "Local"})

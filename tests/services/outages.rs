@@ -134,7 +134,7 @@ async fn two_hundred_nodes(length: usize) -> (Stage, SimulatedCloud) {
 #[tokio::test]
 async fn five_ports_on_200_nodes_are_served_within_octavias_body_limit() {
     let (stage, _simulator) = two_hundred_nodes(40).await;
-    let _controller = stage.controller(&[]).await;
+    let _controller = stage.controller(&["max-members = 0"]).await;
     let numbers = [80, 81, 82, 83, 84];
 
     let balancer = stage.expose("web", json!({}), ports(&numbers)).await;
@@ -147,7 +147,7 @@ async fn five_ports_on_200_nodes_are_served_within_octavias_body_limit() {
 #[tokio::test]
 async fn a_pool_too_large_for_one_request_is_filled_in_parts_and_still_follows_its_nodes() {
     let (stage, simulator) = two_hundred_nodes(250).await;
-    let _controller = stage.controller(&[]).await;
+    let _controller = stage.controller(&["max-members = 0"]).await;
 
     let balancer = stage.expose("web", json!({}), ip_families(&["IPv4", "IPv6"])).await;
     assert_eq!(balancer.members(80).await.len(), 400);

@@ -176,11 +176,19 @@ async fn upgrade(stage: &Stage, simulator: &SimulatedCloud, settings: &str) -> C
     controller
 }
 
+/// Without the health condition, which an upgrade adds, and the traces of writing it.
 async fn snapshot(stage: &Stage, services: &[&str]) -> Vec<Service> {
-    futures::future::join_all(services.iter().map(|name| stage.cluster.service(name))).await
+    let mut all =
+        futures::future::join_all(services.iter().map(|name| stage.cluster.service(name))).await;
+    for service in &mut all {
+        (service.metadata.resource_version, service.metadata.managed_fields) = (None, None);
+        let conditions = service.status.iter_mut().flat_map(|status| &mut status.conditions);
+        conditions.for_each(|all| all.retain(|it| it.type_ != "LoadBalancerHealthy"));
+    }
+    all
 }
 
-async fn nothing_is_written(services: &[&str], settings: &str) {
+async fn only_health_is_written(services: &[&str], settings: &str) {
     let (stage, simulator) = restored(services).await;
     let before = snapshot(&stage, services).await;
 
@@ -188,11 +196,12 @@ async fn nothing_is_written(services: &[&str], settings: &str) {
 
     assert_eq!(controller.cloud_writes(), []);
     assert_eq!(json!(snapshot(&stage, services).await), json!(before));
+    assert_eq!(stage.cluster.writes().len(), services.len(), "{:#?}", stage.cluster.writes());
 }
 
 #[tokio::test]
-async fn an_upgrade_writes_nothing_for_services_that_are_served_as_asked() {
-    nothing_is_written(&["public", "owner", "guest", "kept", "tls"], "").await;
+async fn an_upgrade_only_adds_health_for_services_that_are_served_as_asked() {
+    only_health_is_written(&["public", "owner", "guest", "kept", "tls"], "").await;
 }
 
 #[tokio::test]
@@ -216,7 +225,7 @@ async fn an_upgrade_only_adds_a_field_to_an_internal_services_record() {
     const RECORD: &str = "loadbalancer.openstack.org/controller-record";
     let (stage, simulator) = restored(&["internal"]).await;
     let parts = async || {
-        let service = stage.cluster.service("internal").await;
+        let service = snapshot(&stage, &["internal"]).await.remove(0);
         let mut annotations = service.metadata.annotations.unwrap();
         let record: Value = serde_json::from_str(&annotations.remove(RECORD).unwrap()).unwrap();
         (record, annotations, service.status)
@@ -231,8 +240,8 @@ async fn an_upgrade_only_adds_a_field_to_an_internal_services_record() {
 }
 
 #[tokio::test]
-async fn an_upgrade_writes_nothing_for_a_managed_group() {
-    nothing_is_written(&["managed-group"], "manage-security-groups = true").await;
+async fn an_upgrade_only_adds_health_for_a_managed_group() {
+    only_health_is_written(&["managed-group"], "manage-security-groups = true").await;
 }
 
 #[tokio::test]

@@ -74,7 +74,8 @@ impl ShownHealth {
             reason if before == Some(reason) => None,
             NO_HEALTHY_MEMBERS => Some(Event::warning("LoadBalancerUnhealthy", &condition.message)),
             DEGRADED => Some(Event::warning("LoadBalancerDegraded", &condition.message)),
-            _ if before.is_none() => None,
+            // A new pool or monitor has no result for a moment, which is no news.
+            _ if !matches!(before, Some(NO_HEALTHY_MEMBERS | DEGRADED)) => None,
             _ if condition.status == ConditionStatus::True => {
                 Some(Event::normal("LoadBalancerHealthy", &condition.message))
             }

@@ -117,7 +117,7 @@ impl Environment for LiveEnvironment<'_, '_> {
 
     async fn begin(&mut self, plan: &Plan, observed: Option<Observed>) -> Result<(), Failure> {
         self.planning = None;
-        if let Some(health) = observed.and_then(|it| it.health()) {
+        if let Some(health) = observed.and_then(|it| it.health(&plan.steps)) {
             self.shared.health.set(self.desired.service.meta.key.clone(), health);
         }
         let service = &self.desired.service;

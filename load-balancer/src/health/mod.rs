@@ -2,9 +2,15 @@
 
 mod poll;
 
+use std::collections::HashSet;
+
 use openstack_client::{LoadBalancerId, PoolId, load_balancer::OperatingStatus};
 
-use crate::{ownership::Ownership, resources::ListenerPort};
+use crate::{
+    ownership::Ownership,
+    resources::ListenerPort,
+    step::{Goal, Step},
+};
 
 pub use self::poll::HealthPoll;
 
@@ -56,8 +62,13 @@ impl FromIterator<Option<OperatingStatus>> for MemberCounts {
 }
 
 impl Health {
-    pub(crate) fn of(ownership: &Ownership) -> Self {
-        let pools = ownership.pools().map(|(port, tree)| PoolHealth {
+    /// Leaves out the new pools that `steps` are about to fill.
+    pub(crate) fn of(ownership: &Ownership, steps: &[Step]) -> Self {
+        let goals: HashSet<_> = steps.iter().flat_map(|step| &step.goals).collect();
+        let pools = ownership.pools().filter(|(port, tree)| {
+            !tree.members.is_empty() || !goals.contains(&Goal::MembersSet(*port))
+        });
+        let pools = pools.map(|(port, tree)| PoolHealth {
             id: tree.pool.id.clone(),
             port,
             is_monitored: tree.monitor.is_some(),

@@ -15,6 +15,7 @@ use crate::{
     ownership::{Resolution, resolve, standby_among},
     resources::CloudResources,
     spec::{Intent, LoadBalancerSpec},
+    step::Step,
 };
 
 pub(crate) use self::candidates::{read_resources, unknown_member_addresses};
@@ -34,11 +35,12 @@ pub struct Observed {
 }
 
 impl Observed {
-    /// None unless the Service has a load balancer whose members have been read.
-    pub fn health(&self) -> Option<Health> {
+    /// None unless the Service has a load balancer whose members have been read. `steps` are those
+    /// that were planned from this.
+    pub fn health(&self, steps: &[Step]) -> Option<Health> {
         let Resolution::Found { ownership, .. } = &self.resolution else { return None };
         let is_read = !ownership.load_balancer().provisioning_status.is_busy();
-        is_read.then(|| Health::of(ownership))
+        is_read.then(|| Health::of(ownership, steps))
     }
 }
 

@@ -125,7 +125,8 @@ pub fn server(node: &Node) -> Server {
         name: node.meta.key.name.clone(),
         id: node.server_id(),
         zone: node.labels.get(ZONE_LABEL).map(Box::from),
-        is_ready: node.ready == ConditionStatus::True,
+        // One that is unreachable has run before. It is a candidate only if it may still be running.
+        is_ready: node.ready == ConditionStatus::True || node.is_unreachable,
         internal_addresses: addresses(AddressType::InternalIp),
         external_addresses: addresses(AddressType::ExternalIp),
     }
