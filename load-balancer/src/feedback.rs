@@ -55,7 +55,8 @@ pub struct MonitorRollout {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct ReplacementProgress {
     pub has_turn: bool,
-    /// The new load balancer has been probed, or the old one kept, for long enough.
+    /// The timer of the current stage has run out: the new load balancer's trial, or the keeping of
+    /// the old one.
     pub has_waited: bool,
 }
 

@@ -272,9 +272,12 @@ pub enum Candidates {
     /// Each can answer, so a subset will do.
     Interchangeable(Vec<Arc<Server>>),
     /// Only some can answer, and it takes a health monitor to tell which.
-    Unverified(Vec<Arc<Server>>),
-    /// The `spare` ones get traffic only while none of the `serving` ones answers.
-    ByEndpoint { serving: Vec<Arc<Server>>, spare: Vec<Arc<Server>> },
+    EndpointsUnknown(Vec<Arc<Server>>),
+    /// The `draining` ones still answer, and the `idle` ones don't yet. Both get traffic only while
+    /// none of the `serving` ones answers.
+    ByEndpoint { serving: Vec<Arc<Server>>, draining: Vec<Arc<Server>>, idle: Vec<Arc<Server>> },
+    /// The endpoints have yet to be read, so the members stay as they are.
+    Pending,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -477,10 +480,12 @@ impl Protocols {
 
 impl Candidates {
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Server>> {
-        match self {
-            Self::Interchangeable(servers) | Self::Unverified(servers) => servers.iter().chain(&[]),
-            Self::ByEndpoint { serving, spare } => serving.iter().chain(spare),
-        }
+        let lists: [&[_]; 3] = match self {
+            Self::Interchangeable(servers) | Self::EndpointsUnknown(servers) => [servers, &[], &[]],
+            Self::ByEndpoint { serving, draining, idle } => [serving, draining, idle],
+            Self::Pending => [&[]; 3],
+        };
+        lists.into_iter().flatten()
     }
 }
 

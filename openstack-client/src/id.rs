@@ -74,6 +74,8 @@ ids! {
     SecurityRuleId,
     /// An Octavia load balancer.
     LoadBalancerId,
+    /// An Octavia L7 policy.
+    L7PolicyId,
     /// An Octavia listener.
     ListenerId,
     /// An Octavia pool.

@@ -37,7 +37,8 @@ async fn no_request_fails_while_pods_are_updated_and_nodes_join_and_go() {
         format!("the nodes' roll began at {rolled_out:.1?}\n{}", String::from_iter(report));
     println!("{report}");
     assert!(tallies.iter().all(|tally| tally.failures.is_empty()), "{report}");
-    assert_eq!(broken, 0, "connections broke when their node left the pools");
+    let names = Vec::from_iter(services.iter().map(|it| &it.name).zip(cases));
+    assert!(broken.is_empty(), "connections broke: {broken:#?}\n{names:?}");
     join_all(services.into_iter().map(|service| service.delete())).await;
     workers.stop().await;
 }

@@ -84,6 +84,18 @@ async fn health_is_a_condition_an_event_and_a_gauge_and_one_list_reads_most_of_i
 }
 
 #[tokio::test]
+async fn a_load_balancer_that_is_lost_and_cannot_be_made_again_is_unhealthy_before_any_resync() {
+    let (stage, simulator) = Stage::simulated().await;
+    let _controller = stage.controller(&["create-monitor = true", "resync-period = 0"]).await;
+    let balancer = stage.expose("web", json!({}), json!({})).await;
+
+    simulator.configure(|it| _ = it.quotas.insert(Kind::LoadBalancer, 0));
+    simulator.delete_load_balancer(&balancer.id);
+
+    await_health(&stage, "web", "False", "NoHealthyMembers").await;
+}
+
+#[tokio::test]
 async fn a_failed_read_changes_nothing_and_health_is_followed_while_octavia_is_busy() {
     let (stage, simulator) = Stage::simulated().await;
     let controller = stage.controller(&["create-monitor = true"]).await;

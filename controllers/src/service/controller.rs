@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, debug, info_span, warn};
 
 use super::{
-    annotations::{ID, RECORD},
+    annotations::ID,
     backends,
     build::build,
     cluster_id::ClusterId,
@@ -26,6 +26,7 @@ use super::{
     health, live,
     locks::Locks,
     memory::{Cause, Memory},
+    other_services::is_replacing,
     reconcile::Outcome,
     retry,
     rollout_queue::RolloutQueue,
@@ -90,7 +91,7 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
         never = services.run(reader) => never,
         never = publish_events => never,
         never = shared.pending.run(&shared.cloud, |key| shared.wake(key)) => never,
-        never = shared.health.run(&shared.cloud, |key| shared.queue.add(key)) => never,
+        never = shared.health.run(&shared.cloud, |key| shared.queue.add(key), |key| shared.wake(key)) => never,
         never = controller.secrets.run(secret_changes, |key| shared.wake(key)) => never,
         never = shared.cluster_id.watch(|| shared.wake_where(|_| true)) => never,
         never = controller.work() => never,
@@ -102,10 +103,8 @@ impl Controller {
         let Shared { services, queue, settings, events, .. } = &self.shared;
         tokio::join!(events.nodes.synced(), services.synced());
         // A replacement that an earlier leader began goes on before any other starts.
-        for service in services.all() {
-            if RECORD.on(&service.meta).is_some_and(|record| record.replacing) {
-                self.shared.replacements.join(&service.meta.key);
-            }
+        for service in services.all().iter().filter(|service| is_replacing(service)) {
+            self.shared.replacements.join(&service.meta.key);
         }
         let (passes, edits, class) =
             (queue.clone(), self.edits.clone(), settings.class().map(str::to_owned));
@@ -185,9 +184,9 @@ impl Controller {
 
         let memory = remembered.get_or_insert_with(|| Memory::new(&service));
         let is_routine = memory.cause != Cause::Service && !is_edit(&memory.service, &service);
-        let pods = self.endpoints.pods(&service).await;
+        let endpoints = self.endpoints.of(&service).await;
         let nodes = if is_routine { self.nodes.steady() } else { self.nodes.latest() };
-        let mut desired = build(&service, settings, &nodes, pods.as_deref());
+        let mut desired = build(&service, settings, &nodes, &endpoints);
         let trigger = memory.note_changes(&service, backends::fingerprint(&desired.spec));
         if trigger.is_contested {
             events.contested(&service);
@@ -208,7 +207,7 @@ impl Controller {
         if let Some(last) = last.filter(|last| last.meta.uid == service.meta.uid) {
             let restored = replaced::restore_record(writers, &last, service.clone()).await?;
             if restored != service {
-                desired = build(&restored, settings, &nodes, pods.as_deref());
+                desired = build(&restored, settings, &nodes, &endpoints);
             }
         }
         drop(nodes);

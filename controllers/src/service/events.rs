@@ -81,7 +81,7 @@ impl Events {
     }
 
     fn report_loss(&self, service: &Service, plan: &Plan, memory: &mut Memory) {
-        let Some(id) = plan.replaces.as_ref().filter(|id| memory.known_gone.as_ref() != Some(id))
+        let Some(id) = plan.lost.as_ref().filter(|id| memory.known_gone.as_ref() != Some(id))
         else {
             return;
         };

@@ -21,6 +21,9 @@ pub fn condition(service: &Service, health: &Health) -> NewCondition {
     let list =
         |ports: Vec<ListenerPort>| Vec::from_iter(ports.iter().map(ToString::to_string)).join(", ");
     let (status, reason, message) = match health.status() {
+        HealthStatus::NoLoadBalancer => {
+            (False, NO_HEALTHY_MEMBERS, "the Service has lost its load balancer".to_owned())
+        }
         HealthStatus::NoHealthyMembers(ports) => (
             False,
             NO_HEALTHY_MEMBERS,

@@ -29,11 +29,12 @@ pub async fn pass(
     memory: &mut Memory,
 ) -> Result<Outcome, Failure> {
     if let Some(outcome) = reconcile::outcome_if_skipped(&shared.cloud, desired).await? {
-        (memory.monitor, memory.replacement) = Default::default();
+        (memory.monitor, memory.replacement) =
+            (DefaultMonitorState::default(), ReplacementState::new(false));
         return Ok(outcome);
     }
     if !desired.service.wants_load_balancer() {
-        memory.replacement = ReplacementState::default();
+        memory.replacement = ReplacementState::new(false);
     }
     if !desired.service.has_finalizer {
         let readiness =
@@ -103,7 +104,9 @@ impl Environment for LiveEnvironment<'_, '_> {
         if let Some(stage) = &plan.replacement {
             let (period, key) =
                 (settings.load_balancer.replacement_keep_period, &self.desired.service.meta.key);
-            feedback.replacement = self.replacement.observe(stage, period, replacements, key);
+            let others = || other_services::replacements(self.desired, &self.shared.services.all());
+            feedback.replacement =
+                self.replacement.observe(stage, period, (replacements, key), others);
         }
         let mut is_changed = feedback.replacement != ReplacementProgress::default();
         if let Some(state) = plan.default_monitor {

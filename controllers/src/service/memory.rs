@@ -14,6 +14,7 @@ use super::{
     edits::{is_edit, is_overwritten},
     health::ShownHealth,
     monitor_rollout::DefaultMonitorState,
+    other_services::is_replacing,
     replacement_rollout::ReplacementState,
 };
 use crate::cluster::Service;
@@ -95,7 +96,7 @@ impl Memory {
             cause: Cause::Service,
             history,
             monitor: DefaultMonitorState::default(),
-            replacement: ReplacementState::default(),
+            replacement: ReplacementState::new(is_replacing(service)),
             health: ShownHealth::default(),
             external_changes: ExternalChanges::default(),
             is_announced: false,

@@ -41,6 +41,21 @@ pub fn failed_monitor(
     })
 }
 
+/// Whether the Service's record says that a replacement has begun.
+pub fn is_replacing(service: &Service) -> bool {
+    service.meta.annotation(RECORD.key).is_some_and(|it| it.contains("replacing"))
+        && RECORD.on(&service.meta).is_some_and(|record| record.replacing)
+}
+
+/// How many other Services have a replacement that has begun. None count for one that has too.
+pub fn replacements(desired: &Desired, all: &[Arc<Service>]) -> usize {
+    if is_replacing(&desired.service) {
+        0
+    } else {
+        all.iter().filter(|it| is_replacing(it)).count()
+    }
+}
+
 fn find_other(
     desired: &Desired,
     all: Vec<Arc<Service>>,

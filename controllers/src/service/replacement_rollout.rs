@@ -10,33 +10,38 @@ use super::{monitor_rollout::trial_period, rollout_queue::RolloutQueue};
 
 /// How often a replacement is looked at while nothing else would wake its Service.
 const RECHECK: Duration = Duration::from_secs(5);
-const STALLED_RECHECK: Duration = Duration::from_secs(30);
+const SLOW_RECHECK: Duration = Duration::from_secs(60);
 /// A Service gives up its turn once its probes have failed for this long after their trial.
 const PROBE_PATIENCE: Duration = Duration::from_secs(30);
 /// The same for Octavia's work. Booting an amphora can take minutes.
 const OCTAVIA_PATIENCE: Duration = Duration::from_secs(600);
+
+/// Stalled replacements hold quota, and this many point to a mistake that the next would repeat.
+const MOST_UNFINISHED: usize = 3;
 
 pub struct ReplacementState {
     stage: ReplacementStage,
     /// When the stage began or, while the Service waits in line, its latest pass.
     since: Instant,
     keep_period: Duration,
-}
-
-impl Default for ReplacementState {
-    fn default() -> Self {
-        Self { stage: ReplacementStage::None, since: Instant::now(), keep_period: Duration::ZERO }
-    }
+    is_halted: bool,
 }
 
 impl ReplacementState {
+    /// One that `has_begun` keeps its turn until a plan has found its stage.
+    pub fn new(has_begun: bool) -> Self {
+        let stage = if has_begun { ReplacementStage::Building } else { ReplacementStage::None };
+        Self { stage, since: Instant::now(), keep_period: Duration::ZERO, is_halted: false }
+    }
+
     /// Takes note of the stage that a plan has found, and says what the replacement may do now.
+    /// `others` counts the other Services whose replacements have begun.
     pub fn observe(
         &mut self,
         stage: &ReplacementStage,
         keep_period: Duration,
-        queue: &RolloutQueue,
-        key: &Key,
+        (queue, key): (&RolloutQueue, &Key),
+        others: impl FnOnce() -> usize,
     ) -> ReplacementProgress {
         use ReplacementStage::{Building, Busy, Probing, Wanted};
         let (stage, goes_on) = match (stage, &self.stage) {
@@ -46,9 +51,13 @@ impl ReplacementState {
             (stage, earlier) => (stage.clone(), stage == earlier),
         };
         let since = if goes_on { self.since } else { Instant::now() };
-        *self = Self { stage, since, keep_period };
+        *self = Self { stage, since, keep_period, is_halted: false };
+        if self.stage == (Wanted { is_rescue: true }) {
+            queue.join_next(key);
+        }
+        self.is_halted = self.stage == (Wanted { is_rescue: false }) && others() >= MOST_UNFINISHED;
         let has_turn = self.wants_turn() && queue.has_turn(key);
-        if self.stage == Wanted && !has_turn {
+        if matches!(self.stage, Wanted { .. }) && !has_turn {
             self.since = Instant::now();
         }
         ReplacementProgress {
@@ -84,7 +93,8 @@ impl ReplacementState {
     fn wants_turn(&self) -> bool {
         match self.stage {
             ReplacementStage::None => false,
-            ReplacementStage::Wanted | ReplacementStage::Probing { is_healthy: true, .. } => true,
+            ReplacementStage::Wanted { .. } => !self.is_halted,
+            ReplacementStage::Probing { is_healthy: true, .. } => true,
             _ => !self.is_stalled(),
         }
     }
@@ -95,8 +105,12 @@ impl ReplacementState {
 
     /// When the replacement is to be looked at again, unless Octavia or the line wakes it.
     pub fn next_check(&self) -> Option<Duration> {
-        let recheck = if self.is_stalled() { STALLED_RECHECK } else { RECHECK };
-        self.wait_left().map(|left| if left.is_zero() { recheck } else { left.min(recheck) })
+        let recheck = if self.is_stalled() { SLOW_RECHECK } else { RECHECK };
+        match self.wait_left() {
+            Some(Duration::ZERO) => Some(recheck),
+            Some(left) => Some(left.min(recheck)),
+            None => self.is_under_way().then_some(SLOW_RECHECK),
+        }
     }
 
     /// Gives up the turn once it is of no use, or the cloud `has_refused` the next step. Returns the
@@ -127,10 +141,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn probes_get_their_whole_time_also_across_member_updates_but_anew_after_a_new_port() {
-        let (mut state, queue) = (ReplacementState::default(), RolloutQueue::default());
+        let (mut state, queue) = (ReplacementState::new(false), RolloutQueue::default());
         let mut after = async |seconds, stage: ReplacementStage| {
             advance(Duration::from_secs(seconds)).await;
-            state.observe(&stage, KEEP, &queue, &key("web")).has_waited
+            state.observe(&stage, KEEP, (&queue, &key("web")), || 0).has_waited
         };
         assert!(!after(0, probing(true)).await);
         assert!(!after(20, ReplacementStage::Busy).await);
@@ -140,17 +154,39 @@ mod tests {
         assert!(!after(60, probing(true)).await);
     }
 
+    #[tokio::test]
+    async fn a_rescue_is_next_in_line_and_begins_although_other_replacements_have_stalled() {
+        let queue = RolloutQueue::default();
+        let has_turn = |name, is_rescue, others| {
+            let (mut state, key) = (ReplacementState::new(false), key(name));
+            state
+                .observe(&ReplacementStage::Wanted { is_rescue }, KEEP, (&queue, &key), || others)
+                .has_turn
+        };
+        assert!(!has_turn("halted", false, MOST_UNFINISHED));
+        assert!(has_turn("first", false, 0) && !has_turn("second", false, 1));
+        assert!(!has_turn("failed", true, MOST_UNFINISHED));
+        assert_eq!(queue.leave(&key("first")), Some(key("failed")));
+    }
+
+    #[tokio::test]
+    async fn a_replacement_that_has_begun_keeps_its_turn_through_a_pass_that_finds_no_stage() {
+        let queue = RolloutQueue::default();
+        ["web", "shop"].into_iter().for_each(|name| queue.join(&key(name)));
+        assert_eq!(ReplacementState::new(true).end_turn(&queue, &key("web"), false), None);
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_service_whose_probes_keep_failing_gives_way_and_comes_back_in_line() {
         let (mut state, queue, web) =
-            (ReplacementState::default(), RolloutQueue::default(), key("web"));
-        assert!(state.observe(&probing(false), KEEP, &queue, &web).has_turn);
+            (ReplacementState::new(false), RolloutQueue::default(), key("web"));
+        assert!(state.observe(&probing(false), KEEP, (&queue, &web), || 0).has_turn);
         assert!(!queue.has_turn(&key("shop")));
         assert_eq!(state.end_turn(&queue, &web, false), None);
 
         advance(Duration::from_secs(64)).await;
         assert_eq!(state.end_turn(&queue, &web, false), Some(key("shop")));
-        assert!(!state.observe(&probing(true), KEEP, &queue, &web).has_turn);
+        assert!(!state.observe(&probing(true), KEEP, (&queue, &web), || 0).has_turn);
         assert_eq!(queue.leave(&key("shop")), Some(web));
     }
 }

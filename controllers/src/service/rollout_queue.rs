@@ -17,6 +17,15 @@ impl RolloutQueue {
         }
     }
 
+    /// Joins right behind the Service that has the turn, unless it is in line already.
+    pub fn join_next(&self, key: &Key) {
+        let mut line = self.0.lock();
+        if !line.contains(key) {
+            let place = line.len().min(1);
+            line.insert(place, key.clone());
+        }
+    }
+
     /// Whether it is this Service's turn. If not, it has a place in the line.
     pub fn has_turn(&self, key: &Key) -> bool {
         self.join(key);

@@ -14,9 +14,10 @@ use crate::{
 
 pub use self::poll::HealthPoll;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// The default is that of a Service without a load balancer.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Health {
-    load_balancer: LoadBalancerId,
+    load_balancer: Option<LoadBalancerId>,
     pools: Vec<PoolHealth>,
 }
 
@@ -39,6 +40,7 @@ struct MemberCounts {
 /// The worst that is true of any pool, with the ports that it is true of.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum HealthStatus {
+    NoLoadBalancer,
     NoHealthyMembers(Vec<ListenerPort>),
     /// There is a monitor, and no result from it.
     NotProbed,
@@ -80,7 +82,7 @@ impl Health {
         });
         let mut pools: Vec<_> = pools.collect();
         pools.sort_by_key(|pool| pool.port);
-        Self { load_balancer: ownership.load_balancer().id.clone(), pools }
+        Self { load_balancer: Some(ownership.load_balancer().id.clone()), pools }
     }
 
     pub fn status(&self) -> HealthStatus {
@@ -89,7 +91,9 @@ impl Health {
         };
         let dead = ports(|it| it.up == 0 && it.unknown == 0);
         let degraded = ports(|it| it.down > 0);
-        if !dead.is_empty() {
+        if self.load_balancer.is_none() {
+            HealthStatus::NoLoadBalancer
+        } else if !dead.is_empty() {
             HealthStatus::NoHealthyMembers(dead)
         } else if self.pools.is_empty() || self.pools.iter().any(|it| it.members.up == 0) {
             HealthStatus::NotProbed
@@ -107,7 +111,7 @@ impl Health {
         if self.status() == HealthStatus::NotProbed {
             return None;
         }
-        self.pools.iter().map(|pool| pool.members.up).min()
+        self.pools.iter().map(|pool| pool.members.up).min().or(Some(0))
     }
 
     fn is_monitored(&self) -> bool {

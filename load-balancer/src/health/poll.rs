@@ -8,7 +8,7 @@ use std::{
 
 use futures::{StreamExt, stream};
 use openstack_client::{
-    Cloud, LoadBalancerId, PoolId, Result,
+    Cloud, ErrorKind, LoadBalancerId, PoolId, Result,
     load_balancer::{Octavia, OperatingStatus},
 };
 use parking_lot::Mutex;
@@ -53,31 +53,37 @@ impl<K: Clone + Ord> HealthPoll<K> {
         self.known.lock().remove(key);
     }
 
-    pub async fn run(&self, cloud: &Cloud, changed: impl Fn(K)) -> Infallible {
+    /// Calls `missing` for a Service whose load balancer may be gone, which takes a pass to tell.
+    pub async fn run(&self, cloud: &Cloud, changed: impl Fn(K), missing: impl Fn(K)) -> Infallible {
         let (octavia, mut ticks) = (cloud.octavia(), interval(PERIOD));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
-            if let Err(error) = self.poll(&octavia, &changed).await {
+            if let Err(error) = self.poll(&octavia, &changed, &missing).await {
                 debug!(%error, "cannot poll the health of the pools");
             }
         }
     }
 
-    /// One list settles the pools whose members are all up or all down. Octavia has no list of
+    /// One list is enough for the pools whose members are all up or all down. Octavia has no list of
     /// members across pools, so each load balancer with another kind takes a request.
-    async fn poll(&self, octavia: &Octavia, changed: &impl Fn(K)) -> Result<()> {
-        let mut unsettled = self.monitored();
-        if unsettled.len() > FEW {
+    async fn poll(
+        &self,
+        octavia: &Octavia,
+        changed: &impl Fn(K),
+        missing: &impl Fn(K),
+    ) -> Result<()> {
+        let mut uncounted = self.monitored();
+        if uncounted.len() > FEW {
             let (asked, pools) = (Instant::now(), octavia.pool_statuses().await?);
-            let settled = pools.into_iter().filter_map(|pool| match pool.operating_status? {
+            let uniform = pools.into_iter().filter_map(|pool| match pool.operating_status? {
                 it @ (OperatingStatus::Online | OperatingStatus::Error) => {
                     Some((pool.id, pool.members.iter().map(|_| Some(it)).collect()))
                 }
                 _ => None,
             });
-            let settled = settled.collect();
-            unsettled.retain(|(key, _)| !self.update(key, &settled, asked, changed));
+            let uniform = uniform.collect();
+            uncounted.retain(|(key, _)| !self.update(key, &uniform, asked, changed));
         }
         let count_members = |(key, id): (K, LoadBalancerId)| async move {
             let asked = Instant::now();
@@ -88,11 +94,12 @@ impl<K: Clone + Ord> HealthPoll<K> {
                     });
                     self.update(&key, &counts.collect(), asked, changed);
                 }
+                Err(error) if error.kind() == ErrorKind::NotFound => missing(key),
                 Err(error) => debug!(%error, "cannot poll the health of load balancer {id}"),
             }
         };
         // Those that are left out when the time is up come first in the next round.
-        let in_time = stream::iter(unsettled).take_until(sleep(PERIOD));
+        let in_time = stream::iter(uncounted).take_until(sleep(PERIOD));
         in_time.for_each_concurrent(READS_AT_ONCE, count_members).await;
         Ok(())
     }
@@ -105,7 +112,7 @@ impl<K: Clone + Ord> HealthPoll<K> {
         monitored.sort_by_key(|(_, reading)| reading.at);
         monitored
             .into_iter()
-            .map(|(key, it)| (key.clone(), it.health.load_balancer.clone()))
+            .filter_map(|(key, it)| Some((key.clone(), it.health.load_balancer.clone()?)))
             .collect()
     }
 

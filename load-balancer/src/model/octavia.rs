@@ -176,6 +176,8 @@ impl Editor<'_> {
             default_tls_container_ref: None,
             sni_container_refs: Vec::new(),
             insert_headers: BTreeMap::new(),
+            client_ca_tls_container_ref: None,
+            l7policies: Vec::new(),
             allowed_cidrs: Vec::new(),
             connection_limit: Some(-1),
             timeouts: Timeouts::DEFAULT,

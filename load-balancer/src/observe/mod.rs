@@ -35,12 +35,16 @@ pub struct Observed {
 }
 
 impl Observed {
-    /// None unless the Service has a load balancer whose members have been read. `steps` are those
-    /// that were planned from this.
+    /// None while the load balancer is busy. `steps` are those that were planned from this.
     pub fn health(&self, steps: &[Step]) -> Option<Health> {
-        let Resolution::Found { ownership, .. } = &self.resolution else { return None };
-        let is_read = !ownership.load_balancer().provisioning_status.is_busy();
-        is_read.then(|| Health::of(ownership, steps))
+        match &self.resolution {
+            Resolution::Found { ownership, .. } => {
+                let is_read = !ownership.load_balancer().provisioning_status.is_busy();
+                is_read.then(|| Health::of(ownership, steps))
+            }
+            Resolution::Absent | Resolution::Refused(_) => Some(Health::default()),
+            Resolution::Undecided(_) => None,
+        }
     }
 }
 

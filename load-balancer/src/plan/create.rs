@@ -41,7 +41,7 @@ pub fn plan(cx: Context) -> Plan {
     };
     Plan {
         default_monitor: Some(wanted.default_monitor),
-        replaces: cx.spec.claim.id().cloned(),
+        lost: cx.spec.claim.id().cloned(),
         ..(create + findings).into()
     }
 }

@@ -15,7 +15,7 @@ use super::{
     groups,
     ordered::Plan,
     record,
-    replacement::{self, Replacement, ReplacementStage, Standby, address_at_stake},
+    replacement::{self, Replacement, ReplacementStage, Standby, why_address_cannot_move},
     update_context::UpdateContext,
 };
 use crate::{
@@ -46,13 +46,13 @@ pub fn plan(
         && standby.is_none()
         && (!has_served
             || (cx.spec.policy.recreate_on_error
-                && address_at_stake(cx, ownership, exposure).is_some()));
+                && why_address_cannot_move(cx, ownership, exposure).is_some()));
     if is_deleted_first {
         let (can_be_made, findings) = can_be_made_again(cx, ownership, &changes.findings);
         changes += findings;
         if can_be_made {
             if has_served {
-                changes += prepare_replacement(
+                changes += record_for_successor(
                     cx,
                     ownership,
                     exposure,
@@ -77,7 +77,7 @@ pub fn plan(
             narrow_in_neutron(cx, ownership, standby, exposure, &changes.findings);
         changes += kept_safe;
         changes += if is_being_replaced {
-            prepare_replacement(cx, ownership, exposure, &replacement, &changes.findings)
+            record_for_successor(cx, ownership, exposure, &replacement, &changes.findings)
         } else {
             record::amend(cx, ownership.load_balancer(), exposure, &changes.findings).into()
         };
@@ -85,7 +85,7 @@ pub fn plan(
     };
     // No listener can be disabled now, so the Service must not be told that it is closed.
     changes.findings.retain(|finding| is_closed || finding.effect != Effect::Closes);
-    changes += (!is_being_replaced).then(|| in_error(cx, ownership));
+    changes += in_error(cx, ownership, is_being_replaced);
     Plan {
         replacement: Some(replacement.stage.clone()),
         has_pending_parts: standby.map(|it| it.tree.has_pending_parts()),
@@ -93,9 +93,11 @@ pub fn plan(
     }
 }
 
-fn in_error(cx: Context, ownership: &Ownership) -> Finding {
+fn in_error(cx: Context, ownership: &Ownership, is_being_replaced: bool) -> Finding {
     let remedy = if !ownership.is_sole_owner() {
         "; it is shared, so it is never replaced".to_owned()
+    } else if is_being_replaced {
+        ", or wait for its replacement".to_owned()
     } else if cx.spec.policy.recreate_on_error {
         String::new()
     } else {
@@ -156,7 +158,7 @@ fn can_be_made_again(cx: Context, ownership: &Ownership, earlier: &[Finding]) ->
 }
 
 /// Stores what lets another load balancer take over, with the same address.
-fn prepare_replacement(
+fn record_for_successor(
     cx: Context,
     ownership: &Ownership,
     exposure: Exposure,
@@ -221,7 +223,7 @@ fn narrow_in_neutron(
     if standby.is_some() {
         changes += groups::plan(update, standby);
     } else if can.keeps_client_address {
-        changes += groups::narrow(cx, load_balancer);
+        changes += groups::narrow(cx, load_balancer, false);
     }
     let is_too_open = |it: &Listener| {
         it.admin_state_up

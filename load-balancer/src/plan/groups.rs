@@ -86,15 +86,21 @@ fn member_ports(update: UpdateContext) -> Vec<(IpProtocol, u16)> {
 }
 
 /// Narrows the group to the source ranges, which needn't wait while Octavia is busy.
-pub fn narrow(cx: Context, load_balancer: &LoadBalancer) -> Changes {
+pub fn narrow(cx: Context, load_balancer: &LoadBalancer, has_standby: bool) -> Changes {
     let (groups, ports) = (cx.our_groups(), Vec::from_iter(cx.spec.member_ports()));
     let (Some(group), Ok(ranges)) = (groups.first(), &cx.spec.firewall.source_ranges) else {
         return Changes::none();
+    };
+    // A standby amphora connects from the servers' subnet, which hasn't been read.
+    let is_for_standby = |from: IpNet| {
+        let mut addresses = cx.spec.backends.all.iter().flat_map(|server| server.addresses());
+        has_standby && from.prefix_len() > 0 && addresses.any(|it| from.contains(&it))
     };
     let is_too_wide = |opening: Opening| {
         ports.contains(&(opening.protocol, opening.port))
             && !ranges.is_empty()
             && !ranges.iter().any(|range| range.contains(&opening.from))
+            && !is_for_standby(opening.from)
     };
     let stale: Vec<_> =
         group.rules.iter().filter(|it| it.opening().is_some_and(is_too_wide)).collect();

@@ -23,7 +23,7 @@ pub struct Plan {
     /// None if planning stopped before the need for a replacement was examined.
     pub replacement: Option<ReplacementStage>,
     /// The load balancer that the Service had, which is gone and is made again.
-    pub replaces: Option<LoadBalancerId>,
+    pub lost: Option<LoadBalancerId>,
     /// The pools among `steps` whose members can be brought up to date without a new plan.
     pub member_updates: MemberUpdates,
     /// Whether it covers one pool's members alone, so that a whole plan has to follow.

@@ -35,6 +35,7 @@ pub fn plan(cx: Context, ownership: &Ownership, duplicates: &[Ownership]) -> Pla
     let load_balancer = ownership.load_balancer();
     let can = Capabilities::new(cx.cloud.version, &load_balancer.provider);
     let (exposure, mut changes) = exposure::plan(cx, ownership);
+    let standby = standby_among(cx.spec, cx.cloud, ownership, duplicates);
     let wait = match load_balancer.provisioning_status {
         ProvisioningStatus::Active | ProvisioningStatus::Error
             if lacks_first_vip(cx, ownership) =>
@@ -43,7 +44,6 @@ pub fn plan(cx: Context, ownership: &Ownership, duplicates: &[Ownership]) -> Pla
             return (changes + Step::on(&load_balancer.id, Priority::Tidy, delete)).into();
         }
         ProvisioningStatus::Error => {
-            let standby = standby_among(cx.spec, cx.cloud, ownership, duplicates);
             return failed::plan(cx, ownership, standby, exposure, changes);
         }
         ProvisioningStatus::Active if ownership.tree.is_consistent() => {
@@ -54,7 +54,7 @@ pub fn plan(cx: Context, ownership: &Ownership, duplicates: &[Ownership]) -> Pla
     };
     // Narrowing in Neutron must not wait for Octavia.
     if can.keeps_client_address {
-        changes += groups::narrow(cx, load_balancer);
+        changes += groups::narrow(cx, load_balancer, standby.is_some());
     }
     changes += record::amend(cx, load_balancer, exposure, &changes.findings);
     (changes + wait).into()

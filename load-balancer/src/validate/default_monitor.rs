@@ -52,7 +52,7 @@ pub fn default_monitor(
     let (state, obstacle) = decide(cx, can, backends, pools, is_replacement);
     // Groups that keep probes out are the operator's choice, as turning the monitor off would be.
     let is_blocked = state == DefaultMonitor::Blocked;
-    let relies_on_it = matches!(cx.spec.backends.candidates, Candidates::Unverified(_));
+    let relies_on_it = matches!(cx.spec.backends.candidates, Candidates::EndpointsUnknown(_));
     let reason =
         if relies_on_it && !is_blocked { Reason::MonitorMissing } else { Reason::MonitorOff };
     let loss = if relies_on_it {
@@ -92,7 +92,7 @@ fn decide(
         return (DefaultMonitor::Failed, Some(obstacle.to_owned()));
     }
     let refused = refusals.monitor.as_ref().map(|it| format!("Octavia refuses a monitor: {it}"));
-    // A replacement has a monitor either way, so having one says nothing.
+    // A replacement's monitor may be just for its trial, and so isn't taken for the default one.
     if !monitored.is_empty() && !is_replacement {
         let state = DefaultMonitor::InPlace { timing: first.timing, all_members_are_down };
         return (state, if monitored.len() < wanted.len() { refused } else { None });

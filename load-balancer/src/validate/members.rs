@@ -19,7 +19,7 @@ use crate::{
     finding::{Checked, Finding, Reason},
     record::HeldSetting,
     resources::{ListenerPort, PoolTree, PortsByServer},
-    spec::{AddressKind, Server, Setting, Unreadable},
+    spec::{AddressKind, Candidates, Server, Setting, Unreadable},
 };
 
 /// What the members for one server and family have in common, in every pool.
@@ -107,7 +107,11 @@ pub fn backends<'a>(
             backends.push(backend);
         }
     }
-    if backends.is_empty() {
+    if cx.spec.backends.candidates == Candidates::Pending {
+        findings.push(Reason::NoMembers.because(
+            "the Service's EndpointSlices can't be read yet, so its members stay as they are",
+        ));
+    } else if backends.is_empty() {
         findings.push(Reason::NoMembers.because(format!(
             "no node can be a member, so the pools keep those whose servers still exist; a member needs an {} address and the labels of node-selector",
             cx.spec.address.family

@@ -32,41 +32,45 @@ impl Chooser<'_> {
         };
         let active = match &backends.candidates {
             Candidates::Interchangeable(servers) => self.subset(usable(servers), backends.limit, 0),
-            Candidates::Unverified(servers) => self.subset(usable(servers), usize::MAX, 0),
-            Candidates::ByEndpoint { serving, spare } => {
-                let (serving, mut spare) = (usable(serving), usable(spare));
+            Candidates::EndpointsUnknown(servers) => self.subset(usable(servers), usize::MAX, 0),
+            Candidates::ByEndpoint { serving, draining, idle } => {
+                let (serving, mut backup, mut idle) =
+                    (usable(serving), usable(draining), usable(idle));
                 if !serving.is_empty() {
-                    spare.retain(|it| it.is_ready || (self.is_member)(it));
-                    let backup = self.subset(spare, backends.limit, serving.len());
+                    idle.retain(|it| it.is_ready || (self.is_member)(it));
+                    backup.extend(self.subset(idle, backends.limit, serving.len() + backup.len()));
                     return Chosen { active: serving, backup };
                 }
                 // Nothing can answer. A pod that restarts comes back where the members are.
-                if spare.iter().any(|it| (self.is_member)(it)) {
-                    spare.retain(|it| (self.is_member)(it));
+                idle.append(&mut backup);
+                if idle.iter().any(|it| (self.is_member)(it)) {
+                    idle.retain(|it| (self.is_member)(it));
                 }
-                self.subset(spare, backends.limit, 0)
+                self.subset(idle, backends.limit, 0)
             }
+            Candidates::Pending => Vec::new(),
         };
         Chosen { active, backup: Vec::new() }
     }
 
-    /// In the order of `servers`. The pool has `taken` places filled by others.
+    /// In the order of `servers`. The pool has `other_members` members besides them.
     fn subset<'s>(
         &self,
         mut servers: Vec<&'s Server>,
         limit: usize,
-        taken: usize,
+        other_members: usize,
     ) -> Vec<&'s Server> {
         let may_be_member = |it: &&Server| it.is_ready || (self.is_member)(it);
         if servers.iter().any(may_be_member) {
             servers.retain(may_be_member);
         }
-        if servers.len().saturating_add(taken) <= limit {
+        if servers.len().saturating_add(other_members) <= limit {
             return servers;
         }
         let (members, others): (Vec<&Server>, Vec<_>) =
             servers.iter().partition(|it| (self.is_member)(it));
-        let size = limit.saturating_sub(taken).max(members.len().min(self.largest_pool));
+        let pool_size = limit.max((members.len() + other_members).min(self.largest_pool));
+        let size = pool_size.saturating_sub(other_members);
         let mut zones = BTreeMap::new();
         let mut chosen = self.spread(members, size, &mut zones);
         chosen.extend(self.spread(others, size - chosen.len(), &mut zones));

@@ -11,6 +11,7 @@ use super::enums::{
 use crate::{
     FlavorId, ListenerId, LoadBalancerId, MemberId, MonitorId, NetworkId, PoolId, PortId,
     ProjectId, SubnetId,
+    id::L7PolicyId,
     wire::{ids, if_valid, or_default, yes},
 };
 
@@ -95,6 +96,11 @@ pub struct Listener {
     pub sni_container_refs: Vec<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub insert_headers: BTreeMap<String, String>,
+    /// Set if clients are asked for certificates.
+    #[serde(default, deserialize_with = "if_valid")]
+    pub client_ca_tls_container_ref: Option<String>,
+    #[serde(default, deserialize_with = "ids")]
+    pub l7policies: Vec<L7PolicyId>,
     /// Empty means everyone.
     #[serde(default, deserialize_with = "or_default")]
     pub allowed_cidrs: Vec<IpNet>,

@@ -1,6 +1,9 @@
 //! Which nodes have pods of a Service, by its EndpointSlices.
 
-use std::collections::{BTreeMap, btree_map};
+use std::{
+    collections::{BTreeMap, btree_map},
+    sync::Arc,
+};
 
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{Api, api::ListParams};
@@ -11,6 +14,15 @@ pub enum PodState {
     /// It still answers, and kube-proxy uses it while the node has no ready one.
     Terminating,
     Ready,
+}
+
+/// What is known of a Service's endpoints.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Endpoints {
+    /// They don't concern the Service, or the role may not watch them.
+    NotWatched,
+    NotReadYet,
+    Known(Arc<Pods>),
 }
 
 /// The state of each node's best pod, by the node's name.
@@ -67,15 +79,15 @@ pub fn slices_of(client: &kube::Client, service: &Key) -> (Api<EndpointSlice>, S
     (Api::namespaced(client.clone(), namespace), labels)
 }
 
-/// What a watch would show now. None if the role may not watch.
-pub async fn read_pods(client: &kube::Client, service: &Key) -> Result<Option<Pods>, KubeError> {
+/// What a watch would show now.
+pub async fn read_endpoints(client: &kube::Client, service: &Key) -> Result<Endpoints, KubeError> {
     let (slices, labels) = slices_of(client, service);
     if !may_watch(&slices).await? {
-        return Ok(None);
+        return Ok(Endpoints::NotWatched);
     }
     let listed = slices.list(&ListParams::default().labels(&labels)).await;
     let failure = |error| KubeError::new(format!("read the endpoints of Service {service}"), error);
-    Ok(Some(Pods::of(&listed.map_err(failure)?.items)))
+    Ok(Endpoints::Known(Arc::new(Pods::of(&listed.map_err(failure)?.items))))
 }
 
 #[cfg(test)]

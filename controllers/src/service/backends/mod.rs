@@ -14,7 +14,7 @@ use load_balancer::spec::{Candidates, LoadBalancerSpec, Server};
 use openstack_client::network::IpFamily;
 
 pub use self::{
-    endpoints::{PodState, Pods, read_pods, slices_of},
+    endpoints::{Endpoints, PodState, Pods, read_endpoints, slices_of},
     nodes::{NodeState, NodeSummary, Nodes, server},
     select::candidates,
 };
@@ -26,8 +26,8 @@ pub fn fingerprint(spec: &LoadBalancerSpec) -> u64 {
     let has_address = |server: &&Arc<Server>| server.usual_address(spec.address.family).is_some();
     backends.candidates.iter().filter(has_address).for_each(|server| server.hash(&mut hasher));
     discriminant(&backends.candidates).hash(&mut hasher);
-    if let Candidates::ByEndpoint { serving, .. } = &backends.candidates {
-        serving.len().hash(&mut hasher);
+    if let Candidates::ByEndpoint { serving, draining, .. } = &backends.candidates {
+        (serving.len(), draining.len()).hash(&mut hasher);
     }
     backends.all.iter().any(|server| has_address(&server)).hash(&mut hasher);
     // A node that is no member keeps the group, or its place in a pool that has no other.

@@ -6,22 +6,22 @@ use std::{cmp::Reverse, collections::HashSet, sync::Arc};
 use k8s_openapi::jiff::Timestamp;
 use load_balancer::spec::{Candidates, Server};
 
-use super::{NodeState, NodeSummary, PodState, Pods};
+use super::{Endpoints, NodeState, NodeSummary, PodState, Pods};
 use crate::cluster::TrafficPolicy;
 
-/// `pods` is None if the role may not watch them.
 pub fn candidates(
     nodes: Vec<&NodeSummary>,
     policy: TrafficPolicy,
-    pods: Option<&Pods>,
+    endpoints: &Endpoints,
 ) -> Candidates {
-    match (policy, pods) {
-        (TrafficPolicy::Cluster, _) => Candidates::Interchangeable(servers(staying(nodes))),
+    match (policy, endpoints) {
+        (TrafficPolicy::Cluster, _) => Candidates::Interchangeable(servers(nodes_that_stay(nodes))),
         // Any node that still runs pods may have the last ones, so the monitor decides.
-        (TrafficPolicy::Local, None) => {
-            Candidates::Unverified(servers(up_to(NodeState::Disrupted, nodes)))
+        (TrafficPolicy::Local, Endpoints::NotWatched) => {
+            Candidates::EndpointsUnknown(servers(nodes_no_worse_than(NodeState::Disrupted, nodes)))
         }
-        (TrafficPolicy::Local, Some(pods)) => by_endpoint(nodes, pods),
+        (TrafficPolicy::Local, Endpoints::NotReadYet) => Candidates::Pending,
+        (TrafficPolicy::Local, Endpoints::Known(pods)) => by_endpoint(nodes, pods),
     }
 }
 
@@ -30,29 +30,34 @@ fn by_endpoint(nodes: Vec<&NodeSummary>, pods: &Pods) -> Candidates {
         if node.state < NodeState::Down { pods.on(&node.server.name) } else { None }
     };
     let Some(best) = nodes.iter().filter_map(|node| pod_on(node)).max() else {
-        let spare = servers(up_to(NodeState::Disrupted, nodes));
-        return Candidates::ByEndpoint { serving: Vec::new(), spare };
+        let idle = servers(nodes_no_worse_than(NodeState::Disrupted, nodes));
+        return Candidates::ByEndpoint { serving: Vec::new(), draining: Vec::new(), idle };
     };
-    let with_best = nodes.iter().copied().filter(|node| pod_on(node) == Some(best)).collect();
-    let serving = if best == PodState::Ready { staying(with_best) } else { with_best };
+    let (mut draining, mut idle): (Vec<_>, Vec<_>) =
+        nodes.into_iter().partition(|node| pod_on(node).is_some());
+    let with_best = draining.iter().copied().filter(|node| pod_on(node) == Some(best)).collect();
+    let serving = if best == PodState::Ready { nodes_that_stay(with_best) } else { with_best };
     let names: HashSet<_> = serving.iter().map(|node| &node.server.name).collect();
-    // A new pod's node is down for the monitor until its next probe. Only an old pod can bridge that.
-    let spare = nodes.into_iter().filter(|node| {
-        (node.state == NodeState::InService || pod_on(node).is_some())
-            && !names.contains(&node.server.name)
-    });
-    Candidates::ByEndpoint { spare: servers(spare.collect()), serving: servers(serving) }
+    // A new pod's node is down for the monitor until its next probe. Meanwhile the old pod's node
+    // serves as a backup.
+    draining.retain(|node| !names.contains(&node.server.name));
+    idle.retain(|node| node.state == NodeState::InService);
+    Candidates::ByEndpoint {
+        serving: servers(serving),
+        draining: servers(draining),
+        idle: servers(idle),
+    }
 }
 
 /// The nodes in service, and as many cordoned ones as it takes to keep half. A node that isn't
 /// ready counts for nothing, since it may be one that has yet to start.
-fn staying(mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
+fn nodes_that_stay(mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
     let in_service = |node: &&&NodeSummary| node.state == NodeState::InService;
     let ready = nodes.iter().filter(in_service).filter(|node| node.server.is_ready).count();
     let mut cordoned: Vec<_> =
         nodes.iter().copied().filter(|it| it.state == NodeState::Cordoned).collect();
     if ready == 0 && cordoned.is_empty() {
-        return up_to(NodeState::Deleting, nodes);
+        return nodes_no_worse_than(NodeState::Deleting, nodes);
     }
     // The latest cordons stay, so that a further one never brings back a node that is being drained.
     cordoned
@@ -65,7 +70,7 @@ fn staying(mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
 
 /// With no such node, the next best. An empty pool serves nobody, while nodes that are down serve
 /// again the moment they are back.
-fn up_to(worst: NodeState, mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
+fn nodes_no_worse_than(worst: NodeState, mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
     let best = nodes.iter().map(|node| node.state).min().unwrap_or(worst);
     nodes.retain(|node| node.state <= worst.max(best));
     nodes
@@ -108,7 +113,8 @@ mod tests {
         Arc::new(node)
     }
 
-    /// `pods` has `R` for a ready pod and `T` for a terminating one. Spare nodes follow a slash.
+    /// `pods` has `R` for a ready pod and `T` for a terminating one. Slashes part the serving, the
+    /// draining and the idle nodes.
     fn selected(states: &str, policy: TrafficPolicy, pods: Option<&str>) -> String {
         let nodes = Nodes::new(&Vec::from_iter(states.char_indices().map(in_state)), Vec::new());
         let pod = |(place, letter): (usize, char)| match letter {
@@ -116,16 +122,22 @@ mod tests {
             'T' => Some((place.to_string(), PodState::Terminating)),
             _ => None,
         };
-        let pods = pods.map(|pods| pods.char_indices().filter_map(pod).collect());
+        let known =
+            |pods: &str| Endpoints::Known(Arc::new(pods.char_indices().filter_map(pod).collect()));
         let names =
             |servers: Vec<Arc<Server>>| String::from_iter(servers.iter().map(|it| &*it.name));
-        match candidates(nodes.summaries.iter().collect(), policy, pods.as_ref()) {
-            Candidates::Interchangeable(servers) | Candidates::Unverified(servers) => {
+        match candidates(
+            nodes.summaries.iter().collect(),
+            policy,
+            &pods.map_or(Endpoints::NotWatched, known),
+        ) {
+            Candidates::Interchangeable(servers) | Candidates::EndpointsUnknown(servers) => {
                 names(servers)
             }
-            Candidates::ByEndpoint { serving, spare } => {
-                format!("{}/{}", names(serving), names(spare))
+            Candidates::ByEndpoint { serving, draining, idle } => {
+                [serving, draining, idle].map(names).join("/")
             }
+            Candidates::Pending => unreachable!(),
         }
     }
 
@@ -168,17 +180,17 @@ mod tests {
     #[test]
     fn a_local_service_follows_its_pods_and_keeps_its_last_ones() {
         for (states, pods, expected) in [
-            ("rrr", "R--", "0/12"),
-            ("rrr", "TR-", "1/02"),
-            ("rrr", "T--", "0/12"),
-            ("rrr", "---", "/012"),
-            ("crr", "R--", "0/12"),
-            ("krr", "R--", "0/12"),
-            ("crr", "TR-", "1/02"),
-            ("crr", "-R-", "1/2"),
-            ("crr", "RRR", "12/0"),
-            ("ccr", "RRR", "12/0"),
-            ("srr", "RT-", "1/2"),
+            ("rrr", "R--", "0//12"),
+            ("rrr", "TR-", "1/0/2"),
+            ("rrr", "T--", "0//12"),
+            ("rrr", "---", "//012"),
+            ("crr", "R--", "0//12"),
+            ("krr", "R--", "0//12"),
+            ("crr", "TR-", "1/0/2"),
+            ("crr", "-R-", "1//2"),
+            ("crr", "RRR", "12/0/"),
+            ("ccr", "RRR", "12/0/"),
+            ("srr", "RT-", "1//2"),
         ] {
             assert_eq!(
                 selected(states, TrafficPolicy::Local, Some(pods)),

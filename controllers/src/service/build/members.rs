@@ -7,7 +7,7 @@ use crate::{
     cluster::{Service, TrafficPolicy},
     service::{
         annotations::{self as a, Reader},
-        backends::{self, NodeState, Nodes, Pods},
+        backends::{self, Endpoints, NodeState, Nodes},
         settings::LoadBalancerSettings,
     },
 };
@@ -20,7 +20,8 @@ pub fn read(
     r: &mut Reader,
     service: &Service,
     conf: &LoadBalancerSettings,
-    (nodes, pods): (&Nodes, Option<&Pods>),
+    nodes: &Nodes,
+    endpoints: &Endpoints,
     subnet: Setting<Option<SubnetId>>,
 ) -> (Backends, bool) {
     let selector = r.read(&a::NODE_SELECTOR, conf.node_selector.clone());
@@ -35,7 +36,7 @@ pub fn read(
     let is_subset =
         spec.external_traffic_policy == TrafficPolicy::Cluster && matching.len() > limit;
     let backends = Backends {
-        candidates: backends::candidates(matching, spec.external_traffic_policy, pods),
+        candidates: backends::candidates(matching, spec.external_traffic_policy, endpoints),
         limit,
         all: nodes.servers.clone(),
         unknown: nodes.unreadable.iter().map(|key| key.name.clone()).collect(),

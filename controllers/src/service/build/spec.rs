@@ -25,7 +25,7 @@ use crate::{
             self as a, Reader,
             values::{self, MAX_SECRETS, Number, Ranges, Tags},
         },
-        backends::{Nodes, Pods},
+        backends::{Endpoints, Nodes},
         desired::Desired,
         ingress::IngressStyle,
         settings::{BlockedServices, ContainerStore, LoadBalancerSettings, ServiceSettings},
@@ -34,12 +34,11 @@ use crate::{
 };
 
 /// The spec lacks what takes a request: the cluster's ID, Secrets, and what other Services hold.
-/// `pods` is None unless the Service is `Local` and the role may watch its endpoints.
 pub fn build(
     service: &Arc<Service>,
     settings: &ServiceSettings,
     nodes: &Nodes,
-    pods: Option<&Pods>,
+    endpoints: &Endpoints,
 ) -> Desired {
     let defaults = &settings.load_balancer;
     let r = &mut Reader::new(service);
@@ -50,9 +49,9 @@ pub fn build(
     let default_certificate = ports::default_certificate(r, service, defaults, record);
     let networks = placement::read(r, defaults, internal);
     let (backends, is_subset) =
-        members::read(r, service, defaults, (nodes, pods), networks.member_subnet.clone());
+        members::read(r, service, defaults, nodes, endpoints, networks.member_subnet.clone());
     let need = match &backends.candidates {
-        Candidates::Unverified(_) => MonitorNeed::Essential,
+        Candidates::EndpointsUnknown(_) => MonitorNeed::Essential,
         Candidates::Interchangeable(_) if !is_subset => MonitorNeed::None,
         _ => MonitorNeed::Useful,
     };
@@ -112,7 +111,9 @@ pub fn build(
 
 /// What is wrong with a Service, as far as can be told without the cloud.
 pub fn validate(service: Service, settings: &ServiceSettings) -> Vec<String> {
-    let findings = build(&Arc::new(service), settings, &Nodes::default(), None).spec.findings;
+    let findings = build(&Arc::new(service), settings, &Nodes::default(), &Endpoints::NotWatched)
+        .spec
+        .findings;
     findings.into_iter().map(|finding| finding.message).collect()
 }
 

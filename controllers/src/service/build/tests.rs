@@ -17,7 +17,7 @@ use crate::{
     fixtures::{self, node, seeded},
     service::{
         annotations::{self as a, REFERENCE},
-        backends::Nodes,
+        backends::{Endpoints, Nodes},
         desired::Desired,
         settings::{LoadBalancerSettings, Placement, ServiceSettings},
     },
@@ -120,7 +120,12 @@ fn settings() -> ServiceSettings {
 }
 
 fn read(service: Service, settings: &ServiceSettings) -> Desired {
-    build(&Arc::new(service), settings, &Nodes::new(&[Arc::new(node("worker"))], Vec::new()), None)
+    build(
+        &Arc::new(service),
+        settings,
+        &Nodes::new(&[Arc::new(node("worker"))], Vec::new()),
+        &Endpoints::NotWatched,
+    )
 }
 
 fn desired(annotations: &[(&str, &str)]) -> Desired {

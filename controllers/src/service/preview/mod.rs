@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 use self::simulation::Simulation;
 use super::{
     annotations::{ID, RECORD},
-    backends::{Nodes, read_pods},
+    backends::{Endpoints, Nodes, read_endpoints},
     build::build,
     cluster_id::ClusterId,
     other_services,
@@ -92,7 +92,7 @@ impl Previewer<'_> {
         original: &Arc<Service>,
         preview: &mut Preview,
     ) -> Result<(), Failure> {
-        let mut first = build(original, self.settings, &self.nodes, None);
+        let mut first = build(original, self.settings, &self.nodes, &Endpoints::NotWatched);
         if let Some(outcome) = reconcile::outcome_if_skipped(self.cloud, &first).await? {
             match first.is_paused {
                 true => preview.notes.extend(outcome.findings().iter().map(Finding::to_string)),
@@ -125,11 +125,11 @@ impl Previewer<'_> {
         model: &mut Model,
         preview: &mut Preview,
     ) -> Result<(), Failure> {
-        let pods = match original.follows_endpoints() {
-            true => read_pods(self.client, &original.meta.key).await.map_err(failure)?,
-            false => None,
+        let endpoints = match original.follows_endpoints() {
+            true => read_endpoints(self.client, &original.meta.key).await.map_err(failure)?,
+            false => Endpoints::NotWatched,
         };
-        let first = build(original, self.settings, &self.nodes, pods.as_ref());
+        let first = build(original, self.settings, &self.nodes, &endpoints);
         let key_pairs = secrets::read(self.client, &first).await.map_err(failure)?;
         let all = || self.services.to_vec();
         // The preview assumes that the Service gets its turn in the rollout of default monitors.
@@ -143,7 +143,7 @@ impl Previewer<'_> {
         for _ in 0..MAX_PASSES {
             model.finish_pending_work();
             let mut desired =
-                build(&Arc::new(service.clone()), self.settings, &self.nodes, pods.as_ref());
+                build(&Arc::new(service.clone()), self.settings, &self.nodes, &endpoints);
             desired.spec.names.cluster_id.clone_from(&self.cluster_id);
             desired.spec.certificates.key_pairs.clone_from(&key_pairs);
             desired.spec.address.asked_is_reserved_by =

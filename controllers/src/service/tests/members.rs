@@ -1,11 +1,14 @@
 //! Members follow a `Local` Service's pods, and are a subset of a large cluster's nodes.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, sync::Arc};
 
 use openstack_client::network::IpProtocol;
 
 use super::{scenarios::reasons, world::World};
-use crate::{cluster::ConditionStatus, service::backends::PodState};
+use crate::{
+    cluster::ConditionStatus,
+    service::backends::{Endpoints, PodState},
+};
 
 /// Each pool's members by their nodes' numbers, with the backup ones in brackets.
 fn pools(world: &mut World) -> Vec<String> {
@@ -20,7 +23,8 @@ fn pools(world: &mut World) -> Vec<String> {
 }
 
 fn place_pods(world: &mut World, pods: &[(u8, PodState)]) {
-    world.pods = Some(pods.iter().map(|(node, state)| (format!("node-{node}"), *state)).collect());
+    let pods = pods.iter().map(|(node, state)| (format!("node-{node}"), *state));
+    world.endpoints = Endpoints::Known(Arc::new(pods.collect()));
 }
 
 fn local_on_tcp_and_udp() -> World {
@@ -57,8 +61,33 @@ fn members_stay_while_no_pod_is_left_and_all_nodes_return_once_pods_cannot_be_wa
 
     place_pods(&mut world, &[]);
     assert_eq!(world.converge(), []);
-    world.pods = None;
+    world.endpoints = Endpoints::NotWatched;
     assert_eq!(pools(&mut world), ["123"; 2]);
+}
+
+#[test]
+fn members_and_backups_stay_until_the_endpoints_have_been_read() {
+    let mut world = local_on_tcp_and_udp();
+    place_pods(&mut world, &[(2, PodState::Ready)]);
+    world.converge();
+    world.endpoints = Endpoints::NotReadYet;
+    assert_eq!(world.converge(), []);
+}
+
+#[test]
+fn pods_that_move_keep_a_pool_within_the_limit_and_their_last_node_as_a_backup() {
+    let mut world = World::new();
+    world.make_local();
+    world.admit("10.0.0.0/8", None);
+    world.config().max_members = NonZeroUsize::new(3);
+    (3..=9).for_each(|number| world.add_node(number));
+    for node in 2..=9 {
+        place_pods(&mut world, &[(node - 1, PodState::Terminating), (node, PodState::Ready)]);
+        let pool = pools(&mut world).remove(0);
+        let is_right =
+            pool.contains(&format!("[{}]{node}", node - 1)) && pool.matches('[').count() == 2;
+        assert!(is_right, "{pool}");
+    }
 }
 
 #[test]

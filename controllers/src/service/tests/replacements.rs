@@ -6,7 +6,7 @@ use load_balancer::{
 };
 use openstack_client::{
     LoadBalancerId,
-    load_balancer::{OperatingStatus, ProvisioningStatus},
+    load_balancer::{Listener, OperatingStatus, ProvisioningStatus},
     network::IpFamily,
 };
 
@@ -211,8 +211,54 @@ fn deleting_the_service_takes_both_load_balancers() {
 }
 
 #[test]
+fn the_old_load_balancer_outlasts_its_time_while_the_new_one_is_no_good() {
+    let (mut world, old) = just_moved();
+    world.feedback.replacement = ReplacementProgress::UNHINDERED;
+    newest(&mut world).load_balancer.provisioning_status = ProvisioningStatus::Error;
+    world.set(&a::METHOD, "typo");
+    assert_eq!(world.converge(), []);
+
+    world.unset(&a::METHOD);
+    assert!(matches!(world.run(1)[..], [Action::MoveAddress { .. }]));
+    assert_eq!(serving(&world), old);
+}
+
+#[test]
+fn the_move_is_undone_if_only_the_old_load_balancer_has_healthy_members_in_the_end() {
+    let (mut world, old) = just_moved();
+    world.config().create_monitor = Some(true);
+    world.converge();
+    for member in &mut newest(&mut world).pools[0].members {
+        member.operating_status = Some(OperatingStatus::Error);
+    }
+    world.feedback.replacement = ReplacementProgress::UNHINDERED;
+    world.converge();
+    assert_eq!(serving(&world), old);
+}
+
+#[test]
+fn a_busy_ovn_load_balancer_leaves_the_rules_of_a_standby_amphora() {
+    let mut world = World::new();
+    world.config().manage_security_groups = Some(true);
+    world.set(&a::SOURCE_RANGES, RANGE);
+    world.set(&a::PROVIDER, "ovn");
+    world.converge();
+    world.set(&a::ALLOW_REPLACEMENT, true);
+    world.set(&a::PROVIDER, "amphora");
+    world.feedback.replacement = WAITING;
+    world.converge();
+    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::PendingUpdate;
+    assert_eq!(world.planned(), []);
+}
+
+fn by_hand(world: &mut World) -> &mut Listener {
+    world.converge();
+    &mut newest(world).listeners[0]
+}
+
+#[test]
 fn a_replacement_that_would_lose_something_is_refused_with_the_reason() {
-    let cases: [(&str, Edit); 10] = [
+    let cases: [(&str, Edit); 14] = [
         ("TLS", |world| world.set(&a::TLS_SECRET, "front")),
         ("PROXY", |world| world.set(&a::PROXY_PROTOCOL, true)),
         ("ranges", |world| world.set(&a::SOURCE_RANGES, RANGE)),
@@ -230,6 +276,10 @@ fn a_replacement_that_would_lose_something_is_refused_with_the_reason() {
             world.converge();
             world.foreign_listener(&serving(world), None, 9000);
         }),
+        ("a disabled listener", |world| by_hand(world).admin_state_up = false),
+        ("SNI", |world| by_hand(world).sni_container_refs.push("theirs".into())),
+        ("mutual TLS", |world| by_hand(world).client_ca_tls_container_ref = Some("theirs".into())),
+        ("an L7 policy", |world| by_hand(world).l7policies.push(of("theirs"))),
         ("held PROXY", |world| {
             world.set(&a::PROXY_PROTOCOL, true);
             world.run_upstream(None, false);

@@ -40,7 +40,7 @@ use crate::{
     fixtures,
     service::{
         annotations::{ADDRESS, Annotation, ID},
-        backends::{Nodes, Pods},
+        backends::{Endpoints, Nodes},
         build::build,
         desired::Desired,
         reconcile::{self, Environment, Outcome},
@@ -58,8 +58,7 @@ pub struct World {
     pub cluster: Option<String>,
     pub service: Service,
     pub nodes: Vec<Node>,
-    /// None while the role may not watch them.
-    pub pods: Option<Pods>,
+    pub endpoints: Endpoints,
     model: Model,
     pub version: ApiVersion,
     /// The first is the default.
@@ -110,7 +109,7 @@ impl World {
             cluster: Some("prod-uid".into()),
             service: Service::from_wire(fixtures::parse(service)).unwrap(),
             nodes: Vec::new(),
-            pods: None,
+            endpoints: Endpoints::NotWatched,
             model: Model {
                 octavia: OctaviaModel {
                     project: of("project"),
@@ -245,8 +244,8 @@ impl World {
     pub fn desired(&self) -> Desired {
         let nodes =
             Nodes::new(&Vec::from_iter(self.nodes.iter().cloned().map(Arc::new)), Vec::new());
-        let pods = if self.service.follows_endpoints() { self.pods.as_ref() } else { None };
-        let mut desired = build(&Arc::new(self.service.clone()), &self.settings, &nodes, pods);
+        let mut desired =
+            build(&Arc::new(self.service.clone()), &self.settings, &nodes, &self.endpoints);
         let read = |name: &str| {
             let pair = self.secrets.get(name).map(|issue| KeyPair {
                 fingerprint: format!("{}{issue:010x}", fingerprint_prefix(name)),

@@ -4,7 +4,10 @@
 use std::{
     collections::{BTreeMap, HashMap},
     pin::pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -28,16 +31,14 @@ use tracing::{debug, warn};
 
 use crate::{
     cluster::Service,
-    service::backends::{Pods, slices_of},
+    service::backends::{Endpoints, Pods, slices_of},
 };
 
 /// How long a Service's first pass waits for its slices.
 const FIRST_LIST: Duration = Duration::from_secs(5);
 /// How often the watch is tried again while the role forbids it.
 const RETRY_PERIOD: Duration = Duration::from_secs(30);
-
-/// None while the role forbids the watch.
-type Latest = Option<Arc<Pods>>;
+const SECOND_TRY: Duration = Duration::from_secs(5);
 
 pub struct EndpointWatches {
     client: kube::Client,
@@ -47,7 +48,7 @@ pub struct EndpointWatches {
 }
 
 struct Watch {
-    latest: watch::Receiver<Latest>,
+    latest: watch::Receiver<Endpoints>,
     task: AbortHandle,
 }
 
@@ -62,18 +63,17 @@ impl EndpointWatches {
         Self { client, queue, active: Mutex::default() }
     }
 
-    /// None if they don't concern the Service, or can't be watched. Until they are first read it
-    /// seems to have no pods, which leaves its members as they are.
-    pub async fn pods(&self, service: &Service) -> Latest {
+    /// Starts or ends the Service's watch, as it needs.
+    pub async fn of(&self, service: &Service) -> Endpoints {
         let key = &service.meta.key;
         if !service.follows_endpoints() {
             self.forget(key);
-            return None;
+            return Endpoints::NotWatched;
         }
         if let Some(watch) = self.active.lock().get(key) {
             return watch.latest.borrow().clone();
         }
-        let (sender, mut latest) = watch::channel(Some(Arc::default()));
+        let (sender, mut latest) = watch::channel(Endpoints::NotReadYet);
         let follow = follow(self.client.clone(), key.clone(), sender, self.queue.clone());
         let watch = Watch { latest: latest.clone(), task: tokio::spawn(follow).abort_handle() };
         self.active.lock().insert(key.clone(), watch);
@@ -89,28 +89,37 @@ impl EndpointWatches {
 async fn follow(
     client: kube::Client,
     service: Key,
-    latest: watch::Sender<Latest>,
+    latest: watch::Sender<Endpoints>,
     queue: WorkQueue<Key>,
 ) {
     let (api, labels) = slices_of(&client, &service);
-    let publish = |pods: Option<Pods>| {
-        let pods = pods.map(Arc::new);
-        if latest.send_replace(pods.clone()) != pods {
+    let publish = |endpoints: Endpoints| {
+        if latest.send_replace(endpoints.clone()) != endpoints {
             queue.add(service.clone());
         }
     };
+    let has_just_worked = AtomicBool::new(false);
+    let publish_pods = |pods| {
+        has_just_worked.store(true, Ordering::Relaxed);
+        publish(Endpoints::Known(Arc::new(pods)));
+    };
     loop {
         match may_watch(&api).await {
-            Ok(true) => watch_until_forbidden(&api, &labels, |pods| publish(Some(pods))).await,
+            Ok(true) => watch_until_forbidden(&api, &labels, publish_pods).await,
             Ok(false) => {}
             Err(error) => {
                 debug!(%error, "asking again for the endpoints of Service {service}");
-                sleep(Backoff::TRANSIENT.longest()).await;
+                sleep(SECOND_TRY).await;
                 continue;
             }
         }
-        publish(None);
-        sleep(RETRY_PERIOD).await;
+        // An API server that is starting may forbid anything for a moment.
+        if has_just_worked.swap(false, Ordering::Relaxed) {
+            sleep(SECOND_TRY).await;
+        } else {
+            publish(Endpoints::NotWatched);
+            sleep(RETRY_PERIOD).await;
+        }
     }
 }
 

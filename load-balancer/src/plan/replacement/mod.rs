@@ -35,14 +35,17 @@ use crate::{
     validate::{ResolvedSpec, replaceable_settings},
 };
 
-pub use self::{refusal::address_at_stake, standby::Standby};
+pub use self::{refusal::why_address_cannot_move, standby::Standby};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum ReplacementStage {
     #[default]
     None,
-    /// The new load balancer is made once the Service has the turn.
-    Wanted,
+    /// The new load balancer is made once the Service has the turn. The current one of a rescue is
+    /// in ERROR.
+    Wanted {
+        is_rescue: bool,
+    },
     Building,
     /// Octavia is at work on the standby, so its stage can't be told.
     Busy,
@@ -77,10 +80,22 @@ impl Replacement<'_> {
         let had_begun = cx.spec.claim.record.as_ref().is_some_and(|it| it.replacing);
         let replacing = match self.stage {
             ReplacementStage::None => false,
-            ReplacementStage::Wanted => had_begun || cx.feedback.replacement.has_turn,
+            ReplacementStage::Wanted { .. } => had_begun || cx.feedback.replacement.has_turn,
             _ => true,
         };
-        Record { replacing, replaced: self.replaced.cloned(), ..record }
+        // One that lacks our tags is nobody's while it is being deleted, and that may yet fail.
+        let is_pending_delete = |id: &&LoadBalancerId| {
+            let mut all = cx.cloud.load_balancers.iter().map(|tree| &tree.load_balancer);
+            all.any(|it| {
+                it.id == **id && it.provisioning_status == ProvisioningStatus::PendingDelete
+            })
+        };
+        let recorded = cx.spec.claim.record.as_ref().and_then(|it| it.replaced.as_ref());
+        Record {
+            replacing,
+            replaced: self.replaced.or(recorded.filter(is_pending_delete)).cloned(),
+            ..record
+        }
     }
 
     /// The steps keep their order, and follow all of the current load balancer's.
@@ -99,25 +114,24 @@ pub fn plan<'a>(
     other: Option<&'a Ownership>,
     exposure: Exposure,
 ) -> Replacement<'a> {
-    let pair = Pair { cx, current, exposure };
-    let Some(other) = other else { return pair.begin() };
+    let it = Current { cx, current, exposure };
+    let Some(other) = other else { return it.begin() };
     let id = &other.load_balancer().id;
     if replaces(current.load_balancer(), id) {
-        Replacement { replaced: Some(id), ..pair.after_the_move(other) }
+        Replacement { replaced: Some(id), ..it.after_the_move(other) }
     } else {
-        pair.before_the_move(other)
+        it.before_the_move(other)
     }
 }
 
-/// The current load balancer, as one of a pair or about to be.
 #[derive(Clone, Copy)]
-struct Pair<'a> {
+struct Current<'a> {
     cx: Context<'a>,
     current: &'a Ownership,
     exposure: Exposure,
 }
 
-impl<'a> Pair<'a> {
+impl<'a> Current<'a> {
     /// Why the current load balancer is to be replaced, if the Service consents to that.
     fn cause(self) -> Option<String> {
         let (policy, it) = (&self.cx.spec.policy, self.current.load_balancer());
@@ -158,10 +172,10 @@ impl<'a> Pair<'a> {
         } else {
             self.under_way(&cause)
                 + Reason::Replacing.because(
-                    "load balancers are replaced one at a time, and this one waits for its turn",
+                    "load balancers are replaced one at a time, and this one waits for those of other Services",
                 )
         };
-        Replacement::at(ReplacementStage::Wanted, changes)
+        Replacement::at(ReplacementStage::Wanted { is_rescue: has_failed(it) }, changes)
     }
 
     fn before_the_move(self, new: &'a Ownership) -> Replacement<'a> {
@@ -173,7 +187,9 @@ impl<'a> Pair<'a> {
                 it.id
             ))
         };
-        let Some(cause) = self.cause().filter(|_| !is_going(it)) else { return abandon(None) };
+        let Some(cause) = self.cause().filter(|_| !is_being_deleted(it)) else {
+            return abandon(None);
+        };
         if has_failed(it) {
             return abandon(Some(failure("is in ERROR, for a cause that Octavia's log has")));
         }
@@ -192,7 +208,7 @@ impl<'a> Pair<'a> {
         } else if changes.steps.iter().any(|step| !step.action.changes_members()) {
             ReplacementStage::Building
         } else {
-            let fault = probes::fault(cx, self.current, &standby, &changes.findings);
+            let fault = probes::why_not_ready(cx, self.current, &standby, &changes.findings);
             let progress = cx.feedback.replacement;
             match &fault {
                 Some(fault) if progress.has_waited => {
@@ -218,22 +234,27 @@ impl<'a> Pair<'a> {
 
     fn after_the_move(self, old: &'a Ownership) -> Replacement<'a> {
         let (cx, it, current) = (self.cx, old.load_balancer(), self.current.load_balancer());
-        if has_failed(it) || is_going(it) {
+        let has_waited = cx.feedback.replacement.has_waited;
+        let is_undone = has_failed(current)
+            || cause::is_reverted(cx, it, current)
+            || (has_waited && probes::only_the_old_one_works(old, self.current));
+        if has_failed(it) || is_being_deleted(it) || (has_waited && !is_undone) {
             return self.remove(old, DeleteReason::Replaced, None);
         }
         let standby = Standby::new(cx, old, false);
         let mut changes = standby.changes(cx);
-        let is_undone = (has_failed(current) || cause::is_reverted(cx, it, current))
-            && self.obstacle(&standby.wanted, &standby.findings).is_none()
-            && probes::missing_port(&standby, &changes.findings).is_none();
-        if !is_undone && cx.feedback.replacement.has_waited {
-            return self.remove(old, DeleteReason::Replaced, None);
-        }
-        if is_undone && changes.wait.is_none() && changes.steps.is_empty() {
-            changes += self.move_to(it);
-        }
+        let obstacle = self.obstacle(&standby.wanted, &standby.findings);
+        let fate = match obstacle.or_else(|| probes::missing_port(&standby, &changes.findings)) {
+            Some(obstacle) if is_undone => format!("can't get it back yet: {obstacle}"),
+            _ => {
+                if is_undone && changes.wait.is_none() && changes.steps.is_empty() {
+                    changes += self.move_to(it);
+                }
+                "is kept for a short while, and gets it back if the change is reverted or the new one fails".to_owned()
+            }
+        };
         changes.findings = vec![Reason::Replacing.because(format!(
-            "load balancer {} has the floating IP; the old one, {}, is kept for a short while, and gets it back if the change is reverted or the new one fails",
+            "load balancer {} has the floating IP; the old one, {}, {fate}",
             current.id, it.id
         ))];
         let stage = ReplacementStage::Keeping(it.id.clone());
@@ -294,6 +315,6 @@ fn has_failed(it: &LoadBalancer) -> bool {
     it.provisioning_status == ProvisioningStatus::Error
 }
 
-fn is_going(it: &LoadBalancer) -> bool {
+fn is_being_deleted(it: &LoadBalancer) -> bool {
     it.provisioning_status.is_deleting_or_deleted()
 }

@@ -5,7 +5,13 @@ use std::collections::HashSet;
 use openstack_client::load_balancer::{Member, MonitorTiming, OperatingStatus};
 
 use super::{has_failed, standby::Standby};
-use crate::{context::Context, finding::Finding, ownership::Ownership, spec::Candidates};
+use crate::{
+    context::Context,
+    finding::Finding,
+    health::{Health, HealthStatus},
+    ownership::Ownership,
+    spec::Candidates,
+};
 
 pub fn timings(standby: &Standby) -> Vec<MonitorTiming> {
     let monitors = standby.ownership.pools().filter_map(|(_, pool)| pool.monitor.as_ref());
@@ -36,7 +42,7 @@ pub fn missing_port(standby: &Standby, findings: &[Finding]) -> Option<String> {
 }
 
 /// Says why the new load balancer isn't yet known to serve as well as the `current` one.
-pub fn fault(
+pub fn why_not_ready(
     cx: Context,
     current: &Ownership,
     new: &Standby,
@@ -54,9 +60,12 @@ pub fn fault(
         .collect();
     // Anything is better than a load balancer in ERROR, and nodes without pods are rightly down.
     let is_rescue = has_failed(current.load_balancer());
-    let one_will_do = is_rescue || matches!(cx.spec.backends.candidates, Candidates::Unverified(_));
+    let one_member_is_enough =
+        is_rescue || matches!(cx.spec.backends.candidates, Candidates::EndpointsUnknown(_));
     let must_be_up = |it: &&Member| {
-        !one_will_do && !it.backup && !down_already.contains(&(it.address, it.protocol_port))
+        !one_member_is_enough
+            && !it.backup
+            && !down_already.contains(&(it.address, it.protocol_port))
     };
 
     let probed = new.ownership.pools().filter(|(_, pool)| pool.monitor.is_some());
@@ -76,4 +85,10 @@ pub fn fault(
             failing.address
         ))
     })
+}
+
+pub fn only_the_old_one_works(old: &Ownership, new: &Ownership) -> bool {
+    use HealthStatus::{Degraded, Healthy, NoHealthyMembers};
+    let [old, new] = [old, new].map(|it| Health::of(it, &[]).status());
+    matches!((old, new), (Healthy | Degraded(_), NoHealthyMembers(_)))
 }

@@ -7,6 +7,7 @@ use crate::{
     capabilities::Capabilities,
     context::Context,
     finding::{Effect, Finding, Reason},
+    naming::unmark_closed,
     ownership::Ownership,
     record::HeldSetting,
     resources::ListenerPort,
@@ -26,10 +27,10 @@ pub fn obstacle(
     let blocked = ClientAccess::new(cx.spec, findings).blocked;
     if !current.is_sole_owner() {
         Some("other Services share it".to_owned())
-    } else if let Some(obstacle) = address_at_stake(cx, current, exposure) {
+    } else if let Some(obstacle) = why_address_cannot_move(cx, current, exposure) {
         Some(obstacle)
-    } else if let Some(it) = current.tree.listeners.iter().find(|it| !current.owns(it)) {
-        Some(format!("someone else's listener on port {} would be lost", ListenerPort::of(it)))
+    } else if let Some(change) = change_by_hand(cx, current) {
+        Some(format!("a new one would lack what was done by hand: {change}"))
     } else if let Some(setting) = held_setting(cx, current, wanted, findings) {
         Some(format!("{} is held since the takeover; edit it first", setting.names()))
     } else if let Some(finding) =
@@ -51,7 +52,11 @@ pub fn floating_ip<'a>(cx: Context<'a>, current: &Ownership) -> Option<&'a Float
 }
 
 /// Says why a second load balancer couldn't take over all of the Service's addresses.
-pub fn address_at_stake(cx: Context, current: &Ownership, exposure: Exposure) -> Option<String> {
+pub fn why_address_cannot_move(
+    cx: Context,
+    current: &Ownership,
+    exposure: Exposure,
+) -> Option<String> {
     let it = current.load_balancer();
     let port = cx.spec.creation.vip.as_ref().ok().and_then(|vip| vip.port.as_ref());
     let has_floating_ip = exposure.at != ServedAt::Vip && floating_ip(cx, current).is_some();
@@ -67,6 +72,27 @@ pub fn address_at_stake(cx: Context, current: &Ownership, exposure: Exposure) ->
     } else {
         None
     }
+}
+
+/// Names something that passes leave alone, and that clients or their safety may depend on.
+fn change_by_hand(cx: Context, current: &Ownership) -> Option<String> {
+    if !current.load_balancer().admin_state_up {
+        return Some("it is disabled".to_owned());
+    }
+    let is_ours = |url: &String| cx.cloud.certificates.iter().flatten().any(|it| it.url == *url);
+    current.tree.listeners.iter().find_map(|it| {
+        let is_disabled = (!it.admin_state_up && unmark_closed(&it.description).is_none())
+            || current.tree.pool_of(it).is_some_and(|tree| !tree.pool.admin_state_up);
+        let change = [
+            (!current.owns(it), "has someone else's listener"),
+            (is_disabled, "is disabled"),
+            (!it.sni_container_refs.iter().all(is_ours), "has further certificates"),
+            (it.client_ca_tls_container_ref.is_some(), "asks clients for certificates"),
+            (!it.l7policies.is_empty(), "has L7 policies"),
+        ];
+        let (_, change) = change.into_iter().find(|(applies, _)| *applies)?;
+        Some(format!("port {} {change}", ListenerPort::of(it)))
+    })
 }
 
 /// A new load balancer would follow the setting, and so gain or lose TLS or the PROXY protocol.

@@ -107,7 +107,7 @@ async fn measure(
         workers.roll_out_pods().await;
         [Step::RolloutAmphora, Step::RolloutOvn]
     } else if workload == Workload::Roll {
-        figures.insert(Figure::BrokenConnections, workers.roll(services).await as f64);
+        figures.insert(Figure::BrokenConnections, workers.roll(services).await.len() as f64);
         [Step::RollAmphora, Step::RollOvn]
     } else {
         workers.kill_one(DEATH_WATCHED).await;

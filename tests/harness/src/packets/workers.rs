@@ -89,10 +89,10 @@ impl<'a> Workers<'a> {
     }
 
     /// Replaces every node as Cluster API does: a new one joins, and the old one is cordoned and
-    /// drained. Its server is deleted, and its Node last. Returns how many connections to `services`
-    /// broke while their pods still ran.
-    pub async fn roll(&mut self, services: &[Exposed]) -> usize {
-        let mut broken = 0;
+    /// drained. Its server is deleted, and its Node last. Returns the connections to `services`
+    /// that broke while their pods still ran.
+    pub async fn roll(&mut self, services: &[Exposed]) -> Vec<String> {
+        let mut broken = Vec::new();
         for _ in 0..self.names.len() {
             self.add(1).await;
             self.await_pods().await;
@@ -107,8 +107,13 @@ impl<'a> Workers<'a> {
                 .await;
             sleep(self.gaps.pre_stop.min(self.gaps.cordon) / 2).await;
             let check = async {
-                let alive = join_all(connections.iter_mut().map(Connection::is_alive)).await;
-                broken += alive.into_iter().filter(|is_alive| !is_alive).count();
+                let check = connections.iter_mut().map(async |(service, connection)| {
+                    let is_alive = connection.is_alive().await;
+                    (!is_alive).then(|| {
+                        format!("{service} to a pod on {}, as {old} left", connection.node)
+                    })
+                });
+                broken.extend(join_all(check).await.into_iter().flatten());
             };
             let delete = async {
                 sleep_until((cordoned + self.gaps.cordon).into()).await;
@@ -154,10 +159,12 @@ impl<'a> Workers<'a> {
 }
 
 /// Enough to each Service that some go through every node.
-async fn hold(services: &[Exposed]) -> Vec<Connection> {
+async fn hold(services: &[Exposed]) -> Vec<(&str, Connection)> {
     let client = Client::outside();
-    let targets = services.iter().flat_map(|service| [service.socket(ECHO); 8]);
-    let opened = join_all(targets.map(|target| client.try_hold(target))).await;
+    let open = services.iter().flat_map(|service| [service; 8]).map(async |service| {
+        client.try_hold(service.socket(ECHO)).await.map(|connection| (&*service.name, connection))
+    });
+    let opened = join_all(open).await;
     let opened: Vec<_> = opened.into_iter().flatten().collect();
     assert!(opened.len() >= services.len(), "hardly any connection could be opened");
     opened
