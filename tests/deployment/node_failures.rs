@@ -1,7 +1,11 @@
 //! Nodes stop, leave and are replaced, and clients go on being served.
 
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
 use harness::packets::{
-    Answer, Client, ECHO, EXCLUDE_LABEL, Exposed, HTTP, LiveCluster, NODES, Provider, Setup,
+    Answer, Client, Connection, ECHO, EXCLUDE_LABEL, Exposed, HTTP, LiveCluster, NODES, Provider,
+    Setup,
 };
 use harness::{Lab, NodeExt, SHUTDOWN_TAINT, ValueExt, eventually, json};
 
@@ -33,34 +37,49 @@ async fn a_stopped_servers_node_leaves_the_pools_and_comes_back_with_it() {
     }
 }
 
+/// OVN's router translates the replies of present members only, so it cuts one that leaves.
 #[tokio::test]
-async fn connections_outlast_their_nodes_leaving_an_amphoras_pool() {
+async fn connections_outlast_their_nodes_leaving_an_amphoras_pool_but_not_ovns() {
     let live = LiveCluster::take(Setup::ManagedGroups).await;
     let spec = json!({"externalTrafficPolicy": "Local", "ports": [Exposed::port(HTTP), Exposed::port(ECHO)]});
-    let mut web = live.expose(Provider::Amphora, json!({}), spec).await;
-    Client::outside().is_served(web.socket(HTTP)).await;
-    let mut connections = Vec::new();
-    for _ in 0..9 {
-        connections.push(Client::outside().hold(web.socket(ECHO)).await);
-    }
-    assert!(connections.iter().any(|it| it.node == "n3"));
-    let mut all_are_alive = async || {
-        for connection in &mut connections {
-            assert!(connection.is_alive().await, "a connection to {} broke", connection.node);
-        }
-    };
+    let expose = |provider| live.expose(provider, json!({}), spec.clone());
+    let (amphora, ovn) = tokio::join!(expose(Provider::Amphora), expose(Provider::Ovn));
+    let (mut on_amphora, mut on_ovn) = tokio::join!(hold_to_all(&amphora), hold_to_all(&ovn));
 
     live.kubectl(&["label", "node", "n3", &format!("{EXCLUDE_LABEL}=true")]).await;
     eventually("n3 to get no new connection", async || {
-        all_are_alive().await;
-        Answer::nodes(&Client::outside().is_served(web.socket(HTTP)).await) == NODES[..2]
+        assert_eq!(nodes_cut_off(&mut on_amphora).await, [""; 0]);
+        let hold = async |_| Client::outside().hold(amphora.socket(ECHO)).await.node;
+        join_all((0..6).map(hold)).await.iter().all(|node| node != "n3")
     })
     .await;
-    web.await_ready().await;
+    amphora.await_members(2).await;
+    ovn.await_members(2).await;
 
-    all_are_alive().await;
+    eventually("OVN to cut n3 alone", async || nodes_cut_off(&mut on_ovn).await == ["n3"]).await;
+    assert_eq!(nodes_cut_off(&mut on_amphora).await, [""; 0]);
     live.kubectl(&["label", "node", "n3", &format!("{EXCLUDE_LABEL}-")]).await;
-    web.delete().await;
+    tokio::join!(amphora.delete(), ovn.delete());
+}
+
+/// One connection to the pod of each node.
+async fn hold_to_all(web: &Exposed) -> BTreeMap<String, Connection> {
+    Client::outside().is_served(web.socket(HTTP)).await;
+    let mut connections = BTreeMap::new();
+    eventually("a connection to each node", async || {
+        let connection = Client::outside().hold(web.socket(ECHO)).await;
+        connections.insert(connection.node.clone(), connection);
+        connections.len() == NODES.len()
+    })
+    .await;
+    connections
+}
+
+async fn nodes_cut_off(connections: &mut BTreeMap<String, Connection>) -> Vec<&str> {
+    let check = connections
+        .iter_mut()
+        .map(async |(node, it)| (!it.is_alive().await).then_some(node.as_str()));
+    join_all(check).await.into_iter().flatten().collect()
 }
 
 /// One added node has both of its misfortunes, since adding it takes a while.

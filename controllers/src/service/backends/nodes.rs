@@ -55,6 +55,8 @@ pub struct NodeSummary {
     pub server: Arc<Server>,
     pub labels: Labels,
     pub state: NodeState,
+    /// The kubelet says so. The server of a silent one may also count as ready.
+    pub reports_ready: bool,
     /// Kubernetes adds the taint that has this time a moment after the cordon.
     pub cordoned_at: Option<Timestamp>,
 }
@@ -66,6 +68,7 @@ impl NodeSummary {
             server: Arc::new(server(node)),
             labels: node.labels.clone(),
             state: NodeState::of(node),
+            reports_ready: node.ready == ConditionStatus::True,
             cordoned_at: cordon.and_then(|taint| Some(taint.time_added.as_ref()?.0)),
         }
     }

@@ -50,10 +50,10 @@ fn by_endpoint(nodes: Vec<&NodeSummary>, pods: &Pods) -> Candidates {
 }
 
 /// The nodes in service, and as many cordoned ones as it takes to keep half. A node that isn't
-/// ready counts for nothing, since it may be one that has yet to start.
+/// ready counts for nothing, since it may have yet to start, or be dead.
 fn nodes_that_stay(mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
     let in_service = |node: &&&NodeSummary| node.state == NodeState::InService;
-    let ready = nodes.iter().filter(in_service).filter(|node| node.server.is_ready).count();
+    let ready = nodes.iter().filter(in_service).filter(|node| node.reports_ready).count();
     let mut cordoned: Vec<_> =
         nodes.iter().copied().filter(|it| it.state == NodeState::Cordoned).collect();
     if ready == 0 && cordoned.is_empty() {
@@ -61,7 +61,7 @@ fn nodes_that_stay(mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
     }
     // The latest cordons stay, so that a further one never brings back a node that is being drained.
     cordoned
-        .sort_by_key(|it| Reverse((it.server.is_ready, it.cordoned_at.unwrap_or(Timestamp::MAX))));
+        .sort_by_key(|it| Reverse((it.reports_ready, it.cordoned_at.unwrap_or(Timestamp::MAX))));
     cordoned.truncate((ready + cordoned.len()).div_ceil(2).saturating_sub(ready));
     let kept: HashSet<_> = cordoned.iter().map(|node| &node.server.name).collect();
     nodes.retain(|node| node.state == NodeState::InService || kept.contains(&node.server.name));
@@ -161,6 +161,7 @@ mod tests {
             ("c", "0"),
             ("cn", "01"),
             ("cs", "0"),
+            ("ucu", "012"),
         ]);
     }
 

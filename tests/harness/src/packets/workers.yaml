@@ -13,6 +13,9 @@ items:
         metadata: { labels: { app: shop } }
         spec: &pod
           terminationGracePeriodSeconds: 60
+          # kube-proxy's random source port may meet a socket in TIME_WAIT. The switch then drops the
+          # reset that would clear it, and a request hangs with no change to any load balancer.
+          securityContext: { sysctls: [{ name: net.ipv4.tcp_max_tw_buckets, value: "0" }] }
           affinity:
             nodeAffinity: &workers
               requiredDuringSchedulingIgnoredDuringExecution:

@@ -6,6 +6,8 @@ cgroupDriver: cgroupfs
 volumePluginDir: /var/lib/kubelet/flex
 # A changed Secret reaches its volume in seconds, not in a minute.
 syncFrequency: 5s
+# A pod may set it for its own network namespace.
+allowedUnsafeSysctls: [net.ipv4.tcp_max_tw_buckets]
 # The rest keeps the kubelet from judging or changing the machine that all nodes share.
 protectKernelDefaults: true
 oomScoreAdj: 0
