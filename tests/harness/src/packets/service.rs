@@ -176,13 +176,18 @@ impl Exposed {
         self.cloud.octavia().get(&format!("loadbalancers/{id}")).await
     }
 
-    /// Waits until the first pool has this many members, and Octavia has applied that.
+    /// Waits until each pool has this many members, and Octavia has applied that.
     pub async fn await_members(&self, count: usize) {
         eventually(&format!("{} to have {count} members", self.name), async || {
-            let pool = self.load_balancer().await["pools"][0].id().to_owned();
-            let members = self.cloud.octavia().list(&format!("pools/{pool}/members")).await;
-            let is_applied = members.iter().all(|it| it["provisioning_status"] == "ACTIVE");
-            if members.len() == count && is_applied { Ok(()) } else { Err(members) }
+            for pool in self.load_balancer().await["pools"].as_array().expect("a list of pools") {
+                let path = format!("pools/{}/members", pool.id());
+                let members = self.cloud.octavia().list(&path).await;
+                let is_applied = members.iter().all(|it| it["provisioning_status"] == "ACTIVE");
+                if members.len() != count || !is_applied {
+                    return Err(members);
+                }
+            }
+            Ok(())
         })
         .await;
     }
