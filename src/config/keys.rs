@@ -120,7 +120,8 @@ keys! {
         /// Serve everyone where a Service's source ranges, or the limits on an internal Service's
         /// global IPv6 address, can't be enforced.
         IGNORE_SOURCE_RANGES: bool = "ignore-source-ranges", default "false";
-        /// Give each pool a health monitor. If unset, only `externalTrafficPolicy: Local` gets one.
+        /// Give each pool a health monitor. If unset, only a Service with
+        /// `externalTrafficPolicy: Local` or a subset of the nodes gets one.
         CREATE_MONITOR: bool = "create-monitor";
         /// The time between a monitor's probes.
         MONITOR_DELAY: Duration = "monitor-delay", default "5s";

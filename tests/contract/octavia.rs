@@ -79,6 +79,7 @@ async fn a_load_balancer_from_creation_to_deletion(cloud: Cloud) {
     balancer.await_active().await;
 
     balancer.has_a_vip_port_and_a_status_tree().await;
+    balancer.lists_its_pool_with_a_status_and_a_count_of_members().await;
     balancer.is_found_by_filters_that_its_next_link_loses().await;
     balancer.refuses_parts_that_do_not_fit().await;
     balancer.keeps_the_members_that_a_batch_repeats().await;
@@ -124,6 +125,16 @@ impl Balancer {
             json!({"type": "TCP", "provisioning_status": "ACTIVE"}),
         );
         assert_eq!(column(pool.items("members"), "address"), ["10.0.15.1", "10.0.15.2"]);
+    }
+
+    async fn lists_its_pool_with_a_status_and_a_count_of_members(&self) {
+        let (fields, project) =
+            ("fields=id&fields=operating_status&fields=members", self.created.text("project_id"));
+        let pools =
+            self.cloud.octavia().list(&format!("pools?{fields}&project_id={project}")).await;
+        let pool = pools.iter().find(|it| it.id() == self.pool()).expect("the pool");
+        assert!(pool["operating_status"].is_string() && pool.get("name").is_none(), "{pool}");
+        assert_eq!(pool.items("members").len(), 2);
     }
 
     async fn is_found_by_filters_that_its_next_link_loses(&self) {

@@ -15,7 +15,9 @@ use super::{
     groups,
     ordered::Plan,
     record,
-    replacement::{self, Replacement, ReplacementStage, Standby, why_address_cannot_move},
+    replacement::{
+        self, Replacement, ReplacementStage, Standby, change_by_hand, why_address_cannot_move,
+    },
     update_context::UpdateContext,
 };
 use crate::{
@@ -46,7 +48,8 @@ pub fn plan(
         && standby.is_none()
         && (!has_served
             || (cx.spec.policy.recreate_on_error
-                && why_address_cannot_move(cx, ownership, exposure).is_some()));
+                && why_address_cannot_move(cx, ownership, exposure).is_some()
+                && change_by_hand(cx, ownership).is_none()));
     if is_deleted_first {
         let (can_be_made, findings) = can_be_made_again(cx, ownership, &changes.findings);
         changes += findings;
@@ -140,16 +143,8 @@ fn can_be_made_again(cx: Context, ownership: &Ownership, earlier: &[Finding]) ->
     let can = Capabilities::new(cx.cloud.version, provider.unwrap_or(&load_balancer.provider));
     let (vips, of_vips) = vips_of(&cx.spec.address, load_balancer);
     let is_internal = cx.spec.address.is_internal();
-    let (wanted, of_spec) = validate(
-        cx,
-        &ValidationTarget {
-            can,
-            vips: &vips,
-            ownership: Some(ownership),
-            is_internal,
-            is_replacement: false,
-        },
-    );
+    let (wanted, of_spec) =
+        validate(cx, &ValidationTarget::existing(ownership, can, &vips, is_internal));
     findings.extend(of_vips.into_iter().chain(of_spec));
     let blocked = ClientAccess::new(cx.spec, &[earlier, &findings].concat()).blocked;
     let can_be_made = blocked.is_none() && !wanted.backends.is_empty();
@@ -206,16 +201,8 @@ fn narrow_in_neutron(
     let can = Capabilities::new(cx.cloud.version, &load_balancer.provider);
     let (vips, of_vips) = vips_of(&cx.spec.address, load_balancer);
     let is_internal = cx.spec.address.is_internal();
-    let (wanted, of_spec) = validate(
-        cx,
-        &ValidationTarget {
-            can,
-            vips: &vips,
-            ownership: Some(ownership),
-            is_internal,
-            is_replacement: false,
-        },
-    );
+    let (wanted, of_spec) =
+        validate(cx, &ValidationTarget::existing(ownership, can, &vips, is_internal));
     let access = ClientAccess::new(cx.spec, &[earlier, &of_spec].concat());
     let update = UpdateContext { cx, ownership, wanted: &wanted, access: &access };
 

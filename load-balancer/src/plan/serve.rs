@@ -72,16 +72,8 @@ fn running(
     let (tree, load_balancer) = (&ownership.tree, ownership.load_balancer());
     let (vips, of_vips) = vips_of(&cx.spec.address, load_balancer);
     let is_internal = exposure.at == ServedAt::Vip && cx.spec.address.is_internal();
-    let (wanted, of_spec) = validate(
-        cx,
-        &ValidationTarget {
-            can,
-            vips: &vips,
-            ownership: Some(ownership),
-            is_internal,
-            is_replacement: false,
-        },
-    );
+    let (wanted, of_spec) =
+        validate(cx, &ValidationTarget::existing(ownership, can, &vips, is_internal));
     changes += [of_vips, of_spec, listeners::unenforced_ranges(ownership, &wanted)].concat();
     changes += refusal_to_join(cx, can, ownership);
     let access = ClientAccess::new(cx.spec, &changes.findings);

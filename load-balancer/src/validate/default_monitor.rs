@@ -14,7 +14,7 @@ use crate::{
     context::Context,
     finding::{Checked, Reason},
     resources::{ListenerPort, PoolTree},
-    spec::Candidates,
+    spec::{Candidates, MonitorSpec},
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -92,8 +92,15 @@ fn decide(
         return (DefaultMonitor::Failed, Some(obstacle.to_owned()));
     }
     let refused = refusals.monitor.as_ref().map(|it| format!("Octavia refuses a monitor: {it}"));
-    // A replacement's monitor may be just for its trial, and so isn't taken for the default one.
-    if !monitored.is_empty() && !is_replacement {
+    // A replacement's monitor may be just for its trial. And one that only connects to the members
+    // doesn't show that an HTTP probe would get through.
+    let turns_to_http = pools.iter().any(|(port, pool)| {
+        let asks = |it: &MonitorSpec| it.path.is_some() || it.health_check_port.is_some();
+        pool.monitor.as_ref().is_some_and(|it| it.kind != MonitorType::Http)
+            && can.http_monitor(port.protocol)
+            && wanted.iter().any(|(of, spec)| of == port && asks(spec))
+    });
+    if !monitored.is_empty() && !is_replacement && !turns_to_http {
         let state = DefaultMonitor::InPlace { timing: first.timing, all_members_are_down };
         return (state, if monitored.len() < wanted.len() { refused } else { None });
     }

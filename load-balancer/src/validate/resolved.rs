@@ -45,6 +45,17 @@ pub struct ValidationTarget<'a> {
     pub is_replacement: bool,
 }
 
+impl<'a> ValidationTarget<'a> {
+    pub fn existing(
+        ownership: &'a Ownership,
+        can: Capabilities,
+        vips: &'a [Vip<'a>],
+        is_internal: bool,
+    ) -> Self {
+        Self { can, vips, ownership: Some(ownership), is_internal, is_replacement: false }
+    }
+}
+
 pub struct ResolvedSpec<'a> {
     pub can: Capabilities,
     /// The IP families that the Service is served in.

@@ -143,9 +143,9 @@ annotations! {
     PROVIDER: Option<String> = ours!("lb-provider"), "cloud.conf's",
         "Octavia's provider, such as `amphora` or `ovn`. A change takes a replacement.";
     FLAVOR: Option<FlavorId> = ours!("flavor-id"), "cloud.conf's",
-        "A change takes a replacement. Empty overrides cloud.conf.";
+        "Another takes a replacement. Empty overrides cloud.conf.";
     ZONE: Option<String> = ours!("availability-zone"), "cloud.conf's",
-        "Octavia's availability zone. A change takes a replacement. Empty overrides cloud.conf.";
+        "Octavia's availability zone. Another takes a replacement. Empty overrides cloud.conf.";
     NODE_SELECTOR: NodeSelector = ours!("node-selector"), "cloud.conf's",
         "Only nodes with all these labels are members. Empty overrides cloud.conf.";
     NODE_ADDRESS_TYPE: AddressKind = ours!("node-address-type"), "InternalIP",

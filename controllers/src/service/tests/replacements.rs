@@ -16,7 +16,7 @@ use super::{
     scenarios::{addresses, reasons, served},
     world::World,
 };
-use crate::service::annotations as a;
+use crate::service::{annotations as a, backends::Endpoints};
 
 type Edit = fn(&mut World);
 
@@ -198,6 +198,40 @@ fn one_in_error_is_deleted_last_unless_its_vip_is_the_address() {
         assert_eq!((first.is_removal(), world.address()), (is_internal, address));
         check_end(&world);
     }
+}
+
+#[test]
+fn one_in_error_that_was_changed_by_hand_is_kept_even_if_its_vip_is_the_address() {
+    let mut world = World::new();
+    world.set(&a::INTERNAL, true);
+    world.set(&a::RECREATE_ON_ERROR, true);
+    by_hand(&mut world).client_ca_tls_container_ref = Some("theirs".into());
+    newest(&mut world).load_balancer.provisioning_status = ProvisioningStatus::Error;
+    assert_eq!(world.converge(), []);
+    assert!(world.plan().findings.iter().any(|it| it.message.contains("done by hand")));
+}
+
+#[test]
+fn the_monitor_of_the_trial_does_not_become_one_whose_probes_are_blocked() {
+    let mut world = World::new();
+    world.make_local();
+    world.set(&a::ALLOW_REPLACEMENT, true);
+    world.converge();
+    assert!(newest(&mut world).pools[0].monitor.is_none());
+
+    world.set(&a::FLAVOR, "large");
+    world.converge();
+    let new = newest(&mut world);
+    assert_eq!((&new.load_balancer.flavor_id, &new.pools[0].monitor), (&Some(of("large")), &None));
+}
+
+#[test]
+fn a_new_load_balancer_waits_while_the_endpoints_are_unread() {
+    let (mut world, _) = being_probed();
+    world.feedback.replacement = ReplacementProgress::UNHINDERED;
+    world.make_local();
+    world.endpoints = Endpoints::NotReadYet;
+    assert_eq!((world.converge(), world.octavia.trees.len()), (vec![], 2));
 }
 
 #[test]

@@ -35,7 +35,13 @@ use crate::{
     validate::{ResolvedSpec, replaceable_settings},
 };
 
-pub use self::{refusal::why_address_cannot_move, standby::Standby};
+pub use self::{
+    refusal::{change_by_hand, why_address_cannot_move},
+    standby::Standby,
+};
+
+/// That may last only until the endpoints are read, so a new load balancer isn't deleted for it.
+const NO_MEMBERS: &str = "no node is known to be fit as a member";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum ReplacementStage {
@@ -161,6 +167,7 @@ impl<'a> Current<'a> {
         };
         let Draft { wanted, findings, action } = create::draft(cx, placement, Some(&it.id));
         let create = match (self.obstacle(&wanted, &findings), action) {
+            (None, Ok(_)) if wanted.backends.is_empty() => return self.refused(&cause, NO_MEMBERS),
             (None, Ok(create)) => create,
             (Some(obstacle), _) | (_, Err(Finding { message: obstacle, .. })) => {
                 return self.refused(&cause, &obstacle);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use openstack_client::load_balancer::{Member, MonitorTiming, OperatingStatus};
 
-use super::{has_failed, standby::Standby};
+use super::{NO_MEMBERS, has_failed, standby::Standby};
 use crate::{
     context::Context,
     finding::Finding,
@@ -25,6 +25,9 @@ pub fn missing_port(standby: &Standby, findings: &[Finding]) -> Option<String> {
     let tree = &standby.ownership.tree;
     if let Some(problem) = findings.iter().find(|finding| finding.reason.is_problem()) {
         return Some(problem.message.clone());
+    }
+    if standby.wanted.backends.is_empty() {
+        return Some(NO_MEMBERS.to_owned());
     }
     // The parts of a busy load balancer haven't been read.
     if tree.load_balancer.provisioning_status.is_busy() {

@@ -27,18 +27,16 @@ pub fn obstacle(
     let blocked = ClientAccess::new(cx.spec, findings).blocked;
     if !current.is_sole_owner() {
         Some("other Services share it".to_owned())
-    } else if let Some(obstacle) = why_address_cannot_move(cx, current, exposure) {
-        Some(obstacle)
     } else if let Some(change) = change_by_hand(cx, current) {
         Some(format!("a new one would lack what was done by hand: {change}"))
+    } else if let Some(obstacle) = why_address_cannot_move(cx, current, exposure) {
+        Some(obstacle)
     } else if let Some(setting) = held_setting(cx, current, wanted, findings) {
         Some(format!("{} is held since the takeover; edit it first", setting.names()))
     } else if let Some(finding) =
         blocked.as_ref().or(if can.allowed_cidrs { unenforced } else { None })
     {
         Some(format!("a new one would have this fault: {finding}"))
-    } else if wanted.backends.is_empty() {
-        Some("no node can be a member".to_owned())
     } else if wanted.can.keeps_client_address && !can.keeps_client_address && !cx.manages_group() {
         clients_kept_out(cx, wanted)
     } else {
@@ -75,7 +73,7 @@ pub fn why_address_cannot_move(
 }
 
 /// Names something that passes leave alone, and that clients or their safety may depend on.
-fn change_by_hand(cx: Context, current: &Ownership) -> Option<String> {
+pub fn change_by_hand(cx: Context, current: &Ownership) -> Option<String> {
     if !current.load_balancer().admin_state_up {
         return Some("it is disabled".to_owned());
     }
