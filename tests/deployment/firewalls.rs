@@ -54,10 +54,13 @@ async fn a_default_monitor_whose_probes_a_host_firewall_refuses_is_removed() {
         .await;
 
     let spec = json!({"externalTrafficPolicy": "Local", "healthCheckNodePort": 30999});
-    let web = live.create(Provider::Amphora, json!({}), spec).await;
-    let message = web.await_problem("PartlyApplied").await;
+    let mut web = live.create(Provider::Amphora, json!({}), spec).await;
+    let message =
+        live.cluster.await_event("Service", &web.name, "LoadBalancerMonitorMissing").await;
 
     assert!(message.contains("took every member down"), "{message}");
+    // The members follow the pods, so the Service serves as asked without it.
+    web.await_ready().await;
     let address = live.cluster.await_address(&web.name).await.parse().unwrap();
     Client::outside().is_served(std::net::SocketAddr::new(address, HTTP)).await;
     firewall("delete table inet host").await;

@@ -193,8 +193,12 @@ impl Client {
             let socket = Socket::new(Domain::for_address(target), kind, None)?;
             socket.set_nonblocking(true)?;
             let bind = |port| socket.bind(&SocketAddr::new(self.address_for(target), port).into());
-            // Another process may have the port.
-            bind(fresh_port()).or_else(|_| bind(fresh_port()))?;
+            // Other tests' processes hold long runs of ports.
+            let is_taken = |it: &io::Result<_>| {
+                it.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::AddrInUse)
+            };
+            let mut attempts = (0..u16::MAX).map(|_| bind(fresh_port()));
+            attempts.find(|it| !is_taken(it)).expect("a free port")?;
             io::Result::Ok(socket)
         };
         // Only the thread moves, and a socket stays in the namespace that it was made in.

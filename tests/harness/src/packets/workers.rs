@@ -154,6 +154,9 @@ impl<'a> Workers<'a> {
     pub async fn stop(self) {
         self.live.delete_worker_pods().await;
         join_all(self.names.iter().map(|name| self.remove(name))).await;
+        // Kubernetes takes a minute to collect a gone node's pods, which the next test would use.
+        let elsewhere = NODES.map(|node| format!("spec.nodeName!={node}")).join(",");
+        self.live.kubectl(&["delete", "pods", "--force", "--field-selector", &elsewhere]).await;
         self.live.kubectl(&["label", "nodes", "--all", &format!("{EXCLUDE_LABEL}-")]).await;
     }
 }
