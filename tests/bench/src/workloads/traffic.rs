@@ -6,7 +6,7 @@ use futures::future::join_all;
 use harness::packets::{
     Backing, Client, Exposed, HTTP, LiveCluster, Load, Provider, Tally, Workers,
 };
-use harness::{Controller, Lab, eventually, json};
+use harness::{Controller, eventually, json};
 use tokio::time::{Instant, sleep};
 
 use super::{Trial, Workload};
@@ -17,8 +17,6 @@ use crate::{
 
 const WORKERS: usize = 3;
 const PER_SECOND: u32 = 40;
-/// The lab's own, which the nodes' security group admits.
-const POD_CIDRS: &str = "10.244.0.0/16,fd00:10:244::/48";
 /// Lets a new monitor find the nodes that have no pod, before anything is counted.
 const FIRST_PROBES: Duration = Duration::from_secs(25);
 /// Counted after each change, since its harm can come late.
@@ -30,7 +28,8 @@ const NO_RETRY: Duration = Duration::from_millis(900);
 
 pub async fn run(workloads: &[Workload], trials: &[Trial<'_>]) {
     let live = LiveCluster::take_as_it_is().await;
-    Lab::get().run(&["undeploy"]).await;
+    // Nodes and routes are the same for every contender, so that only load balancers are compared.
+    live.deploy(&["LoadBalancer.enabled=false"]).await;
     for name in ["pods", "node-ports"] {
         live.set_group(name, true).await;
     }
@@ -48,9 +47,9 @@ pub async fn run(workloads: &[Workload], trials: &[Trial<'_>]) {
 
 /// Upstream takes the provider from cloud.conf alone, and makes no monitor unless told to.
 async fn start(live: &LiveCluster, trial: &Trial<'_>, provider: Provider) -> Controller {
-    let builder = trial.contender.builder(&live.cluster, &live.cloud).routes().load_balancers();
+    let builder = trial.contender.builder(&live.cluster, &live.cloud).load_balancers();
     let controller = builder
-        .flag(format!("--cluster-cidr={POD_CIDRS}"))
+        .flag("--controllers=service")
         .config(if provider == Provider::Ovn {
             "lb-provider = ovn\nlb-method = SOURCE_IP_PORT"
         } else {

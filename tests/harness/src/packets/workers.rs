@@ -90,13 +90,13 @@ impl<'a> Workers<'a> {
 
     /// Replaces every node as Cluster API does: a new one joins, and the old one is cordoned and
     /// drained. Its server is deleted, and its Node last. Returns the connections to `services`
-    /// that broke while their pods still ran.
+    /// that couldn't be opened, or broke while their pods still ran.
     pub async fn roll(&mut self, services: &[Exposed]) -> Vec<String> {
         let mut broken = Vec::new();
         for _ in 0..self.names.len() {
             self.add(1).await;
             self.await_pods().await;
-            let (old, mut connections) = (self.names.remove(0), hold(services).await);
+            let (old, mut connections) = (self.names.remove(0), hold(services, &mut broken).await);
             let server = self.live.cloud.server_named(&old).await;
 
             self.live.kubectl(&["cordon", &old]).await;
@@ -162,13 +162,18 @@ impl<'a> Workers<'a> {
 }
 
 /// Enough to each Service that some go through every node.
-async fn hold(services: &[Exposed]) -> Vec<(&str, Connection)> {
+async fn hold<'a>(services: &'a [Exposed], broken: &mut Vec<String>) -> Vec<(&'a str, Connection)> {
     let client = Client::outside();
-    let open = services.iter().flat_map(|service| [service; 8]).map(async |service| {
-        client.try_hold(service.socket(ECHO)).await.map(|connection| (&*service.name, connection))
-    });
-    let opened = join_all(open).await;
-    let opened: Vec<_> = opened.into_iter().flatten().collect();
-    assert!(opened.len() >= services.len(), "hardly any connection could be opened");
+    let open = services
+        .iter()
+        .flat_map(|service| [service; 8])
+        .map(async |service| (&*service.name, client.try_hold(service.socket(ECHO)).await));
+    let mut opened = Vec::new();
+    for (service, outcome) in join_all(open).await {
+        match outcome {
+            Ok(connection) => opened.push((service, connection)),
+            Err(error) => broken.push(format!("{service} at its opening: {error}")),
+        }
+    }
     opened
 }
