@@ -6,7 +6,7 @@ use futures::future::join_all;
 use harness::packets::{
     Backing, Client, Exposed, HTTP, LiveCluster, Load, Provider, Tally, Workers,
 };
-use harness::{Controller, eventually, json};
+use harness::{Controller, Lab, eventually, json};
 use tokio::time::{Instant, sleep};
 
 use super::{Trial, Workload};
@@ -43,6 +43,8 @@ pub async fn run(workloads: &[Workload], trials: &[Trial<'_>]) {
             replace(&live, trial).await;
         }
     }
+    // The chart would refuse a later upgrade that drops `enabled = false`.
+    Lab::get().run(&["undeploy"]).await;
 }
 
 /// Upstream takes the provider from cloud.conf alone, and makes no monitor unless told to.
