@@ -40,7 +40,7 @@ pub use self::{
     standby::Standby,
 };
 
-/// That may last only until the endpoints are read, so a new load balancer isn't deleted for it.
+/// Members may be unknown only until the endpoints are read, so a replacement waits for them.
 const NO_MEMBERS: &str = "no node is known to be fit as a member";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -1,0 +1,97 @@
+//! The servers that a load balancer's members are chosen from.
+
+use std::{net::IpAddr, sync::Arc};
+
+use openstack_client::{ServerId, SubnetId, network::IpFamily};
+
+use super::Setting;
+
+/// The servers that members are made for.
+#[derive(Debug, Clone)]
+pub struct Backends {
+    pub candidates: Candidates,
+    /// How many servers a pool is to have at most, where `candidates` leave a choice.
+    pub limit: usize,
+    /// All of the cluster's, which are evidence of whose a load balancer is.
+    pub all: Arc<[Arc<Server>]>,
+    /// The names of servers about which nothing is known. Their members stay as they are.
+    pub unknown: Vec<Arc<str>>,
+    /// While the selection is unreadable, members leave but none joins.
+    pub selection: Setting<()>,
+    pub address_kind: Setting<AddressKind>,
+    /// The subnet on which to reach the servers.
+    pub subnet: Setting<Option<SubnetId>>,
+    /// The operator's subnet for every load balancer, which members name if there is no other.
+    pub default_subnet: Option<SubnetId>,
+}
+
+/// The servers that may be members, by what is known of which can answer a request.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Candidates {
+    /// Each can answer, so a subset will do.
+    Interchangeable(Vec<Arc<Server>>),
+    /// Only some can answer, and it takes a health monitor to tell which.
+    EndpointsUnknown(Vec<Arc<Server>>),
+    /// The `draining` ones still answer, and the `idle` ones don't yet. Both get traffic only while
+    /// none of the `serving` ones answers.
+    ByEndpoint { serving: Vec<Arc<Server>>, draining: Vec<Arc<Server>>, idle: Vec<Arc<Server>> },
+    /// The endpoints have yet to be read, so the members stay as they are.
+    Pending,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Server {
+    pub name: Arc<str>,
+    pub id: Option<ServerId>,
+    pub zone: Option<Box<str>>,
+    /// One that isn't ready may not forward yet. It stays a member, but doesn't become one.
+    pub is_ready: bool,
+    pub internal_addresses: Vec<IpAddr>,
+    pub external_addresses: Vec<IpAddr>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AddressKind {
+    Internal,
+    External,
+}
+
+impl Candidates {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Server>> {
+        let lists: [&[_]; 3] = match self {
+            Self::Interchangeable(servers) | Self::EndpointsUnknown(servers) => [servers, &[], &[]],
+            Self::ByEndpoint { serving, draining, idle } => [serving, draining, idle],
+            Self::Pending => [&[]; 3],
+        };
+        lists.into_iter().flatten()
+    }
+}
+
+impl Backends {
+    pub fn ids(&self) -> impl Iterator<Item = ServerId> {
+        self.all.iter().filter_map(|server| server.id.clone())
+    }
+}
+
+impl Server {
+    /// The usual address comes first.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.internal_addresses.iter().chain(&self.external_addresses).copied()
+    }
+
+    pub fn addresses_in(&self, family: IpFamily) -> impl Iterator<Item = IpAddr> {
+        self.addresses().filter(move |address| IpFamily::of(*address) == family)
+    }
+
+    pub fn usual_address(&self, family: IpFamily) -> Option<IpAddr> {
+        self.addresses_in(family).next()
+    }
+
+    pub fn address_of_kind(&self, kind: AddressKind, family: IpFamily) -> Option<IpAddr> {
+        let addresses = match kind {
+            AddressKind::Internal => &self.internal_addresses,
+            AddressKind::External => &self.external_addresses,
+        };
+        addresses.iter().copied().find(|address| IpFamily::of(*address) == family)
+    }
+}
