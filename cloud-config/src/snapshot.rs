@@ -46,7 +46,10 @@ impl Host for RecordingHost {
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + '_>> {
-        self.0.borrow_mut().0.entry(path.to_owned()).or_insert_with(|| Version::of(path));
+        // A pipe can be read only once, so it isn't watched.
+        if path.is_file() || !path.exists() {
+            self.0.borrow_mut().0.entry(path.to_owned()).or_insert_with(|| Version::of(path));
+        }
         ThisHost.open(path)
     }
 }
@@ -144,6 +147,16 @@ mod tests {
             fs::write(directory.path().join(name), "# changed").unwrap();
             assert!(!files.is_unchanged_after(PERIOD).await && files.is_outdated(), "{name}");
         }
+    }
+
+    #[test]
+    fn a_pipe_is_read_only_once() {
+        let (reader, mut writer) = io::pipe().unwrap();
+        io::Write::write_all(&mut writer, b"[Global]").unwrap();
+        drop(writer);
+        let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&reader));
+        let read = |host: &dyn Host| io::read_to_string(host.open(path.as_ref()).unwrap()).unwrap();
+        assert_eq!(Reading::of(read).loaded, "[Global]");
     }
 
     #[tokio::test(start_paused = true)]

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use kube::runtime::watcher::ExponentialBackoff;
+use futures::{Stream, StreamExt, stream};
+use kube::runtime::watcher::{self, Event};
 
 /// Doubles with each failure in a row.
 #[derive(Debug, Clone, Copy)]
@@ -34,10 +35,26 @@ impl Backoff {
     pub fn longest(self) -> Duration {
         self.after(u32::MAX)
     }
+}
 
-    pub fn for_watch(self) -> ExponentialBackoff {
-        self.0.into()
-    }
+/// Pauses a watch after each failure. kube's own backoff starts anew at the `Init` that precedes
+/// every list, so it never grows while lists fail.
+pub fn with_backoff<K>(
+    events: impl Stream<Item = watcher::Result<Event<K>>>,
+) -> impl Stream<Item = watcher::Result<Event<K>>> {
+    let start = (Box::pin(events), 0_u32, false);
+    stream::unfold(start, |(mut events, failures, has_failed)| async move {
+        if has_failed {
+            tokio::time::sleep(Backoff::TRANSIENT.after(failures)).await;
+        }
+        let event = events.next().await?;
+        let next = match &event {
+            Err(_) => (events, failures.saturating_add(1), true),
+            Ok(Event::Init | Event::InitApply(_)) => (events, failures, false),
+            Ok(_) => (events, 0, false),
+        };
+        Some((event, next))
+    })
 }
 
 /// Within a tenth of `period`, either way.
@@ -48,6 +65,17 @@ pub fn jittered(period: Duration) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_keeps_failing_is_tried_ever_more_rarely_until_one_succeeds() {
+        let failure = || Err(watcher::Error::NoResourceVersion);
+        let lists = (0..4).flat_map(|_| [Ok(Event::<()>::Init), failure()]);
+        let events = lists.chain([Ok(Event::InitDone), failure(), Ok(Event::Init)]);
+        let start = tokio::time::Instant::now();
+        with_backoff(stream::iter(events)).count().await;
+        let expected = 0.5 + 1.0 + 2.0 + 4.0 + 0.5;
+        assert!((start.elapsed().as_secs_f64() / expected - 1.0).abs() < 0.11);
+    }
 
     #[test]
     fn delays_double_up_to_the_cap() {

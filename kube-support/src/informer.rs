@@ -11,17 +11,14 @@ use futures::StreamExt;
 use kube::{
     Api, Resource,
     api::ListParams,
-    runtime::{
-        WatchStreamExt,
-        watcher::{self, watcher},
-    },
+    runtime::watcher::{self, watcher},
 };
 use parking_lot::RwLock;
 use tokio::sync::watch;
 use tracing::{debug, warn};
 
 use crate::{
-    backoff::Backoff,
+    backoff::with_backoff,
     error::KubeError,
     object::{Key, Object},
     received::{Received, UnreadableObject},
@@ -115,7 +112,7 @@ impl<T: Object> Informer<T> {
     pub async fn run(self, client: kube::Client) -> Infallible {
         let config = watcher::Config::default().page_size(PAGE_SIZE);
         let events = watcher(Api::<Received<T>>::all(client), config);
-        let mut events = pin!(events.backoff(Backoff::TRANSIENT.for_watch()));
+        let mut events = pin!(with_backoff(events));
         let mut listed = HashSet::new();
         while let Some(event) = events.next().await {
             match event {

@@ -32,7 +32,7 @@ mod widget;
 mod writer;
 
 pub use self::{
-    backoff::{Backoff, jittered},
+    backoff::{Backoff, jittered, with_backoff},
     error::{KubeError, explain},
     events::{Event, Recorder},
     informer::{Change, Informer, Listing, list, list_all},

@@ -186,6 +186,23 @@ async fn a_credential_plugin_may_supply_the_client_certificate() {
 }
 
 #[tokio::test]
+async fn the_output_of_a_credential_plugin_that_fails_is_never_shown() {
+    let world = World::new().await;
+    let cluster = json!({"server": world.cluster.url(), "insecure-skip-tls-verify": true});
+    for script in ["echo hunter$((1 + 1)); exit 1", "echo \"{token: hunter$((1 + 1))\""] {
+        let plugin = json!({
+            "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never",
+            "command": "/bin/sh", "args": ["-c", script],
+        });
+        let setup = world.reaching_the_cluster_by(cluster.clone(), json!({"exec": plugin}));
+
+        let shown = setup.run(&["check"]).await.to_string();
+
+        assert!(shown.contains("credential plug-in") && !shown.contains("hunter2"), "{shown}");
+    }
+}
+
+#[tokio::test]
 async fn our_own_endpoint_takes_p521_keys_and_client_cas() {
     let (world, authority) = (World::new().await, Authority::using(&PKCS_ECDSA_P521_SHA512));
     let (own, ca) = (authority.issue(HOST), authority.certificate().pem());

@@ -46,7 +46,9 @@ pub(super) fn parse(text: &str, path: &Path, report: &Report) -> Option<BTreeMap
 /// The parser's own words, except where they would quote a value.
 fn cause(error: &Error) -> String {
     match error {
-        Error::ExternalMessage { msg, .. } => format!("not valid YAML: {msg}"),
+        Error::ExternalMessage { msg, .. } => {
+            format!("not valid YAML: {}", msg.split_once(": `").map_or(&**msg, |(words, _)| words))
+        }
         Error::MultipleDocuments { .. } => "expected one YAML document".to_owned(),
         _ => {
             "not valid YAML, or not laid out as clouds.yaml; check the indentation, and put values \

@@ -18,6 +18,7 @@ use tower::BoxError;
 
 use super::{
     access::{Access, CurrentAccess, LoadedKubeconfig},
+    connections::plugin_failure,
     credentials::Credentials,
     denials::Denials,
     rate_limit::{Rate, RateLimit},
@@ -186,7 +187,8 @@ impl Transport {
 
     /// The reason, such as a refused connection or an unknown CA, is at the end of the chain.
     fn unreachable(&self, error: kube::Error) -> NotAnswered {
-        let cause = anyhow::Error::from(error).root_cause().to_string();
+        let cause = plugin_failure(&error)
+            .unwrap_or_else(|| anyhow::Error::from(error).root_cause().to_string());
         NotAnswered::Unreachable { host: self.host.clone(), cause }
     }
 }

@@ -21,7 +21,7 @@ use hyper_util::{
 };
 use kube::{
     Client, Config,
-    client::{Body, ConfigExt},
+    client::{AuthError, Body, ConfigExt},
     config::AuthInfo,
 };
 use rustls::ClientConfig;
@@ -126,5 +126,15 @@ fn pem(data: Option<&str>, file: Option<&str>) -> anyhow::Result<Option<Vec<u8>>
 
 /// kube's messages already include their causes.
 fn message(error: kube::Error) -> anyhow::Error {
-    anyhow!("{error}")
+    anyhow!(plugin_failure(&error).unwrap_or_else(|| error.to_string()))
+}
+
+/// kube's own messages quote a credential plug-in's output, which may hold the credential.
+pub fn plugin_failure(error: &kube::Error) -> Option<String> {
+    let fault = anyhow::Chain::new(error).find_map(|cause| match cause.downcast_ref()? {
+        AuthError::AuthExecParse(_) => Some("printed no valid ExecCredential".to_owned()),
+        AuthError::AuthExecRun { out, .. } => Some(format!("ended with {}", out.status)),
+        _ => None,
+    })?;
+    Some(format!("the kubeconfig's credential plug-in {fault}; run it by hand to see why"))
 }

@@ -73,7 +73,7 @@ pub(super) async fn read_all<T: DeserializeOwned, F: Future<Output = Result<Repl
 
 pub(super) fn read_one<T: DeserializeOwned>(reply: &Reply, key: &str) -> Result<Page<T>> {
     let fields = reply.parse()?;
-    let has_next = next_position(reply, &fields, key)?.is_some();
+    let has_next = next_position(reply, &fields)?.is_some();
     Ok(Page { items: reply.take(&fields, key)?, has_next })
 }
 
@@ -100,7 +100,7 @@ async fn read_once<T: DeserializeOwned, F: Future<Output = Result<Reply>>>(
                 items.push(reply.decode(item)?);
             }
         }
-        let Some(next) = next_position(&reply, &fields, key)? else { return Ok(items) };
+        let Some(next) = next_position(&reply, &fields)? else { return Ok(items) };
         bytes += reply.body.len();
         if !visited.insert(next.clone()) {
             return Err(reply.malformed("the list's pages go in a circle").into());
@@ -113,12 +113,10 @@ async fn read_once<T: DeserializeOwned, F: Future<Output = Result<Reply>>>(
     }
 }
 
-fn next_position(
-    reply: &Reply,
-    fields: &HashMap<String, &RawValue>,
-    key: &str,
-) -> Result<Option<Position>> {
-    let href = match (fields.get(&format!("{key}_links")), fields.get("next")) {
+fn next_position(reply: &Reply, fields: &HashMap<String, &RawValue>) -> Result<Option<Position>> {
+    // Cinder's `volume_types` come with `volume_type_links`.
+    let links = fields.iter().find_map(|(name, links)| name.ends_with("_links").then_some(links));
+    let href = match (links, fields.get("next")) {
         (Some(links), _) => (reply.decode::<Option<Vec<Link>>>(links)?.into_iter().flatten())
             .find(|link| link.rel == "next")
             .map(|link| link.href),

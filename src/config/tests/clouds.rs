@@ -120,6 +120,7 @@ fn problems_have_the_line_and_the_name_used_in_that_file() {
     ");
     for (file, error) in [
         (with_password("*hunter2"), ":6: not valid YAML"),
+        (with_password("@hunter2"), ":6: not valid YAML: unexpected character"),
         (with_password("[hunter2]"), ":6: not valid YAML"),
         (ONE.replace("  ", "\t"), ":2: not valid YAML: tabs disallowed"),
         (ONE.replace("username: ", "username:\u{a0}"), "not valid YAML"),
@@ -129,6 +130,7 @@ fn problems_have_the_line_and_the_name_used_in_that_file() {
     ] {
         let [found] = clouds_yaml(file).errors().try_into().unwrap();
         assert!(found.contains(error) && !found.contains("hunter2"), "{found}");
+        assert!(!found.contains('@'), "{found}");
     }
 }
 

@@ -12,12 +12,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api,
     core::PartialObjectMeta,
-    runtime::{
-        WatchStreamExt,
-        watcher::{self, watcher},
-    },
+    runtime::watcher::{self, watcher},
 };
-use kube_support::{Backoff, Key};
+use kube_support::{Key, with_backoff};
 use parking_lot::Mutex;
 use tokio::{sync::mpsc, task::AbortHandle};
 use tracing::debug;
@@ -86,7 +83,7 @@ async fn follow(client: kube::Client, secret: Key, changed: mpsc::UnboundedSende
     let namespace = secret.namespace.as_deref().unwrap_or_default();
     let api = Api::<PartialObjectMeta<Secret>>::namespaced(client, namespace);
     let config = watcher::Config::default().fields(&format!("metadata.name={}", secret.name));
-    let mut events = pin!(watcher(api, config).backoff(Backoff::TRANSIENT.for_watch()));
+    let mut events = pin!(with_backoff(watcher(api, config)));
     while let Some(event) = events.next().await {
         match event {
             Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => {}

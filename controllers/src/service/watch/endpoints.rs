@@ -15,12 +15,9 @@ use futures::StreamExt;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{
     Api, ResourceExt,
-    runtime::{
-        WatchStreamExt,
-        watcher::{self, Event, watcher},
-    },
+    runtime::watcher::{self, Event, watcher},
 };
-use kube_support::{Backoff, Key, WorkQueue, may_watch};
+use kube_support::{Key, WorkQueue, may_watch, with_backoff};
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
@@ -125,7 +122,7 @@ async fn follow(
 
 async fn watch_until_forbidden(api: &Api<EndpointSlice>, labels: &str, publish: impl Fn(Pods)) {
     let events = watcher(api.clone(), watcher::Config::default().labels(labels));
-    let mut events = pin!(events.backoff(Backoff::TRANSIENT.for_watch()));
+    let mut events = pin!(with_backoff(events));
     let mut slices = BTreeMap::new();
     while let Some(event) = events.next().await {
         let is_listing = matches!(event, Ok(Event::Init | Event::InitApply(_)));

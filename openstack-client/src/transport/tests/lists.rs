@@ -27,6 +27,18 @@ async fn every_page_keeps_the_origin_and_the_filters_and_repeats_are_dropped() {
 }
 
 #[tokio::test]
+async fn cinder_names_the_links_of_volume_types_in_the_singular() {
+    let next = json!([{"rel": "next", "href": "/v3/types?marker=1"}]);
+    let mock = Mock::start(move |seen| match seen.number {
+        0 => ok(json!({"volume_types": [1], "volume_type_links": next})),
+        _ => ok(json!({"volume_types": [2]})),
+    })
+    .await;
+    let request = mock.cloud().api(Service::LoadBalancer).get("x", &["types"]);
+    assert_eq!(request.list::<u8>("volume_types").await.unwrap(), [1, 2]);
+}
+
+#[tokio::test]
 async fn barbican_pages_by_offset() {
     let mock = Mock::start(|seen| match seen.number {
         0 => ok(json!({"secrets": [1], "next": "/v1/secrets?limit=1&offset=1"})),
