@@ -5,8 +5,9 @@ use serde::Serialize;
 
 use crate::{
     PreviewError, Regions,
-    cluster::{ConditionStatus, Node},
+    cluster::Node,
     node,
+    route::lacks_route,
     service::{self, ServiceOverview},
     settings::Settings,
 };
@@ -32,22 +33,23 @@ pub async fn overview(
 ) -> Result<Overview, PreviewError> {
     let Listing { objects: mut nodes, unreadable } =
         kube_support::list_all::<Node>(&client).await?;
-    let problems = |problem: fn(&Node) -> Option<&'static str>| {
+    let problems = |problem: &dyn Fn(&Node) -> Option<&'static str>| {
         let of = |node: &Node| {
             Some(NodeProblem { node: node.name().to_owned(), problem: problem(node)?.to_owned() })
         };
         nodes.iter().filter_map(|node| of(node)).collect::<Vec<_>>()
     };
-    let mut overview = Overview { nodes: problems(node_problem), ..Overview::default() };
+    let mut overview = Overview { nodes: problems(&node_problem), ..Overview::default() };
     let unreadable = unreadable
         .iter()
         .map(|it| NodeProblem { node: it.key.to_string(), problem: it.to_string() });
     overview.nodes.extend(unreadable);
+    let region_names = regions.names();
     if settings.route.is_some() {
-        overview.routes = problems(route_problem);
+        let problem = "its pod range has no route; its events say why";
+        overview.routes = problems(&|node| lacks_route(node, &region_names).then_some(problem));
     }
     if let Some(settings) = &settings.service {
-        let region_names = regions.names();
         nodes.retain(|node| region_names.counts_as_home(node));
         overview.services = service::overview(&client, &regions.home, settings, &nodes).await?;
     }
@@ -61,11 +63,4 @@ fn node_problem(node: &Node) -> Option<&'static str> {
         "not_ready" => Some("it is not Ready"),
         _ => None,
     }
-}
-
-fn route_problem(node: &Node) -> Option<&'static str> {
-    let is_routed =
-        node.network_unavailable.as_ref().is_some_and(|it| it.status == ConditionStatus::False);
-    (!is_routed && !node.is_foreign() && !node.pod_cidrs.is_empty())
-        .then_some("its pod range has no route; its events say why")
 }

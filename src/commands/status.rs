@@ -12,6 +12,8 @@ use crate::{
     session::{self, Session},
 };
 
+/// A longer cell sticks out. Anyone who may write a Service's status chooses its reason's length.
+const MAX_WIDTH: usize = 200;
 const COLUMNS: [&str; 7] = ["SERVICE", "ADDRESS", "PROVIDER", "HEALTHY", "STATE", "REASON", "AGE"];
 
 #[derive(Serialize)]
@@ -57,7 +59,7 @@ impl fmt::Display for Report {
             [COLUMNS.map(str::to_owned)].into_iter().chain(services.iter().map(cells)).collect();
         let width =
             |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        let widths: [_; COLUMNS.len()] = std::array::from_fn(width);
+        let widths: [_; COLUMNS.len()] = std::array::from_fn(|it| width(it).min(MAX_WIDTH));
         for row in &rows {
             let padded = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
             writeln!(f, "{}", padded.collect::<String>().trim_end())?;

@@ -186,3 +186,20 @@ async fn a_subport_serves_only_the_node_whose_trunk_it_is_in() {
     assert_eq!(routes(&cloud).await, routes_to(&subport, 1));
     assert_eq!(pairs(&cloud, subport.port()).await, ranges(1));
 }
+
+#[tokio::test]
+async fn plan_shows_the_tags_and_pairs_that_a_crash_has_left() {
+    let (cluster, cloud, simulator) = simulated().await;
+    let server = Server::from(simulator.add_server("old"));
+    cluster.join_initialized_with(&server, pod_cidrs(1)).await;
+    let controller = controller(&cluster, &cloud).start().await;
+    await_routed(&cluster, "old").await;
+    controller.kill();
+    cluster.delete_node("old").await;
+    set_routes(&cloud, &Routes::new()).await;
+
+    let plan = controller.run(&["plan"]).await;
+
+    assert_eq!(plan.code, 2, "{plan}");
+    assert_eq!(plan.to_string().matches("of the former route").count(), 2, "{plan}");
+}

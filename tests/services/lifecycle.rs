@@ -167,6 +167,16 @@ async fn without_a_load_balancer_section_only_services_with_the_finalizer_are_se
     stage.create("new", json!({}), json!({})).await;
     assert!(stage.event("new", "LoadBalancerNotConfigured").await.contains("[LoadBalancer]"));
     stage.ready("old").await;
+    // As after `kubectl replace`.
+    let path = "/api/v1/namespaces/default/services/old";
+    eventually("the finalizer to be dropped", async || {
+        let mut service = json!(stage.cluster.service("old").await);
+        service["metadata"]["finalizers"] = json!([]);
+        service["spec"]["ports"][0]["port"] = json!(81);
+        stage.cluster.send("PUT", path, service).await
+    })
+    .await;
+    old.await_listening(&["TCP:81"]).await;
     stage.delete("old").await;
     assert!(!old.exists().await);
     assert_eq!(stage.cluster.service("new").await.metadata.finalizers, None);

@@ -94,4 +94,6 @@ async fn an_owner_and_its_last_guest_that_leave_together_release_the_address() {
     assert_eq!(status(&stage, "releases").await, 0);
     stage.cluster.delete_service("guest").await;
     assert_eq!(status(&stage, "releases").await, 2);
+    stage.annotate("guest", json!({"paused": "true"})).await;
+    assert_eq!(status(&stage, "releases").await, 0);
 }

@@ -1,6 +1,7 @@
 //! Swapping upstream's controller for ours.
 
 use harness::{ValueExt, consistently, eventually, json};
+use simulated_cloud::Kind;
 
 use crate::{stage::*, upstream::Upstream};
 
@@ -168,4 +169,31 @@ async fn adoptions_go_one_at_a_time_and_stop_at_the_first_error() {
         is_marked(&others[0]).await && is_marked(&others[1]).await
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_service_that_is_held_up_before_its_adoption_gives_up_its_turn() {
+    let (stage, simulator) = Stage::simulated().await;
+    let mut balancers = Vec::new();
+    for service in ["a", "b", "c"] {
+        stage.create(service, json!({}), json!({})).await;
+        balancers.push(Upstream::default().serve(&stage, service).await);
+        stage.annotate(service, json!({"paused": "true"})).await;
+    }
+    simulator.configure(|settings| settings.provisioning_paused = true);
+    let controller = stage.controller(&[]).await;
+    let resume = async |service| stage.annotate(service, json!({"paused": null})).await;
+    resume("a").await;
+    eventually("the first adoption", async || controller.cloud_writes().pop()).await;
+    for service in ["b", "c"] {
+        resume(service).await;
+        stage.ready(service).await;
+    }
+
+    let stuck = json!({"provisioning_status": "PENDING_UPDATE"});
+    simulator.overwrite(Kind::LoadBalancer, &balancers[1].id, stuck);
+    simulator.configure(|settings| settings.provisioning_paused = false);
+
+    eventually("the last adoption", async || is_marked(&balancers[2]).await).await;
+    assert!(!is_marked(&balancers[1]).await);
 }

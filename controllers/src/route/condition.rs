@@ -13,8 +13,11 @@ use openstack_client::network::Route;
 use serde_json::json;
 use tracing::warn;
 
-use super::plan::Plan;
-use crate::cluster::{ConditionStatus, Node};
+use super::{plan::Plan, wanted::may_lack_route};
+use crate::{
+    cluster::{ConditionStatus, Node},
+    regions::RegionNames,
+};
 
 pub(super) const AT_ONCE: usize = 10;
 
@@ -25,6 +28,11 @@ fn status(routed: bool) -> ConditionStatus {
 /// Only the status counts, since network plugins write reasons of their own.
 pub(super) fn says(node: &Node, routed: bool) -> bool {
     node.network_unavailable.as_ref().is_some_and(|condition| condition.status == status(routed))
+}
+
+/// Whether the node is kept from running pods for want of a route.
+pub(crate) fn lacks_route(node: &Node, region_names: &RegionNames) -> bool {
+    !node.pod_cidrs.is_empty() && !says(node, true) && !may_lack_route(node, region_names)
 }
 
 /// Opens each node to pods once all that the plan writes for it is `in_place`, so that the first of

@@ -31,6 +31,7 @@ use tokio::{
 };
 use tracing::warn;
 
+pub(crate) use self::condition::lacks_route;
 use self::{
     apply::{Applier, RouteErrors},
     audit::Audit,

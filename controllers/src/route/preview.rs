@@ -2,9 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use ipnet::IpNet;
 use kube_support::Key;
 use load_balancer::impact::{Impact, Summary};
-use openstack_client::{Cloud, network::Route};
+use openstack_client::{
+    Cloud,
+    network::{Port, Route},
+};
 use serde_json::json;
 
 use super::{
@@ -13,6 +17,7 @@ use super::{
     observe::{self, PassError, read_router},
     ownership::{Evidence, RouteTags},
     plan::{NewTag, NodePlan, Removal, plan, unwanted},
+    tagger::{Unrouted, ports_behind},
     wanted,
 };
 use crate::{
@@ -45,7 +50,15 @@ pub(crate) async fn preview(
         routes.extend(wanted_routes.iter().flat_map(|node_routes| &node_routes.routes));
         let hops = observe::hops(&neutron, &router.id, &routes, &wanted_routes).await?;
         let plan = plan(&wanted_routes, &router.routes, &hops, &settings.cluster_cidrs, &evidence);
-        Ok(plan.removals.iter().map(of_removal).chain(plan.nodes.iter().map(of_node)).collect())
+        let mut previews = Vec::from_iter(plan.removals.iter().map(of_removal));
+        if let Some(tags) = &evidence.tags {
+            for port in ports_behind(&neutron, &router).await? {
+                let former = Unrouted::on(&port, tags, &router, &wanted_routes).former;
+                previews.extend(former.into_iter().map(|range| of_stale_tag(&port, range, tags)));
+            }
+        }
+        previews.extend(plan.nodes.iter().map(of_node));
+        Ok(previews)
     };
     previews.await.unwrap_or_else(|error: PassError| {
         let name = format!("router {}", settings.router);
@@ -95,6 +108,15 @@ pub(super) fn of_removal(Removal { route, pair, .. }: &Removal<'_>) -> Preview {
     let summary = Summary::delete("route", range, route).with(Impact::Interrupts);
     let changes = pair.into_iter().chain([Change::new(format!("remove route {route}"), summary)]);
     Preview { changes: changes.collect(), ..Preview::new(Kind::Route, range) }
+}
+
+fn of_stale_tag(port: &Port, range: IpNet, tags: &RouteTags) -> Preview {
+    let summary = Summary::delete("port_tag", &port.id, json!({"tag": tags.of(range)}));
+    let description = format!(
+        "remove the tag and address pair of the former route to {range} from port {}",
+        port.id
+    );
+    Preview { changes: vec![Change::new(description, summary)], ..Preview::new(Kind::Route, range) }
 }
 
 pub(super) fn of_node(plan: &NodePlan<'_>) -> Preview {

@@ -91,22 +91,11 @@ impl Tagger {
     ) -> Result<()> {
         let ports = match &self.ports_to_check {
             Some(ids) => self.neutron.ports(&Vec::from_iter(ids.iter().cloned())).await?,
-            None => {
-                let mut interfaces = self.neutron.ports_of_router(&router.id).await?;
-                interfaces.retain(|port| port.device_owner != "network:router_gateway");
-                let networks = Vec::from_iter(interfaces.into_iter().map(|port| port.network_id));
-                self.neutron.ports_on_networks(&networks).await?
-            }
+            None => ports_behind(&self.neutron, router).await?,
         };
         let (mut ports_to_check, mut outcome) = (BTreeSet::new(), Ok(()));
         for port in &ports {
-            let leads_here = |route: &Route, range: &IpNet| {
-                route.destination == *range && port.has_address(route.next_hop)
-            };
-            let wanted = || wanted_routes.iter().flat_map(|node_routes| &node_routes.routes);
-            let (awaited, former): (Vec<_>, Vec<_>) = (tags.ranges_on(port).into_iter())
-                .filter(|range| !router.routes.iter().any(|route| leads_here(route, range)))
-                .partition(|range| wanted().any(|route| leads_here(route, range)));
+            let Unrouted { awaited, former } = Unrouted::on(port, tags, router, wanted_routes);
             let mut is_done = former.is_empty();
             // While Neutron hangs, each port would take a timeout.
             if !is_done && !outcome.as_ref().is_err_and(Error::is_transient) {
@@ -131,5 +120,32 @@ impl Tagger {
             info!("removed the tag of {range} from port {}", port.id);
         }
         Ok(())
+    }
+}
+
+/// The ports that the router's routes can lead to.
+pub(super) async fn ports_behind(neutron: &Neutron, router: &Router) -> Result<Vec<Port>> {
+    let mut interfaces = neutron.ports_of_router(&router.id).await?;
+    interfaces.retain(|port| port.device_owner != "network:router_gateway");
+    let networks = Vec::from_iter(interfaces.into_iter().map(|port| port.network_id));
+    neutron.ports_on_networks(&networks).await
+}
+
+/// The ranges that a port has our tag for, although no route leads them there.
+pub(super) struct Unrouted {
+    awaited: Vec<IpNet>,
+    pub former: Vec<IpNet>,
+}
+
+impl Unrouted {
+    pub fn on(port: &Port, tags: &RouteTags, router: &Router, wanted: &[WantedRoutes]) -> Self {
+        let leads_here = |route: &Route, range: &IpNet| {
+            route.destination == *range && port.has_address(route.next_hop)
+        };
+        let wanted = || wanted.iter().flat_map(|node_routes| &node_routes.routes);
+        let (awaited, former) = (tags.ranges_on(port).into_iter())
+            .filter(|range| !router.routes.iter().any(|route| leads_here(route, range)))
+            .partition(|range| wanted().any(|route| leads_here(route, range)));
+        Self { awaited, former }
     }
 }

@@ -9,7 +9,7 @@ use load_balancer::{
     observe::CloudReader,
     plan::Wait,
     spec::LoadBalancerSpec,
-    step::{Action, ServiceChange},
+    step::{Action, Change, ServiceChange, Step},
 };
 use openstack_client::load_balancer::ProvisioningStatus;
 use parking_lot::Mutex;
@@ -191,7 +191,8 @@ impl Controller {
         if remembered.take_if(|memory| memory.service.meta.uid != service.meta.uid).is_some() {
             self.shared.health.forget(key);
         }
-        if !settings.accept_new && !service.has_finalizer {
+        // `kubectl replace` drops the finalizer of a Service that we serve.
+        if !settings.serves(&service) && !remembered.as_ref().is_some_and(Memory::is_served) {
             if remembered.replace(Memory::new(&service)).is_none() {
                 events.warn(&service, "LoadBalancerNotConfigured", settings.why_off());
             }
@@ -327,12 +328,15 @@ impl Controller {
             }
             _ => shared.pending.cancel(key),
         }
-        // An adoption's turn lasts until Octavia has shown how the load balancer took it.
-        let adoption =
-            if *progress == Progress::Settled { shared.adoptions.leave(key) } else { None };
         let is_held_up = outcome.failure().is_some_and(Failure::is_refusal)
             || (*progress == Progress::Settled && outcome.problem().is_some())
             || memory.waiting_since.is_some_and(|since| since.elapsed() >= retry::ROUTINE_WAIT);
+        // An adoption's turn lasts until Octavia has shown how the load balancer took it.
+        let adopts = |step: &Step| matches!(step.action.change(), Some(Change::Adopt(_)));
+        let is_settled = *progress == Progress::Settled;
+        memory.is_adopting = !is_settled && (memory.is_adopting || outcome.done().any(adopts));
+        let ends_turn = is_settled || (is_held_up && !memory.is_adopting);
+        let adoption = if ends_turn { shared.adoptions.leave(key) } else { None };
         let monitor = memory.monitor.end_turn(&shared.default_monitors, key, is_held_up);
         let replacement =
             memory.replacement.end_turn(&shared.replacements, key, outcome.holds_up_replacement());

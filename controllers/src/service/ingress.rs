@@ -5,13 +5,17 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1::LoadBalancerIngress;
 use load_balancer::step::{Publication, SecondVip};
 
+pub const PROXY_MODE: &str = "Proxy";
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct IngressStyle {
     /// Shown in place of the addresses.
     pub hostname: Option<String>,
     /// With the PROXY protocol, each address is shown as a host name under this domain.
     pub proxy_suffix: Option<String>,
-    pub terminates_tls: bool,
+    pub has_tls_secret: bool,
+    /// Whether the status has `ipMode: Proxy` now.
+    pub was_proxy: bool,
 }
 
 impl IngressStyle {
@@ -22,14 +26,15 @@ impl IngressStyle {
             SecondVip::After(vip) => vec![main, vip],
             SecondVip::Instead(vip) => vec![vip],
         };
-        let entry = |address| self.entry(address, publication.uses_proxy_protocol);
+        let entry = |address| self.entry(address, publication);
         let mut entries: Vec<_> = addresses.into_iter().map(entry).collect();
         // One host name stands for both.
         entries.dedup();
         entries
     }
 
-    fn entry(&self, address: IpAddr, uses_proxy_protocol: bool) -> LoadBalancerIngress {
+    fn entry(&self, address: IpAddr, publication: &Publication) -> LoadBalancerIngress {
+        let Publication { uses_proxy_protocol, terminates_tls, .. } = *publication;
         let hostname = match (&self.hostname, &self.proxy_suffix) {
             (None, Some(suffix)) if uses_proxy_protocol => {
                 Some(format!("{}.{suffix}", label(address)))
@@ -39,8 +44,10 @@ impl IngressStyle {
         if hostname.is_some() {
             return LoadBalancerIngress { hostname, ..LoadBalancerIngress::default() };
         }
-        // `Proxy` keeps kube-proxy from bypassing a load balancer that alters the traffic.
-        let mode = if uses_proxy_protocol || self.terminates_tls { "Proxy" } else { "VIP" };
+        // `Proxy` keeps kube-proxy from bypassing a load balancer that alters the traffic. A listener
+        // outlasts its Secret's annotation while the settings can't be read or followed.
+        let has_tls = self.has_tls_secret || (terminates_tls && self.was_proxy);
+        let mode = if uses_proxy_protocol || has_tls { PROXY_MODE } else { "VIP" };
         let (ip, ip_mode) = (Some(address.to_string()), Some(mode.to_owned()));
         LoadBalancerIngress { ip, ip_mode, ..LoadBalancerIngress::default() }
     }

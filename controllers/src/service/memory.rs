@@ -45,6 +45,8 @@ pub struct Memory {
     pub history: History,
     /// What the pass under way has seen, if the shared drift check can take over from it.
     pub settled_fingerprint: Option<Fingerprint>,
+    /// Whether Octavia is still at work on the tags of a takeover.
+    pub is_adopting: bool,
     pub monitor: DefaultMonitorState,
     pub replacement: ReplacementState,
     pub health: ShownHealth,
@@ -99,6 +101,7 @@ impl Memory {
             cause: Cause::Service,
             history,
             settled_fingerprint: None,
+            is_adopting: false,
             monitor: DefaultMonitorState::default(),
             replacement: ReplacementState::new(is_replacing(service)),
             health: ShownHealth::default(),
@@ -162,6 +165,11 @@ impl Memory {
         if self.external_changes.due.take().is_some() {
             self.external_changes.last = Some(Instant::now());
         }
+    }
+
+    /// Whether the Service has had a pass, and then wanted a load balancer.
+    pub fn is_served(&self) -> bool {
+        self.backends.is_some() && self.service.wants_load_balancer()
     }
 
     pub fn next_pass(&self) -> Option<Instant> {

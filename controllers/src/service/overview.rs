@@ -79,9 +79,7 @@ pub async fn overview(
             Err(error) => row.with_problem("unknown", "CloudUnreadable", error.to_string()),
         }
     };
-    let ours = objects
-        .iter()
-        .filter(|it| it.is_work_for(settings.class()) && (settings.accept_new || it.has_finalizer));
+    let ours = objects.iter().filter(|it| settings.serves(it));
     let mut rows: Vec<_> =
         stream::iter(ours.map(look)).buffered(settings.concurrency.get()).collect().await;
     rows.extend(unreadable.iter().map(|it| {

@@ -10,6 +10,7 @@ use load_balancer::{
 use openstack_client::{FlavorId, NetworkId, SubnetId, load_balancer::Algorithm};
 
 pub use super::annotations::NodeSelector;
+use crate::cluster::Service;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ServiceSettings {
@@ -29,8 +30,12 @@ impl ServiceSettings {
         self.load_balancer.load_balancer_class.as_deref()
     }
 
+    pub(super) fn serves(&self, service: &Service) -> bool {
+        service.is_work_for(self.class()) && (self.accept_new || service.has_finalizer)
+    }
+
     /// Why a new Service is not served while `accept_new` is false.
-    pub(super) fn why_off(&self) -> String {
+    pub fn why_off(&self) -> String {
         let cause = match self.load_balancer.misspellings.first() {
             Some(misspelling) => format!("of a mistake in cloud.conf: {}", misspelling.message),
             None => {

@@ -18,7 +18,7 @@ use crate::{
     context::Context,
     finding::{Finding, Reason},
     observe::{FloatingSource, Lookup},
-    ownership::{Ownership, Role},
+    ownership::{Ownership, Proof, Role},
     record::HeldSetting,
     step::{Action, Goal, Priority, Publication, SecondVip, ServiceChange, Step},
     validate::second_vip,
@@ -37,7 +37,6 @@ enum AddressOutcome {
     Allocating,
     /// It is being allocated by address, and the next plan attaches or publishes it.
     Requesting(IpAddr),
-    Nothing,
 }
 
 /// An address and the steps that give it to the Service. With None, it keeps its current address.
@@ -49,6 +48,7 @@ pub fn plan(update: UpdateContext, exposure: Exposure) -> (Detached, Changes) {
     let current = cx.cloud.floating_ip_on(load_balancer);
     // A Service that turns internal has no address until this, so nothing may hold it up.
     let turns_internal = exposure.at == ServedAt::Vip
+        && ownership.proof != Proof::Joining
         && claim.address.is_some_and(|old| Some(old) != load_balancer.vip_address);
     let priority = if turns_internal { Priority::Narrow } else { Priority::Address };
 
@@ -65,10 +65,15 @@ pub fn plan(update: UpdateContext, exposure: Exposure) -> (Detached, Changes) {
         (ServedAt::Vip, Role::Guest, _) => {
             (load_balancer.vip_address.map(AddressOutcome::Has), Changes::none())
         }
-        (at, ..) => {
+        (at, role, _) => {
             let shown =
                 current.filter(|ip| at == ServedAt::FloatingIp || claim.publishes(ip.address));
-            (shown.map(|ip| AddressOutcome::Has(ip.address)), Changes::none())
+            // The move can't be made now, but this may be the one pass that can record its hold.
+            let hold = match (role, current, cx.spec.address.asked_in(IpFamily::V4)) {
+                (Role::Owner, Some(ip), Ok(Some(asked))) => hold_on_move(cx, ip.address, asked),
+                _ => None,
+            };
+            (shown.map(|ip| AddressOutcome::Has(ip.address)), hold.into())
         }
     };
     changes += ignored_by_guest(cx, ownership, current);
@@ -76,11 +81,11 @@ pub fn plan(update: UpdateContext, exposure: Exposure) -> (Detached, Changes) {
     // An address stays on record for as long as it is on no port, or we would lose track of it.
     let requested = cx.cloud.detached_ip_at(claim.requested()).filter(|ip| cx.allocated(ip));
     let mut requested = requested.map(|ip| ip.address);
-    match outcome.unwrap_or(AddressOutcome::Nothing) {
-        AddressOutcome::Has(address) => changes += publish(update, priority, Some(address)),
-        AddressOutcome::Allocating => changes += publish(update, priority, None),
-        AddressOutcome::Requesting(address) => requested = Some(address),
-        AddressOutcome::Nothing => {}
+    match outcome {
+        Some(AddressOutcome::Has(address)) => changes += publish(update, priority, Some(address)),
+        Some(AddressOutcome::Allocating) => changes += publish(update, priority, None),
+        Some(AddressOutcome::Requesting(address)) => requested = Some(address),
+        None => {}
     }
     let (reserved, of_reservation) = review_reservation(cx, exposure, current);
     (Detached { requested, reserved }, changes + of_reservation)
@@ -141,6 +146,7 @@ pub fn publication(cx: Context, ownership: &Ownership, address: Option<IpAddr>) 
         address,
         second: second_vip(&cx.spec.address, ownership.load_balancer()),
         uses_proxy_protocol: protocols.any(|it| matches!(it, Protocol::Proxy | Protocol::ProxyV2)),
+        terminates_tls: ownership.listeners().any(|it| it.protocol == Protocol::TerminatedHttps),
     }
 }
 

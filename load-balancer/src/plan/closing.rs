@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use openstack_client::{
-    load_balancer::{Listener, Protocol},
+    load_balancer::{Listener, Protocol, ProvisioningStatus},
     network::IpFamily,
 };
 
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     finding::{Finding, Reason},
     naming::{mark_closed, unmark_closed},
-    resources::ListenerPort,
+    resources::{ListenerPort, is_stuck},
     step::{Change, Goal, Ports, Priority, Step},
     validate::Vip,
 };
@@ -77,15 +77,25 @@ pub fn cause_to_close(
     if access.closed.is_some() {
         return access.closed.clone();
     }
-    // With unreadable source ranges, a restricted listener keeps its old ones. Only a listener that
-    // is open to everyone is closed.
-    if wanted.source_ranges.is_err()
-        && listener.protocol != Protocol::Prometheus
-        && wanted.families.iter().any(|family| wanted.admits_everyone(cx, listener, *family))
-    {
+    // With unreadable settings, a restricted listener keeps its old ranges. Only a listener that is
+    // open to everyone is closed.
+    let is_open = || wanted.families.iter().any(|it| wanted.admits_everyone(cx, listener, *it));
+    if listener.protocol == Protocol::Prometheus {
+        return (wanted.metrics.is_err() && is_open()).then(|| {
+            Reason::InvalidConfiguration.because(format!(
+                "the metrics on port {port} are closed, because their settings can't be used and they would be open to everyone; correct those"
+            ))
+        });
+    }
+    if wanted.source_ranges.is_err() && is_open() {
         return Some(Reason::InvalidConfiguration.because(format!(
             "the Service is closed, because its source ranges can't be read and it would be open to everyone; correct them, or remove spec.loadBalancerSourceRanges and {} to serve everyone",
             names.source_ranges
+        )));
+    }
+    if has_stuck_exposed_member(update, listener) {
+        return Some(Reason::SourceRangesUnenforceable.because(format!(
+            "port {port} is closed, because a member lets in more than was asked for, and can't be removed while the listener or pool is in ERROR or stuck"
         )));
     }
     let asks_for_tls = cx.spec.listeners.iter().any(|it| it.port == port && it.asks_for_tls);
@@ -94,6 +104,14 @@ pub fn cause_to_close(
             "port {port} asks for TLS, and is closed until it has a certificate; to serve it as it was, set {}.{} to the empty value",
             names.tls_secret, port.number
         ))
+    })
+}
+
+fn has_stuck_exposed_member(update: UpdateContext, listener: &Listener) -> bool {
+    update.ownership.tree.pool_of(listener).is_some_and(|tree| {
+        (listener.provisioning_status == ProvisioningStatus::Error
+            || is_stuck(tree.pool.provisioning_status))
+            && tree.members.iter().any(|it| update.wanted.unsecured.contains(&it.address))
     })
 }
 

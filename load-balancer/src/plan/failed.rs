@@ -220,7 +220,7 @@ fn narrow_in_neutron(
         (false, changes)
     } else if ownership.listeners().any(is_too_open) {
         let closing = close_by_detaching(update);
-        (closing.is_some(), changes + closing)
+        (closing.is_some() && load_balancer.additional_vips.is_empty(), changes + closing)
     } else {
         (false, changes + reopen_by_attaching(update, exposure))
     }
@@ -229,12 +229,17 @@ fn narrow_in_neutron(
 /// The floating IP is detached in place of disabling the listeners. It stays the Service's.
 fn close_by_detaching(update: UpdateContext) -> Option<Changes> {
     let (cx, load_balancer) = (update.cx, update.load_balancer());
-    let ip = cx.cloud.floating_ip_at(cx.spec.claim.address?)?;
+    let claimed = || cx.cloud.floating_ip_at(cx.spec.claim.address?);
+    let ip = cx.cloud.floating_ip_on(load_balancer).or_else(claimed)?;
     if cx.spec.address.is_internal() {
         return None;
     }
+    let effect = match second_vip(&cx.spec.address, load_balancer).address() {
+        Some(vip) => format!("the address {vip} can't be closed, but"),
+        None => "the Service is closed and".to_owned(),
+    };
     let cause = Reason::LoadBalancerError.because(format!(
-        "the Service is closed and floating IP {} is detached, because load balancer {} lets in more than was asked for; undo that setting to open it again",
+        "{effect} floating IP {} is detached, because load balancer {} lets in more than was asked for; undo that setting to open it again",
         ip.address, load_balancer.id
     ));
     let detach = ip.is_on(load_balancer.vip_port_id.as_ref()).then(|| {

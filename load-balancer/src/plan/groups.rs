@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use ipnet::IpNet;
 use openstack_client::{
     load_balancer::LoadBalancer,
-    network::{IpFamily, IpProtocol, Opening, Port, SecurityGroup, SecurityRule},
+    network::{IpFamily, IpProtocol, Opening, Port, SecurityGroup, SecurityRule, Subnet},
 };
 
 use super::{changes::Changes, replacement::Standby, update_context::UpdateContext};
@@ -168,11 +168,17 @@ fn load_balancer_sources(update: UpdateContext) -> Vec<IpNet> {
     let of_members = ownership.members().filter_map(|member| member.subnet_id.as_ref());
     let ids: BTreeSet<_> = of_backends.chain(of_members).collect();
     let mut subnets: Vec<_> = ids.into_iter().filter_map(|id| cx.referenced.subnet(id)).collect();
-    if wanted.can.plugs_member_subnets && cx.spec.backends.subnet == Ok(None) {
+    // While member-subnet-id can't be used, the members stay as they were without it.
+    let mut chosen = cx.spec.backends.subnet.iter().flatten();
+    let is_chosen = chosen.any(|id| cx.referenced.subnet(id).is_some());
+    let some_name_no_subnet = ownership.members().any(|member| member.subnet_id.is_none());
+    let is_source = |vip: &&Subnet| {
+        some_name_no_subnet
+            || (!is_chosen && subnets.iter().any(|it| it.network_id == vip.network_id))
+    };
+    if wanted.can.plugs_member_subnets {
         let of_vips = update.load_balancer().vips().filter_map(|(_, id)| cx.referenced.subnet(id?));
-        let beside_members =
-            of_vips.filter(|vip| subnets.iter().any(|it| it.network_id == vip.network_id));
-        subnets.extend(beside_members.collect::<Vec<_>>());
+        subnets.extend(of_vips.filter(is_source).collect::<Vec<_>>());
     }
     let ranges = subnets.into_iter().map(|subnet| subnet.cidr);
     ranges.filter(|range| wanted.families.contains(&IpFamily::of(range.addr()))).collect()

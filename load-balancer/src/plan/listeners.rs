@@ -36,9 +36,12 @@ pub fn plan(update: UpdateContext) -> Changes {
     let mut changes = Changes::none();
     for listener in &wanted.listeners {
         changes += match ownership.tree.listener_on(listener.spec.port) {
-            Some(present) if ownership.owns(present) => existing(update, listener, present),
-            Some(present) => port_taken(ownership, present).into(),
-            None => Changes::from(create(update, listener)).unless_blocked(update.access),
+            Some(present) if !ownership.owns(present) => port_taken(ownership, present).into(),
+            Some(present) if present.protocol != Protocol::Prometheus => {
+                existing(update, listener, present)
+            }
+            // The metrics listener must never get the Service's ranges. `metrics` deletes it.
+            _ => Changes::from(create(update, listener)).unless_blocked(update.access),
         };
     }
     let is_unwanted = |it: &&Listener| {
@@ -126,7 +129,9 @@ fn correct(
     let steps = ranges.map(|ranges| set_ranges(update, listener, ranges)).into_iter();
     let steps =
         steps.chain(set(update, listener, fields)).map(|step| Step { is_resend: true, ..step });
-    steps.collect::<Changes>() + part_in_error(&update.load_balancer().id, wanted.spec.port)
+    steps.collect::<Changes>()
+        + part_in_error(&update.load_balancer().id, wanted.spec.port)
+        + pools::hold(update, wanted, listener)
 }
 
 /// The ranges take a request of their own, so that nothing else can get them refused.

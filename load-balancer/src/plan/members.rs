@@ -174,7 +174,7 @@ pub(super) fn plan(
     let wanted = if update.wanted.backends.is_empty() {
         surviving_members(update, tree)
     } else {
-        with_unknown_servers(update.cx, pool.template.members(), listener, tree)
+        with_unknown_servers(update, pool.template.members(), listener, tree)
     };
     let diff = Diff::new(&tree.members, wanted, pool.template.serial_calls);
     let narrows = diff.leaving.iter().any(|it| update.wanted.unsecured.contains(&it.address));
@@ -207,13 +207,14 @@ pub(super) fn plan(
 }
 
 fn with_unknown_servers(
-    cx: Context,
+    UpdateContext { cx, wanted, .. }: UpdateContext,
     mut members: Vec<NewMember>,
     listener: &ResolvedListener,
     tree: &PoolTree,
 ) -> Vec<NewMember> {
     for kept in tree.members.iter().filter(|member| is_of_unknown_server(cx, member)) {
         if listener.spec.pool.member_port.is_some()
+            && wanted.families.contains(&IpFamily::of(kept.address))
             && members.iter().all(|it| it.address != kept.address)
         {
             members.push(unchanged(kept));

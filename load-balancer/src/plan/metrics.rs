@@ -15,12 +15,9 @@ use crate::{
 };
 
 pub fn plan(update: UpdateContext) -> Changes {
-    let UpdateContext { cx, ownership, .. } = update;
+    let ownership = update.ownership;
     let Ok(wanted) = &update.wanted.metrics else { return Changes::none() };
-    // One on a port of the Service is replaced by that port's own listener.
-    let present = ownership.listeners().filter(|it| {
-        it.protocol == Protocol::Prometheus && !cx.spec.has_listener_on(ListenerPort::of(it))
-    });
+    let present = ownership.listeners().filter(|it| it.protocol == Protocol::Prometheus);
     let plan_one = |listener: &Listener| match wanted {
         Some(wanted) if wanted.port == listener.protocol_port => correct(update, wanted, listener),
         // It may be open to everyone, and the address about to become public.

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     capabilities::Capabilities,
     context::Context,
-    finding::Reason,
+    finding::{Finding, Reason},
     naming::Part,
     ownership::Ownership,
     resources::{PoolTree, is_pending, is_stuck},
@@ -51,19 +51,34 @@ pub fn plan(update: UpdateContext, wanted: &ResolvedListener, listener: &Listene
     // A listener whose replacement is held back needs a pool all the same.
     let Some(tree) = update.ownership.tree.pool_of(listener) else { return new.map(create).into() };
 
-    let listener_is_right =
-        wanted.protocols.is_ok_and(|it| it.of_listener(port) == listener.protocol);
-    let Some(new) = new.filter(|new| listener_is_right && new.protocol != tree.pool.protocol)
-    else {
-        return correct(update, wanted, listener, tree);
-    };
-    if let Some(hold) = cx.hold(wanted.spec.held_as, format_args!("replace the pool of {port}")) {
+    let hold = hold(update, wanted, listener);
+    let (Some(new), true, None) = (new, has_wrong_protocol(wanted, listener, tree), &hold) else {
         return correct(update, wanted, listener, tree) + hold;
-    }
+    };
     let delete = update.step(Priority::Build, Change::DeletePool(tree.pool.id.clone(), Some(port)));
-    // The new pool gets its members only once these hold, so the old one stays until then.
+    // The new pool can't get members until access is narrowed, so the old one stays until then.
     let can_be_filled = [Goal::Narrowed(Ports::All), Goal::Narrowed(Ports::One(port))];
     Changes::from(delete.achieving([Goal::PoolRemoved(port)]).needing(can_be_filled)) + create(new)
+}
+
+/// Set if the pool is due for replacement, and that is held back.
+pub fn hold(
+    update: UpdateContext,
+    wanted: &ResolvedListener,
+    listener: &Listener,
+) -> Option<Finding> {
+    if !has_wrong_protocol(wanted, listener, update.ownership.tree.pool_of(listener)?) {
+        return None;
+    }
+    update.cx.hold(wanted.spec.held_as, format_args!("replace the pool of {}", wanted.spec.port))
+}
+
+/// False behind a listener of the wrong protocol, since the pool goes with that.
+fn has_wrong_protocol(wanted: &ResolvedListener, listener: &Listener, tree: &PoolTree) -> bool {
+    wanted.protocols.is_ok_and(|it| {
+        it.of_listener(wanted.spec.port) == listener.protocol
+            && it.of_pool(listener.protocol) != Some(tree.pool.protocol)
+    })
 }
 
 fn correct(

@@ -30,11 +30,15 @@ pub fn with_settings(
     exposure: Exposure,
     findings: &[Finding],
 ) -> Record {
+    let found = findings.iter().filter_map(|finding| match finding.effect {
+        Effect::Holds(setting) => Some(setting),
+        _ => None,
+    });
+    // Unreadable protocols may turn out to disagree, and by then the takeover is over.
+    let unreadable = cx.spec.listeners.iter().filter(|it| cx.is_takeover && it.protocols.is_err());
     let mut held = cx.recorded_holds();
-    for finding in findings {
-        if let Effect::Holds(setting) = finding.effect {
-            held.extend(cx.spec.raw_values.get(&setting).map(|value| (setting, value.clone())));
-        }
+    for setting in found.chain(unreadable.map(|it| it.held_as)) {
+        held.extend(cx.spec.raw_values.get(&setting).map(|value| (setting, value.clone())));
     }
     if exposure.ends_hold {
         held.remove(&HeldSetting::Exposure);

@@ -14,7 +14,7 @@ use super::{
     metrics,
     ordered::Plan,
     record, removal,
-    replacement::{self, Replacement},
+    replacement::{self, Replacement, Standby},
     tags,
     update_context::UpdateContext,
 };
@@ -133,7 +133,10 @@ fn with_parts(
     changes += wanted.can.http.then(|| certificates::store_new(cx));
     changes += listeners::plan(update) + metrics::plan(update);
     changes += closing::plan(update, &changes.steps);
-    changes += certificates::delete_unused(cx);
+    // A busy standby's listeners aren't read, so it may present any certificate.
+    if !replacement.standby.as_ref().is_some_and(Standby::is_busy) {
+        changes += certificates::delete_unused(cx);
+    }
     let (detached, of_address) = address::plan(update, exposure);
     changes += of_address;
 

@@ -156,12 +156,13 @@ pub enum ServiceChange {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Publication {
     /// With none, the address that an earlier step has allocated.
     pub address: Option<IpAddr>,
     pub second: SecondVip,
     pub uses_proxy_protocol: bool,
+    pub terminates_tls: bool,
 }
 
 /// Where the VIP of the other IP family goes in the Service's status, relative to the main address.

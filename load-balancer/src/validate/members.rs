@@ -228,7 +228,8 @@ impl<'a> MemberPlacer<'a, '_> {
         let hold = self
             .cx
             .hold(HeldSetting::MemberSubnet, format_args!("change the members' addresses"))?;
-        (is_readable && backends.candidates.iter().any(would_move)).then_some(hold)
+        // All servers count, since the candidates may be unknown at the takeover.
+        (is_readable && backends.all.iter().any(would_move)).then_some(hold)
     }
 
     fn backend(

@@ -126,14 +126,20 @@ fn needs<'a>(flags: &'a Flags, settings: &Settings) -> Vec<Permission<'a>> {
         let service = *writers.push_mut(account("service-controller"));
         need(Actor::Pod, "services", &["list", "watch"], anywhere);
         need(service, "services/status", &["patch"], anywhere);
-        need(account("cloud-controller-manager"), "services", &["patch"], anywhere);
+        need(account("cloud-controller-manager"), "services", &["list", "patch"], anywhere);
     }
     for writer in writers {
         need(writer, "events", &["create", "patch"], anywhere);
-        if let Actor::Account(name) = writer {
-            need(Actor::Pod, "serviceaccounts/token", &["create"], (ACCOUNT_NAMESPACE, name));
-        }
     }
+    let token = |need: &Permission| match need.actor {
+        Actor::Pod => None,
+        Actor::Account(name) => Some(Permission {
+            namespace: ACCOUNT_NAMESPACE,
+            name,
+            ..Permission::create("serviceaccounts/token")
+        }),
+    };
+    needs.extend(Vec::from_iter(needs.iter().filter_map(token)));
     needs.sort();
     needs.dedup();
     needs

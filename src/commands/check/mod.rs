@@ -38,8 +38,8 @@ pub async fn run(flags: &Flags, own: CheckFlags, output: Output) -> anyhow::Resu
     let mut report = Report::new(output, flags.kubernetes.has_cluster());
     match configuration(flags, &mut report) {
         Some((config, settings)) => {
-            let regions = openstack(flags, &config, &settings, &mut report).await;
-            cluster(flags, &settings, regions.as_ref(), &mut report).await;
+            let cloud = openstack(flags, &config, &settings, &mut report).await;
+            cluster(flags, &settings, cloud, &mut report).await;
         }
         None => {
             report.add(check("OpenStack and Kubernetes").skip("no usable configuration"));
@@ -65,13 +65,18 @@ fn configuration(flags: &Flags, report: &mut Report) -> Option<(CloudConfig, Set
     Some((loaded.config, settings))
 }
 
-/// Returns the regions if servers can be looked up in all of them.
+struct LoggedIn {
+    regions: Regions,
+    /// Whether servers can be looked up in all regions.
+    has_nova: bool,
+}
+
 async fn openstack(
     flags: &Flags,
     config: &CloudConfig,
     settings: &Settings,
     report: &mut Report,
-) -> Option<Regions> {
+) -> Option<LoggedIn> {
     let options = session::client_options(&flags.cloud, Default::default(), WriteGate::closed());
     let regions = session::connect(config, &options);
     let regions = regions.map_err(|error| report.add(unusable_tls(&error))).ok()?;
@@ -114,22 +119,17 @@ async fn openstack(
                 report.extend(quotas::of_neutron(&cloud, settings).await);
             }
         }
-        Some(_) => {
-            report.add(check("load balancers").skip("cloud.conf has no [LoadBalancer] section"));
+        Some(service) => {
+            report.add(check("load balancers").skip(service.why_off()));
         }
         None => {
             report.add(check("load balancers").skip("they are turned off"));
         }
     }
-    has_nova.then_some(regions)
+    Some(LoggedIn { regions, has_nova })
 }
 
-async fn cluster(
-    flags: &Flags,
-    settings: &Settings,
-    regions: Option<&Regions>,
-    report: &mut Report,
-) {
+async fn cluster(flags: &Flags, settings: &Settings, cloud: Option<LoggedIn>, report: &mut Report) {
     let api = check("Kubernetes");
     if !flags.kubernetes.has_cluster() {
         report.add(api.skip("no cluster; pass --kubeconfig to check permissions and nodes"));
@@ -156,14 +156,17 @@ async fn cluster(
         return;
     }
     report.extend(access::check_all(&cluster, flags, settings).await);
-    match regions {
-        Some(regions) => {
-            report.extend(nodes::check_all(&client, regions).await);
-            report.extend(services::check_all(&client, regions, settings).await)
-        }
-        None => report.add(check("nodes").skip("Nova can't be used")),
+    let Some(LoggedIn { regions, has_nova }) = cloud else {
+        report.add(check("nodes and Services").skip("not logged in"));
+        return;
     };
-    if let Some((regions, route)) = regions.zip(settings.route.as_ref()) {
-        report.extend(routes::check_all(&client, regions, route).await);
+    if has_nova {
+        report.extend(nodes::check_all(&client, &regions).await);
+    } else {
+        report.add(check("nodes").skip("Nova can't be used"));
+    }
+    report.extend(services::check_all(&client, &regions, settings).await);
+    if let Some(route) = &settings.route {
+        report.extend(routes::check_all(&client, &regions, route).await);
     }
 }

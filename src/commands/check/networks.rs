@@ -161,8 +161,11 @@ fn private_subnet(
 ) -> CheckResult {
     match found {
         None => missing(check, "subnet", id),
-        Some(subnet) if network.is_some_and(|network| *network != subnet.network_id) => check.fail(
-            format_args!("{} is not on the network of network-id", describe(&subnet)),
+        Some(subnet) if network.is_some_and(|network| *network != subnet.network_id) => check.warn(
+            format_args!(
+                "{} is not on the network of network-id, which is ignored",
+                describe(&subnet)
+            ),
             "remove network-id, which the subnet makes needless",
         ),
         Some(subnet) => check.ok(describe(&subnet)),

@@ -87,7 +87,6 @@ async fn things_that_exist_but_do_not_fit_together_fail() {
 
     let expected = [
         ("[LoadBalancer] lb-method", "ovn refuses ROUND_ROBIN"),
-        ("[LoadBalancer] subnet-id", "not on the network"),
         ("[LoadBalancerClass \"a\"] floating-network-id", "not an external network"),
         ("[LoadBalancerClass \"b\"] floating-subnet-id", "is not on network"),
         ("[LoadBalancerClass \"c\"] floating-subnet", "public-a"),
@@ -95,6 +94,8 @@ async fn things_that_exist_but_do_not_fit_together_fail() {
     ];
     checked.assert_failed(&expected.map(|(name, _)| name));
     expected.iter().for_each(|(name, text)| checked.assert(name, "failed", text));
+    // The controller goes by the subnet, and serves.
+    checked.assert("[LoadBalancer] subnet-id", "warning", "not on the network");
 }
 
 #[tokio::test]

@@ -1,7 +1,8 @@
-use harness::{Cloud, Permission, Port, Server, json};
+use harness::{Cloud, Cluster, Controller, Permission, Port, Server, json};
+use simulated_cloud::{Fault, SimulatedCloud};
 
 use super::{NO_SUCH_ID, check, without_cluster};
-use crate::support::World;
+use crate::support::{BINARY, World};
 
 #[tokio::test]
 async fn an_api_server_that_cannot_be_reached_fails_and_the_cloud_is_still_checked() {
@@ -49,6 +50,18 @@ async fn each_controllers_own_account_is_checked_without_asking_for_its_token() 
     }
     let calls = world.cluster.api_calls();
     assert!(!calls.iter().any(|call| call.resource.starts_with("serviceaccounts")), "{calls:#?}");
+}
+
+#[tokio::test]
+async fn services_are_checked_while_nova_fails() {
+    let (cluster, simulator) = (Cluster::lease().await, SimulatedCloud::start().await);
+    simulator.traffic().inject(|it| it.is("GET", "/servers").then(|| Fault::status(403)));
+    let setup = Controller::builder(BINARY, &cluster, &Cloud::simulated(&simulator));
+
+    let checked = check(&setup.load_balancers()).await;
+
+    checked.assert_failed(&["Nova API"]);
+    checked.assert("Services", "ok", "none would be closed");
 }
 
 #[tokio::test]

@@ -21,8 +21,7 @@ impl<'a> NearMiss<'a> {
     /// Some if `key` is a misspelt safeguard that asks for something, and the Service doesn't also
     /// have the correctly spelt one.
     pub fn of(service: &Service, key: &'a str, text: &str) -> Option<Self> {
-        let asks_for_nothing = text.trim().is_empty() || bool::parse(text.trim()) == Some(false);
-        if asks_for_nothing || a::split(key).is_some() {
+        if asks_for_nothing(text) || a::split(key).is_some() {
             return None;
         }
         let candidates = REFERENCE.iter().filter_map(|known| Self::against(key, known));
@@ -57,6 +56,10 @@ impl<'a> NearMiss<'a> {
     pub fn right_key(&self) -> String {
         self.port.map_or_else(|| self.meant.to_owned(), |port| format!("{}.{port}", self.meant))
     }
+}
+
+pub fn asks_for_nothing(text: &str) -> bool {
+    text.trim().is_empty() || bool::parse(text.trim()) == Some(false)
 }
 
 /// The annotations that bear on the load balancer, misspelt ones among them.

@@ -9,10 +9,10 @@ use load_balancer::{
 };
 
 use super::{
-    near_miss::NearMiss,
+    near_miss::{NearMiss, asks_for_nothing},
     table::{
-        Annotation, KEEP_FLOATING_IP, PREFIX, REFERENCE, Reference, TLS_CERTIFICATE, TLS_SECRET,
-        split,
+        Annotation, KEEP_FLOATING_IP, PREFIX, REFERENCE, Reference, SAFEGUARDS, TLS_CERTIFICATE,
+        TLS_SECRET, split,
     },
     values::Value,
 };
@@ -111,12 +111,17 @@ impl<'a> Reader<'a> {
                         warnings.push(Reason::UnknownAnnotation.because(message));
                     }
                 }
-                // Whoever wrote it may believe that a port is private.
-                Some((known, Some(_))) if reader.findings.len() < MAX_UNKNOWN_REPORTED => {
-                    reader.refuse(format!(
-                        "annotation {key} can't be set for one port; use {} for the whole Service",
-                        known.key
-                    ));
+                Some((known, Some(_))) => {
+                    // Whoever wrote it may believe that a port is private.
+                    if SAFEGUARDS.contains(&known.key) && !asks_for_nothing(text) {
+                        reader.near_misses.insert((known.key, None));
+                    }
+                    if reader.findings.len() < MAX_UNKNOWN_REPORTED {
+                        reader.refuse(format!(
+                            "annotation {key} can't be set for one port; use {} for the whole Service",
+                            known.key
+                        ));
+                    }
                 }
                 None if key.starts_with(PREFIX) && warnings.len() < MAX_UNKNOWN_REPORTED => {
                     warnings.push(unknown_annotation(key));
@@ -131,6 +136,7 @@ impl<'a> Reader<'a> {
     /// `fallback` if the annotation isn't there.
     pub fn read<T: Value>(&mut self, annotation: &Annotation<T>, fallback: T) -> Setting<T> {
         match self.text(annotation) {
+            _ if self.near_misses.contains(&(annotation.key, None)) => Err(Unreadable),
             Some(text) => self.parse(&format!("annotation {}", annotation.key), text),
             None if self.is_misspelt(annotation) => Err(Unreadable),
             None => Ok(fallback),

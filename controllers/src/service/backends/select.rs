@@ -95,7 +95,7 @@ fn nodes_that_stay(mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
     let ready = nodes.iter().filter(in_service).filter(|node| node.reports_ready).count();
     let mut cordoned: Vec<_> =
         nodes.iter().copied().filter(|it| it.state == NodeState::Cordoned).collect();
-    if ready == 0 && cordoned.is_empty() {
+    if ready == 0 && !cordoned.iter().any(|node| node.reports_ready) {
         return nodes_no_worse_than(NodeState::Deleting, nodes);
     }
     // The latest cordons stay, so that a further one never brings back a node that is being drained.
@@ -145,6 +145,7 @@ mod tests {
                 node.taints.push(Taint { time_added, ..taint("node.kubernetes.io/unschedulable") });
                 node.is_cordoned = true;
             }
+            'x' => (node.ready, node.is_cordoned) = (ConditionStatus::False, true),
             'g' => node.is_terminating = true,
             'k' => node.taints.push(taint("karpenter.sh/disrupted")),
             'a' => node.taints.push(taint("ToBeDeletedByClusterAutoscaler")),
@@ -189,6 +190,7 @@ mod tests {
     #[test]
     fn a_node_leaves_however_its_end_is_announced_unless_no_ready_one_would_be_left() {
         check_cluster(&[("rcgkad", "0"), ("rn", "01"), ("gk", "01"), ("nk", "01"), ("ds", "0")]);
+        check_cluster(&[("xkg", "012"), ("xck", "1")]);
     }
 
     #[test]
@@ -249,7 +251,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn no_pool_is_emptied_and_cordons_never_take_more_than_half(states in "[rrccnusgkad]{1,9}") {
+        fn no_pool_is_emptied_and_cordons_never_take_more_than_half(states in "[rrccnxusgkad]{1,9}") {
             let kept = selected(&states, TrafficPolicy::Cluster, None);
             let works = |letter: &char| "rc".contains(*letter);
             let kept_working = kept.bytes().map(|it| states.as_bytes()[usize::from(it - b'0')].into()).filter(works);

@@ -27,7 +27,7 @@ use crate::{
         },
         backends::{Endpoints, Nodes},
         desired::Desired,
-        ingress::IngressStyle,
+        ingress::{IngressStyle, PROXY_MODE},
         settings::{BlockedServices, ContainerStore, LoadBalancerSettings, ServiceSettings},
     },
     spelling::is_near_miss,
@@ -250,7 +250,9 @@ fn visibility(
             Visibility::Public { is_explicit: text.is_some() || defaults.force_internal.is_some() }
         }
         Err(Unreadable) => Visibility::Unreadable {
-            seems_internal: !means_false || record.is_some_and(|it| it.internal.is_some()),
+            seems_internal: !means_false
+                || r.is_misspelt(&a::INTERNAL)
+                || record.is_some_and(|it| it.internal.is_some()),
         },
     }
 }
@@ -281,13 +283,14 @@ fn ingress_style(
             Err(Unreadable) => service.ingress.first().and_then(|entry| entry.hostname.clone()),
         },
         proxy_suffix: has_suffix.then(|| defaults.ingress_hostname_suffix.clone()),
-        terminates_tls: !spec.secrets().is_empty(),
+        has_tls_secret: !spec.secrets().is_empty(),
+        was_proxy: service.ingress.iter().any(|it| it.ip_mode.as_deref() == Some(PROXY_MODE)),
     }
 }
 
 fn source_ranges(r: &mut Reader, service: &Service) -> Setting<Vec<IpNet>> {
     let listed = &service.spec.load_balancer_source_ranges;
-    if listed.is_empty() {
+    if listed.is_empty() || r.is_misspelt(&a::SOURCE_RANGES) {
         return r.read(&a::SOURCE_RANGES, Ranges::default()).map(|ranges| ranges.0);
     }
     let ranges = values::ranges(listed.iter().map(String::as_str));

@@ -79,7 +79,7 @@ struct Previewer<'a> {
 impl Previewer<'_> {
     async fn preview(&self, service: &Arc<Service>) -> Preview {
         let mut preview = Preview::new(Kind::Service, &service.meta.key);
-        if !self.settings.accept_new && !service.has_finalizer {
+        if !self.settings.serves(service) {
             preview.notes.push(self.settings.why_off());
         } else if let Err(failure) = self.simulate(service, &mut preview).await {
             preview.error = Some(failure.to_string());
@@ -127,7 +127,11 @@ impl Previewer<'_> {
         let leaves = |it: &Service| if it.wants_load_balancer() { None } else { ID.on(&it.meta) };
         let Some(id) = leaves(service) else { return Vec::new() };
         let earlier = self.services.iter().filter(|it| it.meta.key < service.meta.key);
-        earlier.filter(|it| leaves(it).as_ref() == Some(&id)).collect()
+        let gets_passes = |it: &&Arc<Service>| {
+            self.settings.serves(it)
+                && !build(it, self.settings, &Nodes::default(), &Endpoints::NotWatched).is_paused
+        };
+        earlier.filter(|it| leaves(it).as_ref() == Some(&id)).filter(gets_passes).collect()
     }
 
     async fn run_passes(
@@ -151,7 +155,7 @@ impl Previewer<'_> {
         };
         let mut service = Service { has_finalizer: true, ..(**original).clone() };
         let (mut history, mut observed) = (History::default(), None);
-        for _ in 0..MAX_PASSES {
+        for pass in 1.. {
             model.finish_pending_work();
             let mut desired =
                 build(&Arc::new(service.clone()), self.settings, &self.nodes, &endpoints);
@@ -177,6 +181,10 @@ impl Previewer<'_> {
             let is_last = is_last(&outcome);
             add_findings(preview, outcome.findings(), is_last);
             if is_last {
+                break;
+            }
+            if pass == MAX_PASSES {
+                preview.error = Some(format!("the plan is cut off after {pass} passes"));
                 break;
             }
             // The model's load balancers never fail, so no create has to wait.

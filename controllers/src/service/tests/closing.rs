@@ -488,3 +488,48 @@ fn another_services_address_is_taken_neither_as_a_floating_ip_nor_as_a_vip() {
         assert_eq!((world.address(), reasons(&world)), (None, vec![Reason::AddressUnavailable]));
     }
 }
+
+#[test]
+fn a_restriction_of_one_port_closes_a_service_that_is_open_to_everyone() {
+    for (key, for_all, for_one) in
+        [(a::SOURCE_RANGES.key, "0.0.0.0/0", RANGE), (a::INTERNAL.key, "false", "true")]
+    {
+        for for_all in [None, Some(for_all)] {
+            let mut world = served();
+            let annotations = &mut world.service.meta.annotations;
+            annotations.extend(for_all.map(|text| (key.into(), text.into())));
+            annotations.insert(format!("{key}.80"), for_one.into());
+            world.converge();
+            assert!(!listener(&mut world).admin_state_up, "{key}, and {for_all:?} for all");
+        }
+    }
+}
+
+#[test]
+fn ipv6_members_that_cannot_be_removed_close_their_port() {
+    let mut world = on_ovn(true);
+    world.service.spec.ip_families = vec![IpFamily::V4, IpFamily::V6];
+    world.set(&a::SOURCE_RANGES, "192.0.2.0/24,2001:db8:a::/48");
+    world.converge();
+    world.admit("::/0", None);
+    world.tree().unwrap().pools[0].pool.provisioning_status = ProvisioningStatus::Error;
+    assert!(closings(&world).contains("port 80/TCP is closed"));
+    world.converge();
+    let tree = world.tree().unwrap();
+    assert!(tree.listeners[0].admin_state_up);
+    assert!(tree.pools[0].members.iter().all(|it| it.address.is_ipv4()));
+}
+
+#[test]
+fn a_load_balancer_in_error_loses_whichever_floating_ip_it_has_and_says_what_stays_open() {
+    let mut world = World::new();
+    world.service.spec.ip_families = vec![IpFamily::V4, IpFamily::V6];
+    world.converge();
+    let port = world.neutron.floating_ips[0].port.take();
+    world.floating_ip("", port);
+    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Error;
+    world.set(&a::SOURCE_RANGES, RANGE);
+    assert!(closings(&world).contains("can't be closed, but floating IP"));
+    world.converge();
+    assert!(world.neutron.floating_ips.iter().all(|ip| ip.port.is_none()));
+}

@@ -1,4 +1,4 @@
-//! Single cases of what upstream lacks: two families, TLS Secrets, metrics and monitor paths.
+//! Single cases of what upstream lacks: two families, TLS Secrets and monitor paths.
 
 use load_balancer::{apply::FailureKind, step::Action};
 use openstack_client::{
@@ -7,14 +7,16 @@ use openstack_client::{
     load_balancer::{ApiVersion, Listener, ProvisioningStatus},
     network::{AddressMode, IpFamily, IpProtocol},
 };
+use serde_json::json;
 
 use super::{invariants::check_end, of, others::Neighbour, world::World};
 use crate::{
     cluster::{AddressType, NodeAddress, TrafficPolicy},
+    fixtures::parse,
     service::annotations as a,
 };
 
-fn dual_stack() -> World {
+pub(super) fn dual_stack() -> World {
     let mut world = World::new();
     world.service.spec.ip_families = vec![IpFamily::V6, IpFamily::V4];
     world
@@ -229,15 +231,6 @@ fn a_service_that_drops_ipv4_shows_only_its_ipv6_address() {
 }
 
 #[test]
-fn an_internal_services_metrics_are_not_opened_to_all_of_ipv6() {
-    let mut world = dual_stack();
-    world.set(&a::INTERNAL, true);
-    world.set(&a::METRICS, true);
-    world.converge();
-    assert_eq!(world.tree().unwrap().listeners[1].allowed_cidrs, [of("0.0.0.0/0")]);
-}
-
-#[test]
 fn a_service_that_was_never_let_into_barbican_can_be_deleted() {
     let mut world = World::new();
     world.barbican = Err(Error::malformed(Service::KeyManager, "a refusal"));
@@ -295,5 +288,50 @@ fn one_in_error_stays_if_the_provider_now_asked_for_could_not_replace_it() {
         world.set(&a::PROVIDER, provider);
         world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Error;
         assert!(steps(&mut world).is_empty());
+    }
+}
+
+#[test]
+fn kube_proxy_bypasses_no_listener_that_still_terminates_tls() {
+    let mode = |world: &World| world.service.ingress[0].ip_mode.clone().unwrap();
+    let mut world = World::new();
+    world.set(&a::TLS_SECRET, "front");
+    world.converge();
+    world.set(&a::FORWARDED_FOR, "ture");
+    world.converge();
+    assert_eq!(mode(&world), "Proxy");
+
+    world.unset(&a::FORWARDED_FOR);
+    world.unset(&a::TLS_SECRET);
+    world.converge();
+    assert_eq!(mode(&world), "VIP");
+}
+
+#[test]
+fn the_group_keeps_the_rules_for_members_that_cannot_be_changed() {
+    type Edit = fn(&mut World);
+    let edits: [Edit; 3] = [
+        |world| world.set(&a::MEMBER_SUBNET, "absent"),
+        |world| world.set(&a::MEMBER_SUBNET, "not an ID"),
+        |world| {
+            world.tree().unwrap().pools[0].members.iter_mut().for_each(|it| it.subnet_id = None);
+            world.set(&a::NODE_SELECTOR, "none");
+        },
+    ];
+    for edit in edits {
+        let mut world = World::new();
+        world.config().manage_security_groups = Some(true);
+        world.config().placement.subnet = Some(of("front-v4"));
+        let front = json!({"id": "front-v4", "network_id": "nodes", "cidr": "10.9.0.0/24"});
+        world.neutron.subnets.push(parse(front));
+        world.converge();
+        world.config().placement.subnet = None;
+        let members = &mut world.tree().unwrap().pools[0].members;
+        members.iter_mut().for_each(|it| it.subnet_id = Some(of("nodes-v4")));
+        world.converge();
+        edit(&mut world);
+        world.converge();
+        let mut rules = world.neutron.groups[0].rules.iter().filter_map(|it| it.opening());
+        assert!(rules.any(|it| it.from == of("10.9.0.0/24")));
     }
 }

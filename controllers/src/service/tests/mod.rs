@@ -8,16 +8,17 @@
 //!   └ reachability   who gets in, against who is asked for
 //!  others       what others leave in the cloud: upstream, people, other clusters
 //!  generate     a world and its history from a seed, for `properties`
-//!  requests, scenarios, extras, sharing, closing, outages, failures, members, replacements
-//!               single cases
+//!  the rest     single cases
 //! ```
 
 mod closing;
 mod extras;
 mod failures;
 mod generate;
+mod holds;
 mod invariants;
 mod members;
+mod metrics;
 mod network;
 mod others;
 mod outages;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use load_balancer::step::{Change, Publication, SecondVip};
+use load_balancer::step::{Change, Publication};
 use openstack_client::{
     LoadBalancerId, PortId,
     load_balancer::{ProvisioningStatus::Active, *},
@@ -203,10 +203,7 @@ impl World {
         let address = floating.or(root.vip_address).unwrap();
         self.set(&a::ID, &id);
         self.set(&a::ADDRESS, address);
-        self.service.ingress = IngressStyle::default().entries(
-            address,
-            &Publication { address: None, second: SecondVip::None, uses_proxy_protocol: false },
-        );
+        self.service.ingress = IngressStyle::default().entries(address, &Publication::default());
         self.service.has_finalizer = true;
         id
     }

@@ -334,3 +334,21 @@ fn a_replacement_that_would_lose_something_is_refused_with_the_reason() {
     };
     insta::assert_snapshot!(cases.map(refusal).join("\n"));
 }
+
+#[test]
+fn a_certificate_stays_while_a_busy_standby_may_present_it() {
+    let mut world = consenting();
+    world.set(&a::TLS_SECRET, "front");
+    world.feedback.replacement = WAITING;
+    world.converge();
+    world.set(&a::FLAVOR, "large");
+    world.converge();
+    world.secrets.insert("front", 1);
+    // The renewal is stored, and the current load balancer switches to it.
+    world.run(2);
+    world.finish_pending_work();
+    newest(&mut world).load_balancer.provisioning_status = ProvisioningStatus::PendingUpdate;
+    assert!(!world.planned().iter().any(|it| matches!(it, Action::DeleteCertificate(_))));
+    world.converge();
+    assert_eq!(world.certificates().len(), 1);
+}

@@ -139,25 +139,6 @@ fn a_load_balancer_that_cannot_be_recognized_is_not_made_again_and_again() {
 }
 
 #[test]
-fn a_hold_outlasts_a_moment_without_nodes_and_ends_with_an_edit() {
-    let mut world = World::new();
-    world.run_upstream(None, false);
-    world.set(&a::MEMBER_SUBNET, "second-v4");
-    world.converge();
-    let nodes = std::mem::take(&mut world.nodes);
-    world.converge();
-    world.nodes = nodes;
-    assert_eq!(world.converge(), []);
-    assert_eq!(reasons(&world), [Reason::HeldAtTakeover]);
-
-    world.unset(&a::MEMBER_SUBNET);
-    world.converge();
-    world.set(&a::MEMBER_SUBNET, "second-v4");
-    world.converge();
-    assert_eq!(world.tree().unwrap().pools[0].members[0].address.to_string(), "10.1.0.1");
-}
-
-#[test]
 fn the_monitor_stays_while_its_members_cannot_follow() {
     let mut world = World::new();
     world.set(&a::MONITOR, true);
@@ -241,30 +222,6 @@ fn serial_mode_removes_the_last_member_only_once_a_new_one_exists() {
     refusing.converge_despite(FailureKind::OverQuota, is_create);
     assert!(!refusing.tree().unwrap().pools[0].members.is_empty());
     assert_eq!(world.converge_and_list_interruptions().len(), 2);
-}
-
-#[test]
-fn a_hold_outlasts_the_loss_of_the_record() {
-    let mut world = World::new();
-    world.set(&a::PROXY_PROTOCOL, "True");
-    world.run_upstream(None, false);
-    world.converge();
-    world.unset(&a::RECORD);
-    assert!(!world.converge().iter().any(Action::is_in_cloud));
-    assert_eq!(reasons(&world), [Reason::HeldAtTakeover]);
-}
-
-#[test]
-fn a_hold_outlasts_the_replacement_of_a_load_balancer_that_was_in_error_at_takeover() {
-    let mut world = World::new();
-    world.run_upstream(None, false);
-    world.service.spec.load_balancer_ip = "198.51.100.1".into();
-    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Error;
-    world.set(&a::RECREATE_ON_ERROR, true);
-    world.converge();
-    assert_eq!(reasons(&world), [Reason::HeldAtTakeover]);
-    assert_eq!(addresses(&world), ["203.0.113.1"]);
-    assert!(world.neutron.floating_ips[0].port.is_some());
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kube_support::Object;
-use load_balancer::finding::Reason;
+use load_balancer::{apply::FailureKind, finding::Reason, step::Action};
 use openstack_client::network::IpProtocol;
 use serde_json::json;
 
@@ -179,4 +179,15 @@ fn a_guest_that_upstream_let_in_needs_no_permission() {
     world.converge();
     assert_eq!(reasons(&world), []);
     assert_eq!(world.tree().unwrap().listeners.len(), 3);
+}
+
+#[test]
+fn a_guest_whose_tag_is_refused_shows_no_address() {
+    let mut world = World::new();
+    let host = world.add_neighbour(Neighbour::OtherService, false);
+    world.share(&host);
+    world.set(&a::INTERNAL, true);
+    world.set(&a::ADDRESS, "203.0.113.9");
+    world.converge_despite(FailureKind::Refused, Action::is_in_cloud);
+    assert_eq!(world.service.ingress, []);
 }

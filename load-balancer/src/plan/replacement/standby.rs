@@ -42,10 +42,14 @@ impl<'a> Standby<'a> {
         UpdateContext { cx, ownership: self.ownership, wanted: &self.wanted, access: &self.access }
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.ownership.load_balancer().provisioning_status.is_busy()
+    }
+
     /// The steps on its parts. The security group is planned with the current load balancer.
     pub(super) fn changes(&self, cx: Context) -> Changes {
         let (tree, it) = (&self.ownership.tree, self.ownership.load_balancer());
-        if it.provisioning_status.is_busy() {
+        if self.is_busy() {
             return Wait::on(it).into();
         }
         if !cx.is_settled(tree) {
