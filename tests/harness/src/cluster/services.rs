@@ -46,7 +46,12 @@ impl Cluster {
     pub async fn patch_service(&self, name: &str, patch: Value) -> Service {
         let (namespace, name) = split(name);
         let (api, patch) = (self.services(namespace), Patch::Merge(patch));
-        api.patch(name, &PatchParams::default(), &patch).await.expect("patching a Service")
+        // Kubernetes 1.21 leaves it to the client to repeat a Service's patch that has lost a race.
+        let attempt = async || match api.patch(name, &PatchParams::default(), &patch).await {
+            Err(kube::Error::Api(status)) if status.code == 409 => None,
+            reply => Some(reply.expect("patching a Service")),
+        };
+        eventually("the Service to take the patch", attempt).await
     }
 
     pub async fn patch_service_status(&self, name: &str, status: Value) -> Service {
