@@ -6,13 +6,13 @@ use tokio::sync::watch;
 
 use crate::session::Session;
 
-pub struct Health {
+pub struct ProbeState {
     pub telemetry: Telemetry,
     pub sessions: watch::Receiver<Option<Session>>,
     pub role: watch::Receiver<Role>,
 }
 
-impl Probes for Health {
+impl Probes for ProbeState {
     /// Only what a restart would cure. An outage of the cloud or the API server is not that.
     fn live(&self) -> Result<(), String> {
         match self.telemetry.queues.stuck_controller() {
@@ -52,7 +52,7 @@ mod tests {
             Cluster::new(&flags.kubernetes, crate::about::USER_AGENT, Default::default()).unwrap();
         let bound = (22000..23000).find_map(|port| {
             flags.endpoint.secure_port = port;
-            let health = Health {
+            let health = ProbeState {
                 telemetry: telemetry.clone(),
                 sessions: watch::channel(None).1,
                 role: watch::channel(Role::Leader).1,
@@ -74,7 +74,7 @@ mod tests {
             format!("{} {}", reply.status().as_u16(), reply.text().await.unwrap())
         };
 
-        let pass = telemetry.queues.busy("route");
+        let pass = telemetry.queues.start_pass("route");
         assert_eq!(probe("livez").await, "200 ok");
 
         tokio::time::pause();

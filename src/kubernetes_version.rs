@@ -8,13 +8,13 @@ use k8s_openapi::apimachinery::pkg::version::Info;
 /// The first with `discovery.k8s.io/v1`. Services have conditions from the one before.
 const OLDEST: (u32, u32) = (1, 21);
 /// A silent API server must not hold up the probes.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub const REMEDY: &str = "upgrade the cluster";
 
 /// Fails on a cluster that is too old. One that can't be asked passes, since it may be starting.
 pub async fn require_supported(client: &kube::Client) -> anyhow::Result<()> {
-    if let Ok(Ok(version)) = tokio::time::timeout(PATIENCE, client.apiserver_version()).await
+    if let Ok(Ok(version)) = tokio::time::timeout(TIMEOUT, client.apiserver_version()).await
         && let Some(problem) = too_old(&version)
     {
         bail!("{problem}; {REMEDY}");

@@ -7,7 +7,7 @@ use cli_support::credential_expiry::CredentialExpiry;
 use cloud_config::{
     reload::{LoginScope, SETTLE},
     report::{Problems, Warning},
-    snapshot::Snapshot,
+    snapshot::FileVersions,
 };
 use kube_support::Backoff;
 use openstack_client::{ErrorKind, Options};
@@ -27,15 +27,15 @@ const RETRY_IN_OUTAGE: Backoff = Backoff::new(Duration::from_secs(1), Duration::
 /// Longer, because Keystone may lock an account that keeps sending a wrong password.
 const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(120));
 
-type Reading = cloud_config::snapshot::Reading<Result<Loaded, Problems>>;
+type WatchedConfig = cloud_config::snapshot::WatchedConfig<Result<Loaded, Problems>>;
 
 pub struct Reloader {
     flags: Flags,
     options: Options,
     /// The files as they were when last read.
-    files: Snapshot,
+    files: FileVersions,
     /// The files as they were when the warnings about them were logged.
-    warned_of: Option<Snapshot>,
+    warned_of: Option<FileVersions>,
     in_use: Option<InUse>,
     sessions: watch::Sender<Option<Session>>,
     is_current: Gauge,
@@ -43,7 +43,7 @@ pub struct Reloader {
 }
 
 struct InUse {
-    files: Snapshot,
+    files: FileVersions,
     login: LoginScope,
     safeguards: LoadedSafeguards,
 }
@@ -60,7 +60,7 @@ impl Reloader {
         let mut reloader = Self {
             flags: flags.clone(),
             options,
-            files: Snapshot::default(),
+            files: FileVersions::default(),
             warned_of: None,
             in_use: None,
             sessions: watch::Sender::new(None),
@@ -86,13 +86,13 @@ impl Reloader {
         loop {
             let outcome = self.reload().await;
             self.is_current.set(outcome.is_ok().into());
-            let patience = outcome.map_or_else(
+            let retry_in = outcome.map_or_else(
                 |error| self.report(&error, retries.saturating_add(1)),
                 |()| Duration::MAX,
             );
             // What was refused is tried again even if unchanged: the cloud may have been down, or
             // the Secret may have got the new password before Keystone did.
-            if timeout(patience, self.files.changed()).await.is_ok() {
+            if timeout(retry_in, self.files.changed()).await.is_ok() {
                 retries = 0;
             } else {
                 retries = retries.saturating_add(1);
@@ -137,7 +137,7 @@ impl Reloader {
     }
 
     /// Reads the files, then waits to see that they stay unchanged. Repeats until they do.
-    async fn settled_reading(&self) -> Reading {
+    async fn settled_reading(&self) -> WatchedConfig {
         let mut has_said_so = false;
         loop {
             let reading = read(&self.flags);
@@ -155,7 +155,7 @@ impl Reloader {
         }
     }
 
-    fn prepare(&mut self, reading: Reading) -> anyhow::Result<(Session, LoadedSafeguards)> {
+    fn prepare(&mut self, reading: WatchedConfig) -> anyhow::Result<(Session, LoadedSafeguards)> {
         self.files = reading.files;
         let loaded = reading.loaded.map_err(|problems| anyhow!("{problems}"))?;
         let warned_of = self.warned_of.replace(self.files.clone());
@@ -186,8 +186,10 @@ impl Reloader {
     }
 }
 
-fn read(flags: &Flags) -> Reading {
-    Reading::of(|host| config::load_from(&flags.cloud.paths.over(host), &flags.cloud.cloud_config))
+fn read(flags: &Flags) -> WatchedConfig {
+    WatchedConfig::of(|host| {
+        config::load_from(&flags.cloud.paths.over(host), &flags.cloud.cloud_config)
+    })
 }
 
 impl LoadedSafeguards {

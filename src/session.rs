@@ -63,21 +63,22 @@ pub fn connect(config: &CloudConfig, options: &Options) -> Result<Regions, Setup
 }
 
 pub fn load(flags: &CloudFlags) -> anyhow::Result<Loaded> {
-    config::load_from(&flags.paths.over(&ThisHost), &flags.cloud_config)
-        .map_err(|problems| anyhow!("{problems}"))
+    let loaded = config::load_from(&flags.paths.over(&ThisHost), &flags.cloud_config);
+    let loaded = loaded.map_err(|problems| anyhow!("{problems}"))?;
+    loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(loaded)
 }
 
-/// For a report: every write is blocked. The client has the pod's own identity in either
-/// credential mode, since asking for a token is a write.
+/// For a report: every write is blocked.
 pub fn read_only(flags: &Flags) -> anyhow::Result<(Session, kube::Client)> {
-    let loaded = load(&flags.cloud)?;
-    for warning in &loaded.warnings {
-        tracing::warn!("{warning}");
-    }
     let options = client_options(&flags.cloud, Default::default(), WriteGate::closed());
-    let session = Session::new(flags, loaded, options)?;
+    Ok((Session::new(flags, load(&flags.cloud)?, options)?, read_only_client(flags)?))
+}
+
+/// It has the pod's own identity in either credential mode, since asking for a token is a write.
+pub fn read_only_client(flags: &Flags) -> anyhow::Result<kube::Client> {
     let cluster = Cluster::new(&flags.kubernetes, USER_AGENT, Default::default())?;
-    Ok((session, cluster.client(Rate::from(&flags.kubernetes), WriteGate::closed())))
+    Ok(cluster.client(Rate::from(&flags.kubernetes), WriteGate::closed()))
 }
 
 pub fn client_options(flags: &CloudFlags, metrics: Metrics, write_gate: WriteGate) -> Options {

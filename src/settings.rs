@@ -38,7 +38,7 @@ fn route(flags: &Flags, config: &CloudConfig) -> anyhow::Result<Option<RouteSett
     )?;
     Ok(Some(RouteSettings {
         router,
-        cluster_cidrs: cluster_cidrs.ranges().to_vec(),
+        cluster_cidrs: cluster_cidrs.0.clone(),
         resync_period: chosen.route_reconciliation_period,
     }))
 }
@@ -53,13 +53,7 @@ fn service(flags: &Flags, config: &CloudConfig) -> Option<ServiceSettings> {
         cluster_name: flags.cloud.cluster_name.clone(),
         concurrency: flags.controllers.concurrent_service_syncs,
         accept_new,
-        cluster_cidrs: flags
-            .controllers
-            .cluster_cidr
-            .iter()
-            .flat_map(|it| it.ranges())
-            .copied()
-            .collect(),
+        cluster_cidrs: flags.controllers.cluster_cidr.clone().map(|it| it.0).unwrap_or_default(),
         load_balancer: load_balancer.clone(),
     })
 }

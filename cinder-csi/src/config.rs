@@ -8,7 +8,7 @@ use cloud_config::{
     files::{Files, Host},
     keys,
     keys::{GLOBAL, METADATA, METADATA_URL, RATE_LIMIT, SEARCH_ORDER},
-    report::{Origin, Problems, Report, Warning},
+    report::{Diagnostics, Origin, Problems, Warning},
     schema::{self, Declaration},
     table::Table,
 };
@@ -143,9 +143,9 @@ pub fn load_node(host: &dyn Host, paths: &[PathBuf]) -> Result<Loaded<NodeConfig
 fn load<T>(
     host: &dyn Host,
     paths: &[PathBuf],
-    read: impl FnOnce(&Document<Section>, &mut Files, &Report) -> Option<T>,
+    read: impl FnOnce(&Document<Section>, &mut Files, &Diagnostics) -> Option<T>,
 ) -> Result<Loaded<T>, Problems> {
-    let report = Report::default();
+    let report = Diagnostics::default();
     let mut files = Files::new(host, &report);
     let mut document = Document::parse("", "cloud.conf".as_ref(), &report);
     for path in paths {

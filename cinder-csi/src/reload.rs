@@ -8,7 +8,7 @@ use anyhow::anyhow;
 use cli_support::credential_expiry::CredentialExpiry;
 use cloud_config::{
     reload::{LoginScope, SETTLE},
-    snapshot::{Reading, Snapshot},
+    snapshot::{FileVersions, WatchedConfig},
 };
 use kube_support::Backoff;
 use openstack_client::{Cloud, Options};
@@ -22,7 +22,7 @@ const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(
 pub struct Reloader {
     source: Source,
     /// The files as they were when last read.
-    files: Snapshot,
+    files: FileVersions,
     /// A session that waits for its first login, after which it takes over.
     candidate: Option<Arc<Session>>,
     sessions: watch::Sender<Arc<Session>>,
@@ -40,7 +40,7 @@ impl Reloader {
     /// Fails if the configuration is invalid as it stands. It sends no request.
     pub fn new(paths: Vec<PathBuf>, name: String, options: Options) -> anyhow::Result<Self> {
         let source = Source { paths, name, options };
-        let Reading { loaded, files } = source.read();
+        let WatchedConfig { loaded, files } = source.read();
         let session = loaded?;
         let sessions = watch::Sender::new(session.clone());
         Ok(Self { source, files, candidate: Some(session), sessions, login: None })
@@ -90,7 +90,7 @@ impl Reloader {
     }
 
     async fn read_when_settled(&mut self) {
-        let Reading { loaded, files } = loop {
+        let WatchedConfig { loaded, files } = loop {
             let reading = self.source.read();
             if reading.files.is_unchanged_after(SETTLE).await {
                 break reading;
@@ -105,8 +105,8 @@ impl Reloader {
 }
 
 impl Source {
-    fn read(&self) -> Reading<anyhow::Result<Arc<Session>>> {
-        Reading::of(|host| {
+    fn read(&self) -> WatchedConfig<anyhow::Result<Arc<Session>>> {
+        WatchedConfig::of(|host| {
             let loaded = config::load_cloud(host, &self.paths, &self.name)?;
             loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             let cloud = Cloud::new(loaded.config.client.clone(), self.options.clone())

@@ -9,9 +9,8 @@ use crate::{
     clouds_yaml,
     document::Document,
     files::Files,
-    keys::{self, SERVICES, ServiceNames},
-    login,
-    report::{Origin, Report},
+    keys, login,
+    report::{Diagnostics, Origin},
     schema::{Declaration, Section},
     table::{Setting, Table},
     tls,
@@ -30,7 +29,7 @@ const ALTERNATIVES: [[Declaration; 2]; 6] = [
 pub fn read<S: Section>(
     document: &Document<S>,
     files: &mut Files,
-    report: &Report,
+    report: &Diagnostics,
 ) -> Option<Config> {
     read_login(document.table(S::GLOBAL), true, document, files, report)
 }
@@ -40,7 +39,7 @@ pub fn read_named<S: Section>(
     name: &str,
     document: &Document<S>,
     files: &mut Files,
-    report: &Report,
+    report: &Diagnostics,
 ) -> Option<Config> {
     let Some((_, global)) = document.subsections(S::GLOBAL).find(|(other, _)| *other == name)
     else {
@@ -56,7 +55,7 @@ fn read_login<S: Section>(
     uses_variables: bool,
     document: &Document<S>,
     files: &mut Files,
-    report: &Report,
+    report: &Diagnostics,
 ) -> Option<Config> {
     let mut endpoint_overrides = BTreeMap::new();
     let mut regions = None;
@@ -105,7 +104,8 @@ fn read_login<S: Section>(
 }
 
 fn fill_from_variables(global: &mut Table, files: &Files) {
-    // An ID beats a name, but a stray variable must not beat a file.
+    // If a file sets the ID or the name, the variables for both are ignored. Otherwise
+    // `OS_PROJECT_ID` would override a file's `tenant-name`.
     let settled = ALTERNATIVES.iter().filter(|pair| pair.iter().any(|key| global.has(key)));
     let settled: Vec<_> = settled.flatten().map(|key| key.name).collect();
     for key in keys::GLOBAL.iter().filter(|key| !settled.contains(&key.name)) {
@@ -134,9 +134,10 @@ fn limits<S: Section>(document: &Document<S>) -> BTreeMap<Service, Limit> {
             .unwrap_or(base.requests_per_second),
     };
     let shared = over(S::default_limit(), &document.table(S::RATE_LIMIT));
-    let limit = |names: &ServiceNames| {
-        let own = document.subsections(S::RATE_LIMIT).find(|(name, _)| *name == names.name);
-        (names.service, own.map_or(shared, |(_, table)| over(shared, table)))
+    let limit = |service: Service| {
+        let own =
+            document.subsections(S::RATE_LIMIT).find(|(name, _)| *name == service.catalog_type());
+        (service, own.map_or(shared, |(_, table)| over(shared, table)))
     };
-    SERVICES.iter().map(limit).collect()
+    Service::ALL.map(limit).into()
 }

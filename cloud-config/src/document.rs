@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
+use openstack_client::config::Service;
+
 use crate::{
     gcfg::{self, Item, SyntaxError, Value},
-    keys::{FOREIGN_KEYS, SERVICES},
-    report::{Origin, Report},
+    keys::FOREIGN_KEYS,
+    report::{Diagnostics, Origin},
     schema::{Declaration, Section},
     spelling::{invisible_character_warning, nearest},
     table::{Setting, Table},
@@ -26,11 +28,11 @@ enum Position<S> {
 pub struct Document<'a, S> {
     path: Arc<Path>,
     tables: BTreeMap<Header<S>, Table<'a>>,
-    report: &'a Report,
+    report: &'a Diagnostics,
 }
 
 impl<'a, S: Section> Document<'a, S> {
-    pub fn parse(text: &str, path: &Path, report: &'a Report) -> Self {
+    pub fn parse(text: &str, path: &Path, report: &'a Diagnostics) -> Self {
         let mut document = Self { path: path.into(), tables: BTreeMap::new(), report };
         document.add(text, path);
         document
@@ -94,7 +96,7 @@ impl<'a, S: Section> Document<'a, S> {
     }
 
     fn open(&mut self, name: &str, subsection: Option<String>, origin: Origin) -> Position<S> {
-        let services = SERVICES.map(|service| service.name);
+        let services = Service::ALL.map(Service::catalog_type);
         let warning = match (S::named(name), subsection) {
             (None, _) if is_among(S::FOREIGN, name) => return Position::Ignored,
             (None, _) => match nearest(name, S::ALL.iter().map(|it| it.name())) {

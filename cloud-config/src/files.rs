@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::report::{Origin, Report};
+use crate::report::{Diagnostics, Origin};
 
 const MIB: usize = 1 << 20;
 const MAX_TEXT_MIB: usize = 1;
@@ -36,12 +36,12 @@ impl Host for ThisHost {
 /// Remembers what was read, and reports what couldn't be at `named_at`, where its path came from.
 pub struct Files<'a> {
     host: &'a dyn Host,
-    report: &'a Report,
+    report: &'a Diagnostics,
     sources: Vec<PathBuf>,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(host: &'a dyn Host, report: &'a Report) -> Self {
+    pub fn new(host: &'a dyn Host, report: &'a Diagnostics) -> Self {
         Self { host, report, sources: Vec::new() }
     }
 

@@ -18,26 +18,14 @@ pub const FOREIGN_KEYS: [&str; 6] = [
     "trust-device-path",
 ];
 
-pub(crate) struct ServiceNames {
-    pub service: Service,
-    /// Its type in the catalog, and its subsection of `[RateLimit]`.
-    pub name: &'static str,
-    pub endpoint_override: &'static str,
-}
-
-pub(crate) const SERVICES: [ServiceNames; 6] = {
-    const fn names(service: Service, name: &'static str, key: &'static str) -> ServiceNames {
-        ServiceNames { service, name, endpoint_override: key }
-    }
-    [
-        names(Service::Identity, "identity", "identity_endpoint_override"),
-        names(Service::Compute, "compute", "compute_endpoint_override"),
-        names(Service::Network, "network", "network_endpoint_override"),
-        names(Service::LoadBalancer, "load-balancer", "load_balancer_endpoint_override"),
-        names(Service::KeyManager, "key-manager", "key_manager_endpoint_override"),
-        names(Service::BlockStorage, "block-storage", "block_storage_endpoint_override"),
-    ]
-};
+pub(crate) const ENDPOINT_OVERRIDES: [(Service, &str); Service::ALL.len()] = [
+    (Service::Identity, "identity_endpoint_override"),
+    (Service::Compute, "compute_endpoint_override"),
+    (Service::Network, "network_endpoint_override"),
+    (Service::LoadBalancer, "load_balancer_endpoint_override"),
+    (Service::KeyManager, "key_manager_endpoint_override"),
+    (Service::BlockStorage, "block_storage_endpoint_override"),
+];
 
 crate::keys! {
     GLOBAL {

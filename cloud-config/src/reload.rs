@@ -19,7 +19,7 @@ pub struct LoginScope {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum ReloadError {
     #[error("it changes the {what} from {old} to {new}; restart the controller if that is meant")]
     Changed { what: &'static str, old: String, new: String },
     #[error("its credential has only the role reader; use one with the role member")]
@@ -37,10 +37,10 @@ impl LoginScope {
         })
     }
 
-    pub fn ensure_can_replace(&self, old: &Self) -> Result<(), Refusal> {
+    pub fn ensure_can_replace(&self, old: &Self) -> Result<(), ReloadError> {
         if self.project != old.project {
             let [old, new] = [old, self].map(|it| it.project.to_string());
-            return Err(Refusal::Changed { what: "project", old, new });
+            return Err(ReloadError::Changed { what: "project", old, new });
         }
         // Naming the region that the catalog implied changes nothing, but dropping a name does.
         let new = match old.configured_region {
@@ -50,8 +50,8 @@ impl LoginScope {
         if *new != old.region_in_use {
             let [old, new] =
                 [&old.region_in_use, new].map(|it| it.as_deref().unwrap_or("none").into());
-            return Err(Refusal::Changed { what: "region", old, new });
+            return Err(ReloadError::Changed { what: "region", old, new });
         }
-        if self.is_read_only && !old.is_read_only { Err(Refusal::ReadOnly) } else { Ok(()) }
+        if self.is_read_only && !old.is_read_only { Err(ReloadError::ReadOnly) } else { Ok(()) }
     }
 }

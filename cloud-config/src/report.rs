@@ -2,13 +2,18 @@
 
 use std::{cell::RefCell, fmt, path::Path, sync::Arc};
 
+use derive_more::Display;
+
 /// More than this means that the file is no configuration at all.
 const MAX_LISTED: usize = 50;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub enum Origin {
+    #[display("{}", _0.display())]
     File(Arc<Path>),
+    #[display("{}:{_1}", _0.display())]
     Line(Arc<Path>, usize),
+    #[display("${_0}")]
     Variable(&'static str),
 }
 
@@ -22,18 +27,9 @@ impl Origin {
     }
 }
 
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File(path) => write!(f, "{}", path.display()),
-            Self::Line(path, line) => write!(f, "{}:{line}", path.display()),
-            Self::Variable(name) => write!(f, "${name}"),
-        }
-    }
-}
-
 /// One line for the operator: the file, the line and the cause.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
+#[display("{origin}: {message}")]
 pub struct Diagnostic {
     origin: Origin,
     message: String,
@@ -49,12 +45,6 @@ impl Diagnostic {
     /// The cause alone, which stays the same when its line moves.
     pub fn message(&self) -> &str {
         &self.message
-    }
-}
-
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.origin, self.message)
     }
 }
 
@@ -80,14 +70,14 @@ impl fmt::Display for Problems {
 impl std::error::Error for Problems {}
 
 #[derive(Default)]
-pub struct Report {
+pub struct Diagnostics {
     errors: RefCell<Vec<Diagnostic>>,
     warnings: RefCell<Vec<Diagnostic>>,
     /// Apart from the warnings, so that a long list of those can't crowd one out.
     near_misses: RefCell<Vec<Diagnostic>>,
 }
 
-impl Report {
+impl Diagnostics {
     pub fn error(&self, origin: &Origin, message: impl fmt::Display) {
         record(&mut self.errors.borrow_mut(), origin, message);
     }

@@ -23,13 +23,13 @@ const MAX_BYTES: u64 = 8 << 20;
 const POLL: Duration = Duration::from_secs(2);
 
 /// One reading of cloud.conf and of all that it leads to.
-pub struct Reading<T> {
+pub struct WatchedConfig<T> {
     pub loaded: T,
     /// Each file as it was just before it was read. Those that were looked for in vain count too.
-    pub files: Snapshot,
+    pub files: FileVersions,
 }
 
-impl<T> Reading<T> {
+impl<T> WatchedConfig<T> {
     pub fn of(load: impl FnOnce(&dyn Host) -> T) -> Self {
         let recorder = RecordingHost::default();
         let loaded = load(&recorder);
@@ -38,7 +38,7 @@ impl<T> Reading<T> {
 }
 
 #[derive(Default)]
-struct RecordingHost(RefCell<Snapshot>);
+struct RecordingHost(RefCell<FileVersions>);
 
 impl Host for RecordingHost {
     fn variable(&self, name: &str) -> Option<String> {
@@ -48,16 +48,16 @@ impl Host for RecordingHost {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + '_>> {
         // A pipe can be read only once, so it isn't watched.
         if path.is_file() || !path.exists() {
-            self.0.borrow_mut().0.entry(path.to_owned()).or_insert_with(|| Version::of(path));
+            self.0.borrow_mut().0.entry(path.to_owned()).or_insert_with(|| FileVersion::of(path));
         }
         ThisHost.open(path)
     }
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Snapshot(BTreeMap<PathBuf, Version>);
+pub struct FileVersions(BTreeMap<PathBuf, FileVersion>);
 
-impl Snapshot {
+impl FileVersions {
     pub fn has_contents_of(&self, other: &Self) -> bool {
         self.digests().eq(other.digests())
     }
@@ -87,19 +87,19 @@ impl Snapshot {
     /// Waits, and says whether every file has been left alone since the snapshot was taken.
     pub async fn is_unchanged_after(&self, period: Duration) -> bool {
         sleep(period).await;
-        self.0.iter().all(|(path, version)| Version::of(path) == *version)
+        self.0.iter().all(|(path, version)| FileVersion::of(path) == *version)
     }
 }
 
 /// Both parts are none for a file that can't be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Version {
+struct FileVersion {
     /// Detects a file that is being rewritten, even if two reads find the same partial contents.
     modified: Option<SystemTime>,
     digest: Option<u64>,
 }
 
-impl Version {
+impl FileVersion {
     fn of(path: &Path) -> Self {
         let modified = fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
         Self { modified, digest: digest(path) }
@@ -131,16 +131,16 @@ mod tests {
     }
 
     /// Looks for three files, of which the last is missing.
-    fn read(directory: &TempDir) -> Reading<[bool; 3]> {
+    fn read(directory: &TempDir) -> WatchedConfig<[bool; 3]> {
         let names = ["cloud.conf", "clouds.yaml", "secure.yaml"];
-        Reading::of(|host| names.map(|name| host.open(&directory.path().join(name)).is_ok()))
+        WatchedConfig::of(|host| names.map(|name| host.open(&directory.path().join(name)).is_ok()))
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_reading_stands_until_any_of_its_files_changes_or_appears() {
         for name in ["cloud.conf", "clouds.yaml", "secure.yaml"] {
             let directory = directory();
-            let Reading { loaded, files } = read(&directory);
+            let WatchedConfig { loaded, files } = read(&directory);
             assert_eq!(loaded, [true, true, false]);
             assert!(files.is_unchanged_after(PERIOD).await && !files.is_outdated());
 
@@ -156,7 +156,7 @@ mod tests {
         drop(writer);
         let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&reader));
         let read = |host: &dyn Host| io::read_to_string(host.open(path.as_ref()).unwrap()).unwrap();
-        assert_eq!(Reading::of(read).loaded, "[Global]");
+        assert_eq!(WatchedConfig::of(read).loaded, "[Global]");
     }
 
     #[tokio::test(start_paused = true)]

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt::Display, str::FromStr, time::Duration};
 
 use crate::{
-    report::{Origin, Report},
+    report::{Diagnostics, Origin},
     schema::{Declaration, Key},
     value::{FromText, Kind, List, Parsed},
 };
@@ -18,7 +18,7 @@ pub struct Setting {
 }
 
 impl Setting {
-    pub fn parse<T: FromText>(&self, report: &Report) -> Option<T> {
+    pub fn parse<T: FromText>(&self, report: &Diagnostics) -> Option<T> {
         let complain = |cause| report.error(&self.origin, format_args!("{}: {cause}", self.name));
         T::from_text(&self.text).map_err(complain).ok()
     }
@@ -29,11 +29,11 @@ pub struct Table<'a> {
     /// The section's header, or the file if there is none.
     origin: Origin,
     settings: BTreeMap<&'static str, Vec<Setting>>,
-    report: &'a Report,
+    report: &'a Diagnostics,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(origin: Origin, report: &'a Report) -> Self {
+    pub fn new(origin: Origin, report: &'a Diagnostics) -> Self {
         Self { origin, settings: BTreeMap::new(), report }
     }
 

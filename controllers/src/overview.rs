@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::{
     PreviewError, Regions,
     cluster::Node,
-    node,
+    node::NodePhase,
     route::lacks_route,
     service::{self, ServiceOverview},
     settings::Settings,
@@ -57,10 +57,10 @@ pub async fn overview(
 }
 
 fn node_problem(node: &Node) -> Option<&'static str> {
-    match node::state(node) {
-        "uninitialized" => Some("it is not initialized; its events say why"),
-        "shut_down" => Some("its server is shut down"),
-        "not_ready" => Some("it is not Ready"),
-        _ => None,
+    match NodePhase::of(node) {
+        NodePhase::Uninitialized => Some("it is not initialized; its events say why"),
+        NodePhase::ShutDown => Some("its server is shut down"),
+        NodePhase::NotReady => Some("it is not Ready"),
+        NodePhase::Foreign | NodePhase::Ready => None,
     }
 }

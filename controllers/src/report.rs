@@ -1,10 +1,10 @@
 //! What the controllers would do to one object.
 
 use kube_support::{KubeError, UnreadableObject};
-use load_balancer::impact::Summary;
+use load_balancer::impact::ChangeSummary;
 use serde::Serialize;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct Preview {
     pub kind: Kind,
     pub name: String,
@@ -22,17 +22,7 @@ pub struct Preview {
 
 impl Preview {
     pub fn new(kind: Kind, name: impl ToString) -> Self {
-        let name = name.to_string();
-        Self {
-            kind,
-            name,
-            closings: Vec::new(),
-            changes: Vec::new(),
-            notes: Vec::new(),
-            error: None,
-            ownership: None,
-            other_cluster_name: None,
-        }
+        Self { kind, name: name.to_string(), ..Self::default() }
     }
 
     pub(crate) fn of_unreadable(kind: Kind, object: &UnreadableObject) -> Self {
@@ -40,8 +30,9 @@ impl Preview {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Kind {
+    #[default]
     Node,
     Route,
     Service,
@@ -52,11 +43,11 @@ pub struct Change {
     pub description: String,
     pub interrupts_traffic: bool,
     #[serde(flatten)]
-    pub summary: Summary,
+    pub summary: ChangeSummary,
 }
 
 impl Change {
-    pub fn new(description: impl ToString, summary: Summary) -> Self {
+    pub fn new(description: impl ToString, summary: ChangeSummary) -> Self {
         let interrupts_traffic = summary.impact.interrupts_traffic();
         Self { description: description.to_string(), interrupts_traffic, summary }
     }

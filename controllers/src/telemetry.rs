@@ -9,6 +9,7 @@ use prometheus_client::{
 };
 
 type Label = [(&'static str, &'static str); 1];
+type ByState = Family<[(&'static str, String); 1], Gauge>;
 type NotReadyLabels = [(&'static str, String); 3];
 type NotReadyFamily = Family<NotReadyLabels, Gauge>;
 type Histograms = Family<Label, Histogram, fn() -> Histogram>;
@@ -18,17 +19,17 @@ pub struct Telemetry {
     reconciles: Family<Label, Counter>,
     reconcile_errors: Family<Label, Counter>,
     reconcile_seconds: Histograms,
-    services: Family<Label, Gauge>,
+    services: ByState,
     healthy_members: Family<[(&'static str, String); 2], Gauge>,
     not_ready: NotReadyFamily,
-    nodes: Family<Label, Gauge>,
+    nodes: ByState,
     seconds_to_ready: Histograms,
     drift_repairs: Family<Label, Counter>,
     leaks: Family<[(&'static str, &'static str); 2], Gauge>,
     pub queues: QueueMetrics,
 }
 
-/// The series lasts until this, and any successor with the same labels, is dropped.
+/// Keeps a `service_not_ready` series. The last guard with these labels removes it.
 pub(crate) struct NotReadySeries(NotReadyFamily, NotReadyLabels);
 
 impl Drop for NotReadySeries {
@@ -127,8 +128,8 @@ impl Telemetry {
         self.reconcile_seconds.get_or_create(&label).observe(took.as_secs_f64());
     }
 
-    pub(crate) fn services(&self, state: &'static str) -> Gauge {
-        self.services.get_or_create(&[("state", state)]).clone()
+    pub(crate) fn services(&self, state: impl ToString) -> Gauge {
+        self.services.get_or_create(&[("state", state.to_string())]).clone()
     }
 
     /// With no `count`, the Service has no such series.
@@ -152,8 +153,8 @@ impl Telemetry {
         NotReadySeries(self.not_ready.clone(), labels)
     }
 
-    pub fn nodes(&self, state: &'static str) -> Gauge {
-        self.nodes.get_or_create(&[("state", state)]).clone()
+    pub(crate) fn nodes(&self, state: impl ToString) -> Gauge {
+        self.nodes.get_or_create(&[("state", state.to_string())]).clone()
     }
 
     pub(crate) fn leaks(&self, kind: &'static str, verdict: &'static str) -> Gauge {

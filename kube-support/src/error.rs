@@ -41,6 +41,17 @@ impl KubeError {
     }
 }
 
+/// None if the role forbids the request. `action` completes "cannot ...".
+pub fn unless_forbidden<T>(
+    reply: kube::Result<T>,
+    action: impl Fn() -> String,
+) -> Result<Option<T>, KubeError> {
+    match reply.map_err(|error| KubeError::new(action(), error)) {
+        Err(error) if error.code() == Some(403) => Ok(None),
+        reply => reply.map(Some),
+    }
+}
+
 /// What went wrong, without the debug dump that kube's own message adds.
 pub fn explain(error: &kube::Error) -> String {
     match error {

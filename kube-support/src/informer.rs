@@ -41,7 +41,7 @@ type Filter<T> = Arc<dyn Fn(&T) -> bool + Send + Sync>;
 #[derive(Clone)]
 pub struct Informer<T> {
     shared: Arc<Shared<T>>,
-    shows: Filter<T>,
+    filter: Filter<T>,
 }
 
 struct Shared<T> {
@@ -59,27 +59,34 @@ impl<T> Default for Informer<T> {
             subscribers: RwLock::default(),
             synced: watch::Sender::new(false),
         });
-        Self { shared, shows: Arc::new(|_| true) }
+        Self { shared, filter: Arc::new(|_| true) }
     }
 }
 
 impl<T: Object> Informer<T> {
-    /// The same cache, in which the objects that `shows` refuses seem not to exist.
-    pub fn only(&self, shows: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        Self { shared: self.shared.clone(), shows: Arc::new(shows) }
+    /// The same cache, in which the objects that `filter` refuses seem not to exist.
+    pub fn only(&self, filter: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        Self { shared: self.shared.clone(), filter: Arc::new(filter) }
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.shared.objects.read().get(key).filter(|object| (self.shows)(object)).cloned()
+        self.shared.objects.read().get(key).filter(|object| (self.filter)(object)).cloned()
     }
 
     /// Every object, ordered by key.
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.shared.objects.read().values().filter(|object| (self.shows)(object)).cloned().collect()
+        self.shared
+            .objects
+            .read()
+            .values()
+            .filter(|object| (self.filter)(object))
+            .cloned()
+            .collect()
     }
 
-    /// The objects that exist and that [`Self::all`] lacks, since no version of them could be read.
-    /// Whoever deletes something for an absent object must ask for these first, and then for all.
+    /// The keys of objects that exist but have never parsed. Before deleting anything for an absent
+    /// object, call this and then [`Self::all`]: in the other order, an object that becomes
+    /// readable in between is in neither.
     pub fn unreadable(&self) -> Vec<Key> {
         let mut keys = Vec::from_iter(self.shared.unreadable.read().keys().cloned());
         keys.retain(|key| !self.shared.objects.read().contains_key(key));
@@ -94,9 +101,9 @@ impl<T: Object> Informer<T> {
         for object in self.all() {
             subscriber(&Change { key: &object.meta().key, old: None, new: Some(&object) });
         }
-        let shows = self.shows.clone();
+        let filter = self.filter.clone();
         subscribers.push(Box::new(move |change| {
-            let [old, new] = [change.old, change.new].map(|side| side.filter(|it| shows(it)));
+            let [old, new] = [change.old, change.new].map(|side| side.filter(|it| filter(it)));
             if old.or(new).is_some() {
                 subscriber(&Change { key: change.key, old, new });
             }
@@ -135,7 +142,7 @@ impl<T: Object> Informer<T> {
                 let key = Key::of(received.meta());
                 // A listed object replaces the cached one even if it looks older, since resource
                 // versions go back after an etcd restore.
-                if !matches!(self.take(received, |_| true), Ok(None)) {
+                if !matches!(self.store(received, |_| true), Ok(None)) {
                     listed.insert(key);
                 }
             }
@@ -151,7 +158,7 @@ impl<T: Object> Informer<T> {
             }
             watcher::Event::Apply(received) => {
                 let version = version_of(&received);
-                _ = self.take(received, |cached| cached.is_none_or(|it| !is_newer(it, version)));
+                _ = self.store(received, |cached| cached.is_none_or(|it| !is_newer(it, version)));
             }
             watcher::Event::Delete(received) => {
                 let key = Key::of(received.meta());
@@ -162,7 +169,7 @@ impl<T: Object> Informer<T> {
     }
 
     /// An object that can't be read is logged, and its last readable version stays in the cache.
-    fn take(
+    fn store(
         &self,
         received: Received<T>,
         admit: impl FnOnce(Option<&T>) -> bool,
@@ -187,7 +194,10 @@ impl<T: Object> Informer<T> {
 
     /// Takes in the reply to a write or a direct read, so that the next pass doesn't act on the
     /// older object that the watch may still be showing.
-    pub(crate) fn record(&self, received: Received<T>) -> Result<Option<Arc<T>>, UnreadableObject> {
+    pub(crate) fn store_reply(
+        &self,
+        received: Received<T>,
+    ) -> Result<Option<Arc<T>>, UnreadableObject> {
         let (key, version) = (Key::of(received.meta()), version_of(&received));
         let object = received.read()?.map(Arc::new);
         // An object that isn't cached may have been deleted since; only the watch adds objects.
@@ -343,7 +353,7 @@ mod tests {
         for event in [Apply(unreadable("a")), InitApply(unreadable("a")), InitDone] {
             informer.apply(event, &mut listed);
         }
-        assert!(informer.record(unreadable("a")).is_err());
+        assert!(informer.store_reply(unreadable("a")).is_err());
         assert!(seen.lock().is_empty() && informer.unreadable().is_empty());
 
         informer.apply(Delete(unreadable("a")), &mut listed);
@@ -369,7 +379,7 @@ mod tests {
     #[test]
     fn a_lagging_watch_does_not_undo_our_write() {
         let (informer, seen) = informer();
-        informer.record(widget("a", 3, "z")).unwrap();
+        informer.store_reply(widget("a", 3, "z")).unwrap();
         informer.apply(Apply(widget("a", 2, "y")), &mut HashSet::new());
         assert_eq!(*seen.lock(), ["a z"]);
     }
@@ -378,7 +388,7 @@ mod tests {
     fn a_late_reply_does_not_revive_a_deleted_object() {
         let (informer, _) = informer();
         informer.apply(Delete(widget("a", 4, "x")), &mut HashSet::new());
-        informer.record(widget("a", 3, "z")).unwrap();
+        informer.store_reply(widget("a", 3, "z")).unwrap();
         assert!(informer.all().is_empty());
     }
 }

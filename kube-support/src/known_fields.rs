@@ -49,7 +49,8 @@ impl<'de> Visitor<'de> for FieldNames {
         Ok(fields.into())
     }
 
-    // What is no object fails in `parse`, so that it fails alone.
+    // A value that isn't an object is kept as it is. `parse` then fails for this item, and not for
+    // the whole list.
 
     fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
         Ok(value.into())
@@ -76,7 +77,8 @@ impl<'de> Visitor<'de> for FieldNames {
     }
 }
 
-/// A struct tells its deserializer the names. This one notes them, and gives nothing.
+/// A derived `Deserialize` passes its field names to `deserialize_struct`. This deserializer
+/// records them, and then fails.
 impl<'de> Deserializer<'de> for &mut FieldNames {
     type Error = de::value::Error;
 

@@ -16,6 +16,7 @@ pub mod client;
 pub mod election;
 pub mod endpoint;
 mod error;
+mod event_throttle;
 mod events;
 pub mod flags;
 mod informer;
@@ -25,7 +26,6 @@ mod object;
 mod queue;
 mod queue_metrics;
 mod received;
-mod reminders;
 mod rights;
 #[cfg(test)]
 mod widget;
@@ -33,15 +33,15 @@ mod writer;
 
 pub use self::{
     backoff::{Backoff, jittered, with_backoff},
-    error::{KubeError, explain},
+    error::{KubeError, explain, unless_forbidden},
+    event_throttle::EventThrottle,
     events::{Event, Recorder},
     informer::{Change, Informer, Listing, list, list_all},
     label::label_value,
     object::{Key, Meta, Object, Uid, Wire, if_valid},
     queue::WorkQueue,
-    queue_metrics::{Busy, QueueMetrics},
+    queue_metrics::{QueueMetrics, RunningPass},
     received::{Received, UnreadableObject},
-    reminders::EventThrottle,
     rights::may_watch,
     writer::Writer,
 };

@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use derive_more::Display;
 use k8s_openapi::{api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{api::ObjectMeta, core::GroupVersion};
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
@@ -15,6 +16,8 @@ pub trait Object: Clone + PartialEq + Send + Sync + 'static {
     const VERSION: &'static str = "v1";
     const KIND: &'static str;
     const PLURAL: &'static str;
+    /// The API server takes no strategic merge patch of a custom resource.
+    const IS_CUSTOM: bool = false;
     type Spec: SpecOrStatus;
     type Status: SpecOrStatus;
 
@@ -62,7 +65,7 @@ impl fmt::Display for Key {
 }
 
 /// Tells an object from an earlier or later one of the same name.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Display)]
 pub struct Uid(Arc<str>);
 
 impl Uid {
@@ -74,12 +77,6 @@ impl Uid {
 impl From<&str> for Uid {
     fn from(text: &str) -> Self {
         Self(text.into())
-    }
-}
-
-impl fmt::Display for Uid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

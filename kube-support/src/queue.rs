@@ -121,7 +121,7 @@ impl<K: Clone + Ord + Hash> WorkQueue<K> {
                 Some(key) = running.next() => self.finish([key]),
                 keys = self.take(1), if running.len() < concurrency.max(1) => {
                     for key in keys {
-                        let (busy, pass) = (self.0.metrics.busy(self.0.name), handle(key.clone()));
+                        let (busy, pass) = (self.0.metrics.start_pass(self.0.name), handle(key.clone()));
                         running.push(async move {
                             pass.await;
                             drop(busy);
@@ -141,7 +141,7 @@ impl<K: Clone + Ord + Hash> WorkQueue<K> {
     ) -> Infallible {
         loop {
             let keys = self.take(usize::MAX).await;
-            let _busy = self.0.metrics.busy(self.0.name);
+            let _busy = self.0.metrics.start_pass(self.0.name);
             handle(keys.clone()).await;
             self.finish(keys);
         }

@@ -33,12 +33,12 @@ impl QueueMetrics {
 
     /// Marks a pass as running until the result is dropped.
     #[must_use]
-    pub fn busy(&self, controller: &'static str) -> Busy {
+    pub fn start_pass(&self, controller: &'static str) -> RunningPass {
         let mut passes = self.passes.lock();
         passes.started += 1;
         let id = passes.started;
         passes.running.insert(id, (Instant::now(), controller));
-        Busy { id, passes: self.passes.clone() }
+        RunningPass { id, passes: self.passes.clone() }
     }
 
     pub(crate) fn depth_of(&self, queue: &'static str) -> Gauge {
@@ -47,12 +47,12 @@ impl QueueMetrics {
 }
 
 /// A pass that is running.
-pub struct Busy {
+pub struct RunningPass {
     id: u64,
     passes: Arc<Mutex<Passes>>,
 }
 
-impl Drop for Busy {
+impl Drop for RunningPass {
     fn drop(&mut self) {
         self.passes.lock().running.remove(&self.id);
     }
@@ -65,7 +65,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn only_a_pass_that_never_ends_is_stuck() {
         let metrics = QueueMetrics::default();
-        let busy = metrics.busy("route");
+        let busy = metrics.start_pass("route");
         tokio::time::sleep(STUCK_AFTER / 2).await;
         assert_eq!(metrics.stuck_controller(), None);
         tokio::time::sleep(STUCK_AFTER).await;

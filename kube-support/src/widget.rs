@@ -18,6 +18,7 @@ impl Object for Widget {
     const VERSION: &'static str = "v2";
     const KIND: &'static str = "Widget";
     const PLURAL: &'static str = "widgets";
+    const IS_CUSTOM: bool = true;
     type Spec = Empty;
     type Status = Empty;
 

@@ -27,7 +27,7 @@ impl<T: Object> Writer<T> {
         Self { client, informer }
     }
 
-    /// Sends a strategic merge patch. It fails if the object has been replaced by another of its
+    /// Sends a merge patch, strategic where the kind allows. It fails if the object has been replaced by another of its
     /// name; add `metadata.resourceVersion` to make it fail on any change.
     ///
     /// The result is None if the object is no longer one that we keep.
@@ -37,7 +37,7 @@ impl<T: Object> Writer<T> {
             .api(key)
             .patch(&key.name, &PatchParams::default(), &with_uid_precondition(object, patch))
             .await;
-        self.record(reply, || format!("patch {} {key}", T::KIND))
+        self.store_reply(reply, || format!("patch {} {key}", T::KIND))
     }
 
     /// As [`Self::patch`], through the status subresource.
@@ -51,7 +51,7 @@ impl<T: Object> Writer<T> {
             .api(key)
             .patch_status(&key.name, &PatchParams::default(), &with_uid_precondition(object, patch))
             .await;
-        self.record(reply, || format!("patch the status of {} {key}", T::KIND))
+        self.store_reply(reply, || format!("patch the status of {} {key}", T::KIND))
     }
 
     /// Asks the API server itself. This is a list, because upstream's role can't `get` a Service.
@@ -59,7 +59,7 @@ impl<T: Object> Writer<T> {
         let params = ListParams::default().fields(&format!("metadata.name={}", key.name));
         let page = self.api(key).list(&params).await;
         match page.map(|page| page.items.into_iter().next()).transpose() {
-            Some(reply) => self.record(reply, || format!("read {} {key}", T::KIND)),
+            Some(reply) => self.store_reply(reply, || format!("read {} {key}", T::KIND)),
             None => Ok(None),
         }
     }
@@ -71,14 +71,14 @@ impl<T: Object> Writer<T> {
         }
     }
 
-    fn record(
+    fn store_reply(
         &self,
         reply: kube::Result<Received<T>>,
         action: impl FnOnce() -> String,
     ) -> Result<Option<Arc<T>>, KubeError> {
         let unreadable = |error| kube::Error::SerdeError(serde::de::Error::custom(error));
         reply
-            .and_then(|received| self.informer.record(received).map_err(unreadable))
+            .and_then(|received| self.informer.store_reply(received).map_err(unreadable))
             .map_err(|error| KubeError::new(action(), error))
     }
 }
@@ -90,5 +90,19 @@ fn with_uid_precondition<T: Object>(object: &T, mut patch: Value) -> Patch<Value
     {
         metadata.insert("uid".to_owned(), json!(object.meta().uid));
     }
-    Patch::Strategic(patch)
+    if T::IS_CUSTOM { Patch::Merge(patch) } else { Patch::Strategic(patch) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::widget::Widget;
+
+    #[test]
+    fn a_custom_resource_gets_a_merge_patch_that_is_bound_to_its_uid() {
+        let wire = json!({"metadata": {"name": "a", "uid": "1", "labels": {"zone": "z"}}});
+        let widget = Widget::from_wire(serde_json::from_value(wire).unwrap()).unwrap();
+        let patch = with_uid_precondition(&widget, json!({"spec": {}}));
+        assert_eq!(patch, Patch::Merge(json!({"metadata": {"uid": "1"}, "spec": {}})));
+    }
 }

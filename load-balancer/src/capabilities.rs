@@ -41,14 +41,8 @@ pub struct Capabilities {
     pub leaks_port_on_refusal: bool,
     /// Whether an update of a pool gets stuck unless it has `admin_state_up`.
     pub pool_updates_need_admin_state: bool,
-    lack: MissingBecause,
-}
-
-/// Why a feature is missing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum MissingBecause {
-    NotInOvn,
-    TooOld(ApiVersion),
+    /// Set if a newer version would have all that is missing.
+    limiting_version: Option<ApiVersion>,
 }
 
 impl Capabilities {
@@ -86,7 +80,7 @@ impl Capabilities {
             plugs_member_subnets: is_proxy,
             leaks_port_on_refusal: !is_proxy,
             pool_updates_need_admin_state: !is_proxy,
-            lack: if is_proxy { MissingBecause::TooOld(version) } else { MissingBecause::NotInOvn },
+            limiting_version: is_proxy.then_some(version),
         }
     }
 
@@ -105,9 +99,9 @@ impl Capabilities {
 
     /// Says why a feature that is false here is missing.
     pub fn why_missing(self) -> String {
-        match self.lack {
-            MissingBecause::NotInOvn => "the OVN provider has none".to_owned(),
-            MissingBecause::TooOld(version) => format!("Octavia's API {version} is too old for it"),
+        match self.limiting_version {
+            None => "the OVN provider has none".to_owned(),
+            Some(version) => format!("Octavia's API {version} is too old for it"),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use openstack_client::SubnetId;
 
-use crate::{resources::ListenerPort, step::Ports};
+use crate::{resources::ListenerPort, step::ListenerPorts};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Feedback {
@@ -34,8 +34,8 @@ pub struct Refusals {
     pub full_subnets: BTreeSet<SubnetId>,
     /// The floating IP that couldn't be attached, with the cloud's message.
     pub attach: Option<(IpAddr, String)>,
-    /// To narrow access to these ports, with the cloud's message.
-    pub narrowing: BTreeMap<Ports, String>,
+    /// The ports whose narrowing was refused, with the cloud's message.
+    pub narrowing: BTreeMap<ListenerPorts, String>,
     /// The cloud's message, if it refused to create a health monitor.
     pub monitor: Option<String>,
 }

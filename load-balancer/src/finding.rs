@@ -1,10 +1,13 @@
 //! What a Service's user should know: why it isn't served as asked, or what is being ignored.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
+
+use derive_more::Display;
 
 use crate::record::HeldSetting;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display("{message}")]
 pub struct Finding {
     pub reason: Reason,
     pub message: String,
@@ -120,11 +123,5 @@ impl Reason {
     /// Whether the Service is served as it asks nonetheless.
     pub fn is_warning(self) -> bool {
         self > Self::NoNodePort
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
     }
 }

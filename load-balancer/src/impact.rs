@@ -44,7 +44,7 @@ pub enum Verb {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Summary {
+pub struct ChangeSummary {
     pub action: Verb,
     pub resource: &'static str,
     /// None for what doesn't exist yet.
@@ -74,7 +74,7 @@ impl Impact {
     }
 }
 
-impl Summary {
+impl ChangeSummary {
     pub fn create(resource: &'static str, new: impl Serialize) -> Self {
         Self {
             action: Verb::Create,
@@ -230,7 +230,7 @@ fn rule_values(rule: &IngressRule) -> Value {
     json!({"port_range_min": rule.ports.start(), "port_range_max": rule.ports.end(), "remote_ip_prefix": rule.from})
 }
 
-fn of_change(tree: &LoadBalancerTree, change: &Change, closes: bool) -> Summary {
+fn of_change(tree: &LoadBalancerTree, change: &Change, closes: bool) -> ChangeSummary {
     let load_balancer = &tree.load_balancer;
     let listener = |id: &ListenerId| tree.listeners.iter().find(|it| it.id == *id);
     let pool = |id: &PoolId| tree.pools.iter().find(|it| it.pool.id == *id);
@@ -242,7 +242,8 @@ fn of_change(tree: &LoadBalancerTree, change: &Change, closes: bool) -> Summary 
         let members = pool(id).into_iter().flat_map(|it| &it.members);
         Vec::from_iter(members.map(|it: &Member| json!({"name": it.name, "address": it.address, "protocol_port": it.protocol_port})))
     };
-    let set_members = |id, new: &[NewMember]| Summary::update("members", id, old_members(id), new);
+    let set_members =
+        |id, new: &[NewMember]| ChangeSummary::update("members", id, old_members(id), new);
     // Clients of a family get in once the pool has a member of it.
     let opening = |id, new: &[NewMember]| {
         let present = pool(id).into_iter().flat_map(|it| &it.members);
@@ -252,10 +253,11 @@ fn of_change(tree: &LoadBalancerTree, change: &Change, closes: bool) -> Summary 
     };
     match change {
         Change::Update(fields) | Change::Adopt(fields) => {
-            Summary::of_fields("load_balancer", &load_balancer.id, load_balancer, fields)
+            ChangeSummary::of_fields("load_balancer", &load_balancer.id, load_balancer, fields)
         }
         Change::Delete { why, .. } => {
-            Summary::delete("load_balancer", &load_balancer.id, load_balancer).with(match why {
+            ChangeSummary::delete("load_balancer", &load_balancer.id, load_balancer).with(match why
+            {
                 DeleteReason::Unwanted => Impact::Releases,
                 DeleteReason::Failed => Impact::Interrupts,
                 DeleteReason::Duplicate
@@ -264,50 +266,57 @@ fn of_change(tree: &LoadBalancerTree, change: &Change, closes: bool) -> Summary 
                 | DeleteReason::Abandoned => Impact::None,
             })
         }
-        Change::CreateListener(new) => Summary::create("listener", new).with(Impact::Exposes),
+        Change::CreateListener(new) => ChangeSummary::create("listener", new).with(Impact::Exposes),
         Change::UpdateListener(id, _, fields) => {
             let impact = listener(id)
                 .zip(fields.allowed_cidrs.as_ref())
                 .map(|(it, new)| of_ranges(tree, it, new));
-            Summary::of_fields("listener", id, listener(id), fields)
+            ChangeSummary::of_fields("listener", id, listener(id), fields)
                 .with(impact.unwrap_or(Impact::None))
         }
         Change::CloseListener(id, ..) => {
-            Summary::of_fields("listener", id, listener(id), json!({"admin_state_up": false}))
+            ChangeSummary::of_fields("listener", id, listener(id), json!({"admin_state_up": false}))
                 .with(Impact::Closes)
         }
         Change::ReopenListener(id, ..) => {
-            Summary::of_fields("listener", id, listener(id), json!({"admin_state_up": true}))
+            ChangeSummary::of_fields("listener", id, listener(id), json!({"admin_state_up": true}))
                 .with(Impact::Exposes)
         }
         Change::DeleteListener(id, _) => {
-            Summary::delete("listener", id, listener(id)).with(removal)
+            ChangeSummary::delete("listener", id, listener(id)).with(removal)
         }
-        Change::CreatePool(_, _, new) => Summary::create("pool", new),
+        Change::CreatePool(_, _, new) => ChangeSummary::create("pool", new),
         Change::UpdatePool(id, _, fields) => {
-            Summary::of_fields("pool", id, pool(id).map(|it| &it.pool), fields)
+            ChangeSummary::of_fields("pool", id, pool(id).map(|it| &it.pool), fields)
         }
-        Change::DeletePool(id, port) => Summary::delete("pool", id, pool(id).map(|it| &it.pool))
-            .with(if port.is_some() { removal } else { Impact::None }),
+        Change::DeletePool(id, port) => {
+            ChangeSummary::delete("pool", id, pool(id).map(|it| &it.pool)).with(if port.is_some() {
+                removal
+            } else {
+                Impact::None
+            })
+        }
         Change::SetMembers { pool, members, removed, .. } => {
             let impact = if *removed > 0 { removal } else { Impact::None };
             set_members(pool, members).with(impact.max(opening(pool, members)))
         }
         Change::AddMembers(pool, _, members) => {
-            Summary::create("members", members).with(opening(pool, members))
+            ChangeSummary::create("members", members).with(opening(pool, members))
         }
         Change::CreateMember(pool, _, new) => {
-            Summary::create("member", new).with(opening(pool, slice::from_ref(new)))
+            ChangeSummary::create("member", new).with(opening(pool, slice::from_ref(new)))
         }
         Change::UpdateMember(_, _, id, fields) => {
-            Summary::of_fields("member", id, member(id), fields)
+            ChangeSummary::of_fields("member", id, member(id), fields)
         }
-        Change::DeleteMember(_, _, id) => Summary::delete("member", id, member(id)).with(removal),
-        Change::CreateMonitor(_, _, new) => Summary::create("health_monitor", new),
+        Change::DeleteMember(_, _, id) => {
+            ChangeSummary::delete("member", id, member(id)).with(removal)
+        }
+        Change::CreateMonitor(_, _, new) => ChangeSummary::create("health_monitor", new),
         Change::UpdateMonitor(id, _, fields) => {
-            Summary::of_fields("health_monitor", id, monitor(id), fields)
+            ChangeSummary::of_fields("health_monitor", id, monitor(id), fields)
         }
-        Change::DeleteMonitor(id, _) => Summary::delete("health_monitor", id, monitor(id)),
+        Change::DeleteMonitor(id, _) => ChangeSummary::delete("health_monitor", id, monitor(id)),
     }
 }
 

@@ -23,7 +23,7 @@ const REPLACES_PREFIX: &str = "kube_replaces_";
 pub const CERTIFICATE_PREFIX: &str = "kube_tls_";
 
 /// Starts the description of a listener that we have disabled. Old Octavias have no tags.
-const CLOSED_MARK: &str = "kube_closed";
+const CLOSED_PREFIX: &str = "kube_closed";
 
 const DESCRIPTION_PREFIX: &str = "Kubernetes external service ";
 pub const GROUP_PREFIX: &str = "lb-sg-";
@@ -40,7 +40,7 @@ pub struct Names {
     /// The UID of the cluster's kube-system namespace, if it can be read.
     pub cluster_id: Option<String>,
     /// The load balancer's name, and the tag of this Service on it and on its listeners.
-    pub service: String,
+    pub load_balancer: String,
 }
 
 /// The parts of a load balancer that are named after their port.
@@ -79,7 +79,7 @@ impl Names {
             name: name.to_owned(),
             uid: uid.to_owned(),
             cluster_id: None,
-            service: service_name(cluster, namespace, name),
+            load_balancer: service_name(cluster, namespace, name),
         }
     }
 
@@ -93,7 +93,7 @@ impl Names {
 
     /// False if the name was truncated, since another Service may then have the same one.
     pub fn is_unique_in_cluster(&self) -> bool {
-        self.service.len() < MAX_NAME_BYTES
+        self.load_balancer.len() < MAX_NAME_BYTES
     }
 
     /// What Kubernetes called load balancers before they had readable names.
@@ -103,7 +103,7 @@ impl Names {
 
     /// Whether `name` is this Service's under any cluster name. Namespaces and names have no `_`.
     pub fn is_ours_under_any_cluster_name(&self, name: &str) -> bool {
-        name == self.service
+        name == self.load_balancer
             || name.starts_with(SERVICE_PREFIX)
                 && name.ends_with(&format!("_{}_{}", self.namespace, self.name))
     }
@@ -140,7 +140,7 @@ impl Names {
     }
 
     pub fn metrics_listener(&self) -> String {
-        cut(format!("listener_metrics_{}", self.service))
+        cut(format!("listener_metrics_{}", self.load_balancer))
     }
 
     /// Starts the name of every certificate that we have stored for this Service.
@@ -151,7 +151,7 @@ impl Names {
     /// What follows the fingerprint is for people, and for finding a dead cluster's certificates.
     pub fn certificate(&self, fingerprint: &str) -> String {
         let cluster = self.cluster_id.as_deref().unwrap_or(UNKNOWN_CLUSTER);
-        cut(format!("{}{fingerprint}_{cluster}_{}", self.certificate_prefix(), self.service))
+        cut(format!("{}{fingerprint}_{cluster}_{}", self.certificate_prefix(), self.load_balancer))
     }
 
     pub fn cluster_tag(&self) -> Option<String> {
@@ -210,12 +210,12 @@ pub fn is_reserved(tag: &str) -> bool {
 /// A listener's description while it is closed.
 pub fn mark_closed(description: &str) -> String {
     let own = unmark_closed(description).unwrap_or(description);
-    cut(format!("{CLOSED_MARK} {own}").trim_end().to_owned())
+    cut(format!("{CLOSED_PREFIX} {own}").trim_end().to_owned())
 }
 
 /// What a closed listener's description was before. None if we haven't closed it.
 pub fn unmark_closed(description: &str) -> Option<&str> {
-    description.strip_prefix(CLOSED_MARK).map(str::trim_start)
+    description.strip_prefix(CLOSED_PREFIX).map(str::trim_start)
 }
 
 pub fn serial_member(node: &str, address: std::net::IpAddr, port: u16) -> String {

@@ -2,13 +2,13 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fmt,
     net::IpAddr,
     sync::Arc,
 };
 
+use derive_more::Display;
 use openstack_client::{
-    ListenerId, ProjectId, ServerId,
+    ListenerId, LoadBalancerId, ProjectId, ServerId,
     key_manager::StoredSecret,
     load_balancer::{
         ApiVersion, Listener, LoadBalancer, Member, Monitor, Pool, Protocol, ProvisioningStatus,
@@ -51,7 +51,8 @@ pub struct PoolTree {
 }
 
 /// A port number and protocol, which only one listener of a load balancer can have.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{number}/{protocol}")]
 pub struct ListenerPort {
     pub number: u16,
     pub protocol: IpProtocol,
@@ -69,12 +70,6 @@ impl ListenerPort {
             _ => IpProtocol::Tcp,
         };
         Self { number, protocol }
-    }
-}
-
-impl fmt::Display for ListenerPort {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.number, self.protocol)
     }
 }
 
@@ -152,6 +147,10 @@ impl CloudResources {
             (is_unused, &group.created_at, &group.id)
         });
         groups
+    }
+
+    pub fn load_balancer(&self, id: &LoadBalancerId) -> Option<&LoadBalancer> {
+        self.load_balancers.iter().map(|tree| &tree.load_balancer).find(|it| it.id == *id)
     }
 
     pub fn floating_ip_on(&self, load_balancer: &LoadBalancer) -> Option<&FloatingIp> {

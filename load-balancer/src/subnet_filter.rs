@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use derive_more::Display;
 use globset::{Glob, GlobMatcher};
 use regex::{Regex, RegexBuilder};
 
@@ -17,7 +18,8 @@ const MAX_BRACES: usize = 32;
 pub struct InvalidFilter(String);
 
 /// A subnet's name, a glob, or `~regex`, matched against the whole name. A leading `!` negates.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Display)]
+#[display("{source}")]
 pub struct SubnetPattern {
     source: String,
     matcher: Matcher,
@@ -74,12 +76,6 @@ impl FromStr for SubnetPattern {
 impl PartialEq for SubnetPattern {
     fn eq(&self, other: &Self) -> bool {
         self.source == other.source
-    }
-}
-
-impl fmt::Display for SubnetPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.source)
     }
 }
 

@@ -28,8 +28,8 @@ impl<K, V> Default for Batcher<K, V> {
 }
 
 impl<K: Clone, V: Clone> Batcher<K, V> {
-    /// Returns the answer for a whole round, of which `keys` were a part. One caller's `fetch`
-    /// serves them all, so all must pass the same.
+    /// Adds `keys` to the open round, and returns the whole round's answer. Only one caller's
+    /// `fetch` runs, so every caller must pass an equivalent one.
     pub async fn load<F: Future<Output = V>>(
         &self,
         keys: impl IntoIterator<Item = K>,
@@ -38,7 +38,8 @@ impl<K: Clone, V: Clone> Batcher<K, V> {
         self.load_after(async {}, keys, fetch).await
     }
 
-    /// As [`Self::load`], but the round stays open until `others` ends.
+    /// As [`Self::load`], but the round stays open until `others` is done, so that more callers can
+    /// join.
     pub async fn load_after<F: Future<Output = V>>(
         &self,
         others: impl Future<Output = ()>,

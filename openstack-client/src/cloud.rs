@@ -8,7 +8,7 @@ use url::Url;
 use crate::{
     Options, ProjectId, Result,
     config::{Config, Service},
-    identity::{Identity, TokenGrant},
+    identity::{IssuedToken, Keystone},
     transport::{SetupError, Transport},
     version::ApiVersion,
 };
@@ -19,9 +19,9 @@ pub struct Cloud(Arc<Shared>);
 
 struct Shared {
     transport: Transport,
-    identity: Identity,
+    identity: Keystone,
     region: Option<String>,
-    facts: CachedFeatures,
+    features: CachedFeatures,
 }
 
 /// What only an upgrade of the cloud changes, and is therefore asked once.
@@ -40,8 +40,8 @@ impl Cloud {
         Ok(Self(Arc::new(Shared {
             transport,
             region,
-            identity: Identity::new(config),
-            facts: CachedFeatures::default(),
+            identity: Keystone::new(config),
+            features: CachedFeatures::default(),
         })))
     }
 
@@ -62,7 +62,7 @@ impl Cloud {
 
     /// Where `service` is, or `None` if a recent catalog doesn't list it.
     pub async fn endpoint(&self, service: Service) -> Result<Option<Url>> {
-        Ok(self.identity().locate(self.transport(), service).await?.1)
+        Ok(self.identity().token_and_endpoint(self.transport(), service).await?.1)
     }
 
     /// Fails if a recent catalog doesn't list `service`.
@@ -73,7 +73,7 @@ impl Cloud {
 
     /// Logs in again, at a bounded rate, in case the catalog has a new address for a failing
     /// service. No request waits for that, and `grant` stays in use if it fails.
-    pub(crate) fn reread_catalog(&self, failing: Service, grant: Arc<TokenGrant>) {
+    pub(crate) fn reread_catalog(&self, failing: Service, grant: Arc<IssuedToken>) {
         if !self.identity().should_reread_catalog(failing, &grant) {
             return;
         }
@@ -85,15 +85,15 @@ impl Cloud {
         });
     }
 
-    pub(crate) fn facts(&self) -> &CachedFeatures {
-        &self.0.facts
+    pub(crate) fn features(&self) -> &CachedFeatures {
+        &self.0.features
     }
 
     pub(crate) fn transport(&self) -> &Transport {
         &self.0.transport
     }
 
-    pub(crate) fn identity(&self) -> &Identity {
+    pub(crate) fn identity(&self) -> &Keystone {
         &self.0.identity
     }
 }

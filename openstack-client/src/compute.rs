@@ -2,6 +2,7 @@
 
 use std::{fmt, iter, net::IpAddr};
 
+use derive_more::Display;
 use osauth::ApiVersion;
 use serde::{
     Deserialize, Deserializer,
@@ -55,7 +56,7 @@ pub struct Server {
 pub type Networks = Vec<(String, Vec<ServerAddress>)>;
 
 /// Nova's word for a server's state. Clouds add their own, so it is not an enum.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, Display)]
 #[serde(transparent)]
 pub struct ServerStatus(String);
 
@@ -178,12 +179,6 @@ impl Server {
 impl ServerStatus {
     pub fn is_shelved(&self) -> bool {
         self.0.starts_with("SHELVED")
-    }
-}
-
-impl fmt::Display for ServerStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

@@ -1,7 +1,8 @@
 //! What the client needs to reach a cloud. Files are already read, and fallbacks applied.
 
-use std::{collections::BTreeMap, fmt, num::NonZeroU32, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
+use derive_more::Display;
 use secrecy::{SecretSlice, SecretString};
 use url::Url;
 
@@ -104,19 +105,30 @@ pub struct Limit {
     pub requests_per_second: NonZeroU32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 pub enum Service {
+    #[display("Keystone")]
     Identity,
+    #[display("Nova")]
     Compute,
+    #[display("Neutron")]
     Network,
+    #[display("Octavia")]
     LoadBalancer,
+    #[display("Barbican")]
     KeyManager,
+    #[display("Cinder")]
     BlockStorage,
 }
 
 impl Service {
+    pub const ALL: [Self; 6] = {
+        use Service::*;
+        [Identity, Compute, Network, LoadBalancer, KeyManager, BlockStorage]
+    };
+
     /// Its name in the catalog and in access rules.
-    pub(crate) fn catalog_type(self) -> &'static str {
+    pub fn catalog_type(self) -> &'static str {
         match self {
             Self::Identity => "identity",
             Self::Compute => "compute",
@@ -131,19 +143,6 @@ impl Service {
     pub(crate) fn is_catalog_type(self, name: &str) -> bool {
         name == self.catalog_type()
             || (self == Self::BlockStorage && matches!(name, "volumev3" | "block-store" | "volume"))
-    }
-}
-
-impl fmt::Display for Service {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Identity => "Keystone",
-            Self::Compute => "Nova",
-            Self::Network => "Neutron",
-            Self::LoadBalancer => "Octavia",
-            Self::KeyManager => "Barbican",
-            Self::BlockStorage => "Cinder",
-        })
     }
 }
 

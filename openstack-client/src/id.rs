@@ -1,7 +1,8 @@
 //! Identifiers, one type per kind of resource, so that they can't be mixed up.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{str::FromStr, sync::Arc};
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 /// Text that can't be an OpenStack identifier.
@@ -22,7 +23,7 @@ pub const PLACEHOLDER_PREFIX: &str = "new-";
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
         #[serde(transparent)]
         pub struct $name(Arc<str>);
 
@@ -42,12 +43,6 @@ macro_rules! ids {
 
             fn from_str(text: &str) -> Result<Self, InvalidId> {
                 if is_id(text) { Ok(Self(text.into())) } else { Err(InvalidId) }
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&self.0)
             }
         }
     )*};

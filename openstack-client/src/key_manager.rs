@@ -1,8 +1,9 @@
 //! Barbican.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use derive_more::Display;
 use secrecy::{ExposeSecret, SecretSlice};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
@@ -25,9 +26,11 @@ pub struct StoredSecret {
 }
 
 /// What the URL of a certificate points at. Only the ID is used: the URL's host is never contacted.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub enum Certificate {
+    #[display("container {_0}")]
     Container(BarbicanId),
+    #[display("secret {_0}")]
     Secret(BarbicanId),
 }
 
@@ -48,18 +51,9 @@ impl FromStr for Certificate {
     }
 }
 
-impl fmt::Display for Certificate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Container(id) => write!(f, "container {id}"),
-            Self::Secret(id) => write!(f, "secret {id}"),
-        }
-    }
-}
-
 impl Cloud {
     /// None if the catalog has no Barbican.
-    pub async fn key_manager(&self) -> Result<Option<Barbican>> {
+    pub async fn barbican_if_listed(&self) -> Result<Option<Barbican>> {
         Ok(self.endpoint(Service::KeyManager).await?.map(|_| self.barbican()))
     }
 
@@ -109,7 +103,12 @@ impl Barbican {
             "payload_content_type": "application/octet-stream",
             "payload_content_encoding": "base64",
         });
-        self.0.post("secret_create", &["secrets"]).json(&secret).hiding(payload.into()).send().await
+        self.0
+            .post("secret_create", &["secrets"])
+            .json(&secret)
+            .redacting(payload.into())
+            .send()
+            .await
     }
 
     pub async fn delete_secret(&self, id: &BarbicanId) -> Result<()> {

@@ -3,7 +3,7 @@
 //! ```text
 //!  compute · network · load_balancer · key_manager · block_storage   typed calls of a `Cloud`
 //!    └▶ request     a path, a query and pages
-//!         ├▶ identity    one login, behind an `openstack` session: endpoint, token, microversion
+//!         ├▶ identity    one login, whose endpoints and token an `openstack` session gives out
 //!         └▶ transport   breaker, limiter, write gate, deadline, retries, metrics
 //! ```
 //!

@@ -11,7 +11,7 @@ pub struct Preflight(Cloud);
 
 /// What a load balancer or a volume takes from a project's quotas.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Resource {
+pub enum QuotaResource {
     FloatingIps,
     Ports,
     SecurityGroups,
@@ -26,7 +26,7 @@ pub enum Resource {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Quota {
-    pub resource: Resource,
+    pub resource: QuotaResource,
     pub used: u64,
     pub limit: u64,
 }
@@ -77,12 +77,12 @@ impl Preflight {
 
     pub async fn flavor(&self, id: &FlavorId) -> Result<Option<FlavorOrZone>> {
         let api = self.0.api(Service::LoadBalancer);
-        api.get("loadbalancer_flavor_get", &["lbaas", "flavors", id.as_str()]).find("flavor").await
+        api.get("loadbalancer_flavor_get", &["flavors", id.as_str()]).find("flavor").await
     }
 
     pub async fn zone(&self, name: &str) -> Result<Option<FlavorOrZone>> {
         let api = self.0.api(Service::LoadBalancer);
-        let request = api.get("loadbalancer_zone_get", &["lbaas", "availabilityzones", name]);
+        let request = api.get("loadbalancer_zone_get", &["availabilityzones", name]);
         request.find("availability_zone").await
     }
 
@@ -103,10 +103,10 @@ impl Preflight {
             Some(Quota { resource, used: usage.used, limit: usage.limit.try_into().ok()? })
         };
         let wanted = [
-            ("floatingip", Resource::FloatingIps),
-            ("port", Resource::Ports),
-            ("security_group", Resource::SecurityGroups),
-            ("security_group_rule", Resource::SecurityRules),
+            ("floatingip", QuotaResource::FloatingIps),
+            ("port", QuotaResource::Ports),
+            ("security_group", QuotaResource::SecurityGroups),
+            ("security_group_rule", QuotaResource::SecurityRules),
         ];
         Ok(wanted.into_iter().filter_map(quota).collect())
     }
@@ -125,9 +125,9 @@ impl Preflight {
             Some(Quota { resource, used: number(used)?, limit: number(limit)? })
         };
         let wanted = [
-            (Resource::Volumes, "totalVolumesUsed", "maxTotalVolumes"),
-            (Resource::Gigabytes, "totalGigabytesUsed", "maxTotalVolumeGigabytes"),
-            (Resource::Snapshots, "totalSnapshotsUsed", "maxTotalSnapshots"),
+            (QuotaResource::Volumes, "totalVolumesUsed", "maxTotalVolumes"),
+            (QuotaResource::Gigabytes, "totalGigabytesUsed", "maxTotalVolumeGigabytes"),
+            (QuotaResource::Snapshots, "totalSnapshotsUsed", "maxTotalSnapshots"),
         ];
         Ok(wanted.into_iter().filter_map(quota).collect())
     }
@@ -143,9 +143,9 @@ impl Preflight {
             pool: Option<i64>,
         }
 
-        let Some(octavia) = self.0.load_balancer().await? else { return Ok(Vec::new()) };
+        let Some(octavia) = self.0.octavia_if_listed().await? else { return Ok(Vec::new()) };
         let project = self.0.project().await?;
-        let path = ["lbaas", "quotas", project.as_str()];
+        let path = ["quotas", project.as_str()];
         let request = self.0.api(Service::LoadBalancer).get("loadbalancer_quota_get", &path);
         let limits: Limits = request.fetch("quota").await?;
 
@@ -154,13 +154,17 @@ impl Preflight {
         let mut quotas = Vec::new();
         if let Some(limit) = finite(limits.loadbalancer.or(limits.load_balancer)) {
             let used = octavia.load_balancers(&Filter::All).await?.len();
-            quotas.push(quota(Resource::LoadBalancers, used, limit));
+            quotas.push(quota(QuotaResource::LoadBalancers, used, limit));
         }
         if let Some(limit) = finite(limits.listener) {
-            quotas.push(quota(Resource::Listeners, octavia.listeners(None).await?.len(), limit));
+            quotas.push(quota(
+                QuotaResource::Listeners,
+                octavia.listeners(None).await?.len(),
+                limit,
+            ));
         }
         if let Some(limit) = finite(limits.pool) {
-            quotas.push(quota(Resource::Pools, octavia.pools(None).await?.len(), limit));
+            quotas.push(quota(QuotaResource::Pools, octavia.pools(None).await?.len(), limit));
         }
         Ok(quotas)
     }

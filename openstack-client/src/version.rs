@@ -1,8 +1,11 @@
 //! The version of an API, and what an Octavia can do by its version.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+use derive_more::Display;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display("{_0}.{_1}")]
 pub struct ApiVersion(pub u32, pub u32);
 
 impl ApiVersion {
@@ -19,8 +22,8 @@ impl ApiVersion {
     /// The version in OpenStack 2023.2, whose OVN provider is the first to follow
     /// `session_persistence`.
     pub const OVN_PERSISTENCE: Self = Self(2, 27);
-    /// The first after that of OpenStack 2024.1, where a load balancer that is created together
-    /// with `allowed_cidrs` mostly ends in a 500, and leaks its VIP's port.
+    /// The first version after OpenStack 2024.1. There, creating a load balancer together with
+    /// `allowed_cidrs` mostly gives a 500, and leaks the VIP's port.
     pub const POPULATED_CIDRS: Self = Self(2, 29);
 }
 
@@ -30,12 +33,6 @@ impl FromStr for ApiVersion {
     fn from_str(text: &str) -> Result<Self, ()> {
         let (major, minor) = text.trim_start_matches('v').split_once('.').ok_or(())?;
         Ok(Self(major.parse().map_err(drop)?, minor.parse().map_err(drop)?))
-    }
-}
-
-impl fmt::Display for ApiVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.0, self.1)
     }
 }
 

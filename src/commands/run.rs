@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     about::{USER_AGENT, VERSION},
     flags::Flags,
-    health::Health,
+    health::ProbeState,
     kubernetes_version,
     reload::Reloader,
     session::{self, Session},
@@ -52,7 +52,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     let sessions = reloader.sessions();
 
     let health =
-        Health { telemetry: telemetry.clone(), sessions: sessions.clone(), role: role.clone() };
+        ProbeState { telemetry: telemetry.clone(), sessions: sessions.clone(), role: role.clone() };
     let endpoint = Endpoint::bind(&flags.endpoint, &cluster, registry, health)?;
 
     kubernetes_version::require_supported(&clients.watch).await?;

@@ -89,7 +89,7 @@ fn cells(service: &ServiceOverview) -> [String; COLUMNS.len()] {
         service.addresses.join(","),
         service.provider.clone().unwrap_or_default(),
         service.members.map(|all| format!("{healthy}/{all}")).unwrap_or_default(),
-        service.state.to_owned(),
+        service.state.to_string(),
         service.reason.clone(),
         service.age_seconds.map(age).unwrap_or_default(),
     ];
@@ -109,13 +109,15 @@ mod tests {
     use cli_support::output::plain;
     use controllers::NodeProblem;
 
+    use controllers::service::ServiceState;
+
     use super::*;
 
     #[test]
     fn the_table_is_followed_by_what_needs_attention() {
         let failed = ServiceOverview {
             name: "shop/api".into(),
-            state: "failed",
+            state: ServiceState::Failed,
             reason: "InvalidConfiguration".into(),
             message: "correct\u{1b} it".into(),
             age_seconds: Some(119),
@@ -127,7 +129,7 @@ mod tests {
             addresses: vec!["203.0.113.7".into()],
             provider: Some("amphora".into()),
             members: Some(3),
-            state: "ready",
+            state: ServiceState::Ready,
             reason: "Ready".into(),
             age_seconds: Some(3 * 86_400),
             ..ServiceOverview::default()

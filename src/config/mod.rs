@@ -17,7 +17,7 @@ use cloud_config::{
     client,
     document::Document,
     files::{Files, Host, ThisHost},
-    report::{Origin, Problems, Report, Warning},
+    report::{Diagnostics, Origin, Problems, Warning},
 };
 use controllers::settings::Networking;
 use openstack_client::RouterId;
@@ -54,14 +54,14 @@ pub fn load(path: &Path) -> Result<Loaded, Problems> {
 
 /// Like [`load`], with the files and variables of `host`.
 pub fn load_from(host: &dyn Host, path: &Path) -> Result<Loaded, Problems> {
-    let report = Report::default();
+    let report = Diagnostics::default();
     let mut files = Files::new(host, &report);
     let config = read(&mut files, path, &report);
     let (config, warnings) = report.finish(config)?;
     Ok(Loaded { config, warnings, sources: files.into_sources() })
 }
 
-fn read(files: &mut Files, path: &Path, report: &Report) -> Option<CloudConfig> {
+fn read(files: &mut Files, path: &Path, report: &Diagnostics) -> Option<CloudConfig> {
     let text = files.text(path, &Origin::File(path.into()))?;
     let document = Document::parse(&text, path, report);
     let near_misses = NearMisses::find(&text, &document, report);

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, fmt::Display};
 use cloud_config::{
     document::{Document, is_among},
     gcfg::{self, Item},
-    report::Report,
+    report::Diagnostics,
     schema::{Declaration, Section as _},
     spelling::nearest_within_two_edits,
     value::FromText,
@@ -35,9 +35,9 @@ pub(super) struct NearMisses {
 }
 
 impl NearMisses {
-    pub fn find(text: &str, document: &Document<Section>, report: &Report) -> Self {
+    pub fn find(text: &str, document: &Document<Section>, report: &Diagnostics) -> Self {
         let enabled = document.text(&LOAD_BALANCER, &keys::ENABLED.0);
-        let mut search = Search {
+        let mut search = NearMissScan {
             document,
             report,
             serves_load_balancers: enabled.map(bool::from_text) != Some(Ok(false)),
@@ -83,15 +83,15 @@ enum MeantSection {
     Unknown,
 }
 
-struct Search<'a> {
+struct NearMissScan<'a> {
     document: &'a Document<'a, Section>,
-    report: &'a Report,
+    report: &'a Diagnostics,
     serves_load_balancers: bool,
     section: MeantSection,
     found: NearMisses,
 }
 
-impl Search<'_> {
+impl NearMissScan<'_> {
     fn header(&mut self, name: &str, subsection: Option<String>, line: usize) {
         let names = [Section::LoadBalancer, Section::LoadBalancerClass].map(Section::name);
         let meant = nearest_within_two_edits(name, names);

@@ -33,7 +33,7 @@ enum State {
 
 impl OptOutKeys {
     pub(super) fn read(document: &Document<Section>, near_misses: &NearMisses) -> Self {
-        let restraint = |section, key: Declaration, lifted_by| {
+        let opt_out = |section, key: Declaration, lifted_by| {
             let safeguard = Safeguard::resembling(key.name);
             let state = match document.text(&(section, None), &key) {
                 Some(text) if safeguard.is_some_and(|it| it.restricts(Some(text))) => {
@@ -46,9 +46,9 @@ impl OptOutKeys {
             OptOutKey { section, key: key.name, lifted_by, state }
         };
         Self([
-            restraint(Section::LoadBalancer, keys::ENABLED.0, "true"),
-            restraint(Section::LoadBalancer, keys::LOAD_BALANCER_CLASS.0, "\"\""),
-            restraint(Section::Node, keys::DELETE_MISSING.0, "true"),
+            opt_out(Section::LoadBalancer, keys::ENABLED.0, "true"),
+            opt_out(Section::LoadBalancer, keys::LOAD_BALANCER_CLASS.0, "\"\""),
+            opt_out(Section::Node, keys::DELETE_MISSING.0, "true"),
         ])
     }
 

@@ -1,7 +1,7 @@
 //! The flags that only `cleanup` takes.
 
 use clap::Args;
-use load_balancer::leaks::Scope;
+use load_balancer::leaks::CleanupScope;
 
 #[derive(Debug, Clone, PartialEq, Eq, Args)]
 pub struct CleanupFlags {
@@ -17,5 +17,6 @@ pub struct CleanupFlags {
 }
 
 fn cluster_id(text: &str) -> Result<String, &'static str> {
-    Scope::parse_id(text).ok_or("expected the UID in a load balancer's tag kube_cluster_id_<UID>")
+    CleanupScope::parse_id(text)
+        .ok_or("expected the UID in a load balancer's tag kube_cluster_id_<UID>")
 }

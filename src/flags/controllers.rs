@@ -17,7 +17,7 @@ pub enum Controller {
 
 /// One entry of the list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Selection {
+pub enum ControllerChoice {
     All,
     On(Controller),
     Off(Controller),
@@ -28,7 +28,7 @@ pub enum Selection {
 pub struct ControllerFlags {
     /// Of cloud-node, cloud-node-lifecycle, service and route; -NAME turns one off
     #[arg(long = "controllers", value_name = "LIST", default_value = "*", value_delimiter = ',')]
-    pub selection: Vec<Selection>,
+    pub selection: Vec<ControllerChoice>,
     /// Route pod ranges, if cloud.conf names a router
     #[arg(long, default_value = "true")]
     pub configure_cloud_routes: bool,
@@ -59,15 +59,15 @@ impl ControllerFlags {
     /// The first entry that names a controller decides, and `*` covers the rest.
     pub fn enables(&self, controller: Controller) -> bool {
         let named = self.selection.iter().find_map(|entry| match *entry {
-            Selection::On(named) if named == controller => Some(true),
-            Selection::Off(named) if named == controller => Some(false),
+            ControllerChoice::On(named) if named == controller => Some(true),
+            ControllerChoice::Off(named) if named == controller => Some(false),
             _ => None,
         });
-        named.unwrap_or_else(|| self.selection.contains(&Selection::All))
+        named.unwrap_or_else(|| self.selection.contains(&ControllerChoice::All))
     }
 }
 
-impl FromStr for Selection {
+impl FromStr for ControllerChoice {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {

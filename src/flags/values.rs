@@ -6,13 +6,7 @@ use ipnet::IpNet;
 
 /// One range, or one of each family.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ClusterCidrs(Vec<IpNet>);
-
-impl ClusterCidrs {
-    pub fn ranges(&self) -> &[IpNet] {
-        &self.0
-    }
-}
+pub struct ClusterCidrs(pub Vec<IpNet>);
 
 impl FromStr for ClusterCidrs {
     type Err = &'static str;

@@ -221,7 +221,7 @@ async fn our_own_endpoint_takes_p521_keys_and_client_cas() {
         let Identity { certificate, key } = issuer.issue("guest");
         let (chain, key) = (certificate.pem(), key.serialize_pem());
         let guest = tls::Identity::from_pem(chain.as_bytes(), key.as_bytes()).unwrap();
-        let trust = tls::Trust::Roots(tls::Roots::from_pem(ca.as_bytes()).unwrap());
+        let trust = tls::ServerVerifier::Roots(tls::Roots::from_pem(ca.as_bytes()).unwrap());
         let tls = tls::client_config(trust, Some(&guest)).unwrap();
         let http =
             reqwest::Client::builder().no_proxy().use_preconfigured_tls(tls).build().unwrap();

@@ -1,7 +1,9 @@
 //! What people change by hand is put back, unless the Service is paused.
 
 use futures::future::join_all;
-use harness::{Request, Value, ValueExt, consistently, eventually, eventually_eq, json};
+use harness::{
+    Request, ServiceExt, Value, ValueExt, consistently, eventually, eventually_eq, json,
+};
 
 use crate::stage::*;
 
@@ -107,6 +109,15 @@ async fn many_services_are_checked_in_a_few_lists_that_miss_no_kind_of_change() 
     // The others have needed no pass, although they have the same ports.
     let requests = controller.requests().split_off(since);
     assert!(!requests.iter().any(|it| it.uri.contains(pool.id())), "{requests:#?}");
+
+    // The rounds also put back a health condition that someone has removed.
+    let mut conditions = stage.cluster.service("a").await.status.unwrap().conditions.unwrap();
+    conditions.retain(|it| it.type_ != "LoadBalancerHealthy");
+    stage.cluster.patch_service_status("a", json!({"conditions": conditions})).await;
+    eventually("the health condition", async || {
+        stage.cluster.service("a").await.condition("LoadBalancerHealthy").is_some()
+    })
+    .await;
 }
 
 #[tokio::test]

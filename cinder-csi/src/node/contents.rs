@@ -3,7 +3,9 @@
 //! `blkid` says "nothing" also of a device that it can't read, and of a filesystem that has lost
 //! only its first superblock. So that answer is never taken alone.
 
-use std::{fs::File, iter, os::unix::fs::FileExt};
+use std::{
+    collections::HashMap, fs::File, iter, os::unix::fs::FileExt, path::Path, process::Command,
+};
 
 use openstack_client::VolumeId;
 
@@ -32,7 +34,7 @@ pub enum Contents {
 }
 
 pub fn read(device: &Device, volume: &VolumeId) -> Result<Contents> {
-    let signature = tools::signature(&device.path)?;
+    let signature = signature(&device.path)?;
     if FormatMark::of(device, volume)?.is_present()? {
         let is_unfinished = match &signature {
             None => true,
@@ -49,6 +51,27 @@ pub fn read(device: &Device, volume: &VolumeId) -> Result<Contents> {
         Some(contents) => Ok(contents),
         None => search(device),
     }
+}
+
+/// `None` also if `blkid` can't read the device.
+pub(super) fn signature(device: &Path) -> Result<Option<Contents>> {
+    let mut blkid = Command::new("blkid");
+    let output = tools::output(blkid.args(["--probe", "--output", "export"]).arg(device))?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    let tags: HashMap<_, _> = text.lines().filter_map(|line| line.split_once('=')).collect();
+    Ok(Some(match (output.status.code(), tags.get("PTTYPE"), tags.get("TYPE")) {
+        (Some(2), ..) => return Ok(None),
+        (Some(8), ..) => Contents::Other("several signatures".to_owned()),
+        (Some(0), Some(table), Some(kind)) => {
+            Contents::Other(format!("both a partition table ({table}) and {kind}"))
+        }
+        (Some(0), Some(table), None) => Contents::Other(format!("a partition table ({table})")),
+        (Some(0), None, Some(&kind)) if tags.get("USAGE") == Some(&"filesystem") => {
+            Contents::Filesystem(kind.to_owned())
+        }
+        (Some(0), None, kind) => Contents::Other(kind.copied().unwrap_or("a signature").to_owned()),
+        _ => return Err(tools::failure(&blkid, &output)),
+    }))
 }
 
 pub fn search(device: &Device) -> Result<Contents> {

@@ -13,7 +13,12 @@ use rustix::mount::MountFlags;
 use serde::Deserialize;
 use url::Url;
 
-use super::{contents::Contents, disks::Disks, mount_options::MountOptions, mounts, tools};
+use super::{
+    contents::{self, Contents},
+    disks::Disks,
+    mount_options::MountOptions,
+    mounts, tools,
+};
 use crate::{
     about::USER_AGENT,
     config::MetadataSource,
@@ -108,7 +113,7 @@ fn from_config_drive(disks: &Disks) -> anyhow::Result<Server> {
     let drive = linked
         .or_else(|| own_disks.map(|disk| Path::new("/dev").join(disk.name)).find(is_labelled));
     let drive = &drive.context("there is none")?;
-    let Some(Contents::Filesystem(fs_type)) = tools::signature(drive)? else {
+    let Some(Contents::Filesystem(fs_type)) = contents::signature(drive)? else {
         bail!("{} holds no filesystem", drive.display());
     };
     let directory = tempfile::tempdir().context("can't make a directory to mount it on")?;

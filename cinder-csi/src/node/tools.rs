@@ -1,12 +1,11 @@
 //! The programs that identify, make, check and grow filesystems.
 
 use std::{
-    collections::HashMap,
     path::Path,
     process::{Command, Output, Stdio},
 };
 
-use super::{Context, contents::Contents};
+use super::Context;
 use crate::{
     capability::{FsType, MkfsOptions},
     error::{Code, Error, Result},
@@ -15,27 +14,6 @@ use crate::{
 pub const PROGRAMS: [&str; 8] =
     ["blkid", "mkfs.ext4", "e2fsck", "resize2fs", "mkfs.xfs", "xfs_growfs", "mkfs.btrfs", "btrfs"];
 const LONGEST_QUOTE: usize = 500;
-
-/// `None` also if `blkid` can't read the device.
-pub(super) fn signature(device: &Path) -> Result<Option<Contents>> {
-    let mut blkid = Command::new("blkid");
-    let output = output(blkid.args(["--probe", "--output", "export"]).arg(device))?;
-    let text = String::from_utf8_lossy(&output.stdout);
-    let tags: HashMap<_, _> = text.lines().filter_map(|line| line.split_once('=')).collect();
-    Ok(Some(match (output.status.code(), tags.get("PTTYPE"), tags.get("TYPE")) {
-        (Some(2), ..) => return Ok(None),
-        (Some(8), ..) => Contents::Other("several signatures".to_owned()),
-        (Some(0), Some(table), Some(kind)) => {
-            Contents::Other(format!("both a partition table ({table}) and {kind}"))
-        }
-        (Some(0), Some(table), None) => Contents::Other(format!("a partition table ({table})")),
-        (Some(0), None, Some(&kind)) if tags.get("USAGE") == Some(&"filesystem") => {
-            Contents::Filesystem(kind.to_owned())
-        }
-        (Some(0), None, kind) => Contents::Other(kind.copied().unwrap_or("a signature").to_owned()),
-        _ => return Err(failure(&blkid, &output)),
-    }))
-}
 
 pub(super) fn label(device: &Path) -> Result<String> {
     let output = output(
@@ -127,13 +105,13 @@ fn run(command: &mut Command) -> Result<()> {
     if output.status.success() { Ok(()) } else { Err(failure(command, &output)) }
 }
 
-fn output(command: &mut Command) -> Result<Output> {
+pub(super) fn output(command: &mut Command) -> Result<Output> {
     tracing::debug!("running {}", line(command));
     let output = command.env("LC_ALL", "C").stdin(Stdio::null()).output();
     output.context(format_args!("run {}", command.get_program().display()))
 }
 
-fn failure(command: &Command, output: &Output) -> Error {
+pub(super) fn failure(command: &Command, output: &Output) -> Error {
     Code::Internal.error(format_args!(
         "`{}` ended with {}: {}",
         line(command),

@@ -6,7 +6,7 @@ use openstack_client::{
     load_balancer::ApiVersion,
 };
 
-use super::finding::{Check, CheckResult, check};
+use super::result::{Check, CheckResult, check};
 
 pub async fn endpoint(cloud: &Cloud, config: &Config, service: Service) -> CheckResult {
     check(format_args!("{service} endpoint")).on(cloud.endpoint(service).await, |check, url| {

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use openstack_client::Cloud;
 
-use super::finding::{CheckResult, check};
+use super::result::{CheckResult, check};
 
 const SOON: SignedDuration = SignedDuration::from_hours(7 * 24);
 

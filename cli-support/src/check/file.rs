@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use cloud_config::report::{Problems, Warning};
 
-use super::finding::{CheckResult, check, some_of};
+use super::result::{CheckResult, check, some_of};
 
 const NAME: &str = "cloud.conf";
 

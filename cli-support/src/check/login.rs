@@ -9,7 +9,7 @@ use openstack_client::{
 };
 use url::Host;
 
-use super::finding::{CheckResult, check};
+use super::result::{CheckResult, check};
 
 /// Ends at the first layer that fails.
 pub async fn login(cloud: &Cloud, config: &Config) -> Vec<CheckResult> {
@@ -17,15 +17,15 @@ pub async fn login(cloud: &Cloud, config: &Config) -> Vec<CheckResult> {
     let failed_at = |layer| login.as_ref().err().filter(|error: &&Error| error.layer() == layer);
     let layers = [(Layer::Dns, dns(config)), (Layer::Tcp, tcp(config)), (Layer::Tls, tls(config))];
 
-    let mut findings = Vec::new();
+    let mut results = Vec::new();
     for (layer, passed) in layers {
         if let Some(error) = failed_at(layer) {
-            findings.push(check(passed.name).error(error));
-            return findings;
+            results.push(check(passed.name).error(error));
+            return results;
         }
-        findings.push(passed);
+        results.push(passed);
     }
-    findings.push(check("login").on(login, |login, project| {
+    results.push(check("login").on(login, |login, project| {
         let detail = format!("project {project}, with {}", method(&config.login));
         match config.login {
             Login::Token { .. } => {
@@ -34,7 +34,7 @@ pub async fn login(cloud: &Cloud, config: &Config) -> Vec<CheckResult> {
             _ => login.ok(detail),
         }
     }));
-    findings
+    results
 }
 
 pub fn unusable_tls(error: &SetupError) -> CheckResult {

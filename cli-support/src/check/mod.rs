@@ -3,17 +3,17 @@
 mod apis;
 mod credential;
 mod file;
-mod finding;
 mod login;
 mod quota;
 mod report;
+mod result;
 
 pub use self::{
     apis::{endpoint, version},
     credential::credential,
     file::{unusable_file, usable_file},
-    finding::{Check, CheckResult, Status, check, some_of},
     login::{login, unusable_tls},
     quota::quota,
     report::{CheckFlags, Report},
+    result::{Check, CheckResult, Status, check, some_of},
 };

@@ -1,21 +1,21 @@
 //! How much of a quota is left.
 
-use openstack_client::preflight::{Quota, Resource};
+use openstack_client::preflight::{Quota, QuotaResource};
 
-use super::finding::{CheckResult, check};
+use super::result::{CheckResult, check};
 
 pub fn quota(&Quota { resource, used, limit }: &Quota) -> CheckResult {
     let things = match resource {
-        Resource::FloatingIps => "floating IPs",
-        Resource::Ports => "ports",
-        Resource::SecurityGroups => "security groups",
-        Resource::SecurityRules => "security group rules",
-        Resource::LoadBalancers => "load balancers",
-        Resource::Listeners => "listeners",
-        Resource::Pools => "pools",
-        Resource::Volumes => "volumes",
-        Resource::Gigabytes => "GiB",
-        Resource::Snapshots => "snapshots",
+        QuotaResource::FloatingIps => "floating IPs",
+        QuotaResource::Ports => "ports",
+        QuotaResource::SecurityGroups => "security groups",
+        QuotaResource::SecurityRules => "security group rules",
+        QuotaResource::LoadBalancers => "load balancers",
+        QuotaResource::Listeners => "listeners",
+        QuotaResource::Pools => "pools",
+        QuotaResource::Volumes => "volumes",
+        QuotaResource::Gigabytes => "GiB",
+        QuotaResource::Snapshots => "snapshots",
     };
     let left = limit.saturating_sub(used);
     let (check, detail) =
@@ -43,7 +43,7 @@ mod tests {
             (0, 1, Status::Ok),
             (0, 0, Status::Failed),
         ] {
-            let quota = Quota { resource: Resource::Ports, used, limit };
+            let quota = Quota { resource: QuotaResource::Ports, used, limit };
             assert_eq!(super::quota(&quota).status, status, "{used} of {limit}");
         }
     }

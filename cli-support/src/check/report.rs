@@ -1,5 +1,5 @@
-//! Prints findings: text as they come, since a dead endpoint can take a while, or JSON at the end.
-//! Services that would be closed come first, so text waits too where there may be some.
+//! Prints check results. Text is printed as results arrive, unless a Service may be closed: those
+//! results must come first. JSON is printed at the end.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use clap::{Args, builder::styling::Style};
 use serde::Serialize;
 use serde_json::json;
 
-use super::finding::{CheckResult, Status};
+use super::result::{CheckResult, Status};
 use crate::output::{CAUTION, DANGER, GOOD, Output, print, printable};
 
 const STATUS_WIDTH: usize = 4;
@@ -21,7 +21,7 @@ pub struct CheckFlags {
 
 pub struct Report {
     output: Output,
-    findings: Vec<CheckResult>,
+    results: Vec<CheckResult>,
     prints_at_once: bool,
     printed: anyhow::Result<()>,
 }
@@ -38,25 +38,25 @@ pub struct Summary {
 impl Report {
     pub fn new(output: Output, may_find_closings: bool) -> Self {
         let prints_at_once = output == Output::Text && !may_find_closings;
-        Self { output, findings: Vec::new(), prints_at_once, printed: Ok(()) }
+        Self { output, results: Vec::new(), prints_at_once, printed: Ok(()) }
     }
 
     /// Returns whether it is anything but a failure.
-    pub fn add(&mut self, finding: CheckResult) -> bool {
+    pub fn add(&mut self, result: CheckResult) -> bool {
         if self.prints_at_once && self.printed.is_ok() {
-            self.printed = print(&finding);
+            self.printed = print(&result);
         }
-        !self.findings.push_mut(finding).failed()
+        !self.results.push_mut(result).failed()
     }
 
     /// Returns whether none is a failure.
-    pub fn extend(&mut self, findings: impl IntoIterator<Item = CheckResult>) -> bool {
-        findings.into_iter().map(|finding| self.add(finding)).filter(|passed| !passed).count() == 0
+    pub fn extend(&mut self, results: impl IntoIterator<Item = CheckResult>) -> bool {
+        results.into_iter().map(|result| self.add(result)).filter(|passed| !passed).count() == 0
     }
 
     pub fn finish(mut self) -> anyhow::Result<Summary> {
-        self.findings.sort_by_key(|finding| finding.status != Status::Closes);
-        let count = |status| self.findings.iter().filter(|found| found.status == status).count();
+        self.results.sort_by_key(|result| result.status != Status::Closes);
+        let count = |status| self.results.iter().filter(|found| found.status == status).count();
         let summary = Summary {
             ok: count(Status::Ok),
             warnings: count(Status::Warning),
@@ -68,11 +68,11 @@ impl Report {
         match self.output {
             Output::Text if self.prints_at_once => print(&summary)?,
             Output::Text => {
-                self.findings.iter().try_for_each(print)?;
+                self.results.iter().try_for_each(print)?;
                 print(&summary)?;
             }
             Output::Json => {
-                print(format_args!("{:#}\n", json!({"checks": self.findings, "summary": summary})))?
+                print(format_args!("{:#}\n", json!({"checks": self.results, "summary": summary})))?
             }
         }
         Ok(summary)
@@ -120,12 +120,12 @@ mod tests {
 
     #[test]
     fn each_check_is_one_line_and_each_failure_has_its_remedy() {
-        let findings = [
+        let results = [
             check("router").fail("not found", "correct router-id"),
             check("network").ok("red\u{1b}[31m\nname"),
             check("Kubernetes").skip("no cluster"),
         ];
-        insta::assert_snapshot!(findings.map(plain).concat(), @r"
+        insta::assert_snapshot!(results.map(plain).concat(), @r"
         FAIL  router: not found
               -> correct router-id
         ok    network: red [31m name

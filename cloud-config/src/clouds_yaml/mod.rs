@@ -12,9 +12,9 @@ use url::Url;
 
 use crate::{
     files::Files,
-    keys::{self, SERVICES},
+    keys::{self, ENDPOINT_OVERRIDES},
     login,
-    report::{Origin, Report},
+    report::{Diagnostics, Origin},
     spelling::invisible_character_warning,
     table::{Setting, Table},
 };
@@ -28,12 +28,12 @@ const VERIFY: &str = "verify";
 
 fn known_names() -> impl Iterator<Item = &'static str> {
     let shared = keys::GLOBAL.iter().flat_map(|key| key.yaml).copied();
-    let overrides = SERVICES.map(|service| service.endpoint_override);
+    let overrides = ENDPOINT_OVERRIDES.map(|(_, key)| key);
     shared.chain(overrides).chain([AUTH_TYPE, DEFAULT_DOMAIN, INSECURE, PROFILE, VERIFY])
 }
 
 #[derive(Default)]
-pub struct Cloud {
+pub struct CloudEntry {
     settings: BTreeMap<&'static str, Setting>,
     /// Unknown keys, by the known one that each resembles.
     misspelt: Vec<(&'static str, Origin)>,
@@ -49,7 +49,7 @@ pub struct Regions {
 
 impl Regions {
     /// The region that is meant when none is chosen. It is an error if the list leaves that open.
-    pub fn only(self, report: &Report) -> Option<String> {
+    pub fn only(self, report: &Diagnostics) -> Option<String> {
         let cause = match self.names.into_iter().collect::<Option<Vec<_>>>().as_deref() {
             Some([]) => return None,
             Some([only]) => return Some(only.clone()),
@@ -62,7 +62,7 @@ impl Regions {
     }
 }
 
-impl Cloud {
+impl CloudEntry {
     fn over(self, mut base: Self) -> Self {
         base.settings.extend(self.settings);
         base.misspelt.extend(self.misspelt);
@@ -71,7 +71,7 @@ impl Cloud {
     }
 
     /// Sets what cloud.conf leaves unset.
-    pub fn fill(&self, global: &mut Table, report: &Report) {
+    pub fn fill(&self, global: &mut Table, report: &Diagnostics) {
         for (meant, origin) in &self.misspelt {
             report.warn(origin, format_args!("this key is ignored; did you mean {meant}?"));
         }
@@ -107,10 +107,10 @@ impl Cloud {
         }
     }
 
-    pub fn endpoint_overrides(&self, report: &Report) -> BTreeMap<Service, Url> {
-        let overrides = SERVICES.iter().filter_map(|names| {
-            Some((names.service, self.settings.get(names.endpoint_override)?.parse(report)?))
-        });
+    pub fn endpoint_overrides(&self, report: &Diagnostics) -> BTreeMap<Service, Url> {
+        let overrides = ENDPOINT_OVERRIDES
+            .into_iter()
+            .filter_map(|(service, key)| Some((service, self.settings.get(key)?.parse(report)?)));
         overrides.collect()
     }
 }
@@ -121,7 +121,7 @@ fn is_supported(auth_type: &str) -> bool {
 }
 
 /// The cloud that `global` asks for. If there is none, the reason has been reported.
-pub fn find(global: &Table, files: &mut Files, report: &Report) -> Option<Cloud> {
+pub fn find(global: &Table, files: &mut Files, report: &Diagnostics) -> Option<CloudEntry> {
     let mut directories = vec![PathBuf::from(".")];
     directories
         .extend(files.variable("HOME").map(|home| Path::new(&home).join(".config/openstack")));
@@ -165,11 +165,11 @@ pub fn find(global: &Table, files: &mut Files, report: &Report) -> Option<Cloud>
 }
 
 fn profile(
-    cloud: &Cloud,
+    cloud: &CloudEntry,
     directories: &[PathBuf],
     files: &mut Files,
-    report: &Report,
-) -> Option<Cloud> {
+    report: &Diagnostics,
+) -> Option<CloudEntry> {
     let wanted = cloud.settings.get(PROFILE)?;
     let profile = search("clouds-public", directories, files)
         .and_then(|(path, named_at)| read(&path, &named_at, files, report)?.remove(&wanted.text));
@@ -183,8 +183,8 @@ fn read(
     path: &Path,
     named_at: &Origin,
     files: &mut Files,
-    report: &Report,
-) -> Option<BTreeMap<String, Cloud>> {
+    report: &Diagnostics,
+) -> Option<BTreeMap<String, CloudEntry>> {
     syntax::parse(&files.text(path, named_at)?, path, report)
 }
 

@@ -16,14 +16,18 @@ use serde::{
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Error, Location, Spanned};
 
-use super::{Cloud, Regions, known_names};
+use super::{CloudEntry, Regions, known_names};
 use crate::{
-    report::{Origin, Report},
+    report::{Diagnostics, Origin},
     spelling::nearest,
     table::Setting,
 };
 
-pub(super) fn parse(text: &str, path: &Path, report: &Report) -> Option<BTreeMap<String, Cloud>> {
+pub(super) fn parse(
+    text: &str,
+    path: &Path,
+    report: &Diagnostics,
+) -> Option<BTreeMap<String, CloudEntry>> {
     let path: Arc<Path> = path.into();
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::LastWins,
@@ -77,10 +81,10 @@ struct Entry {
 }
 
 impl Entry {
-    fn at(self, path: &Arc<Path>) -> Cloud {
+    fn at(self, path: &Arc<Path>) -> CloudEntry {
         let origin = |line| Origin::Line(path.clone(), line);
         let setting = |(name, text, line)| (name, Setting { name, text, origin: origin(line) });
-        Cloud {
+        CloudEntry {
             settings: self.values.into_iter().map(setting).collect(),
             misspelt: self.misspelt.into_iter().map(|(name, line)| (name, origin(line))).collect(),
             regions: self

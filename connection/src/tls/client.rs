@@ -13,7 +13,7 @@ use rustls::{
 use super::{Identity, Purpose, Roots, provider, signature};
 
 #[derive(Debug)]
-pub enum Trust {
+pub enum ServerVerifier {
     Anyone,
     Roots(Roots),
     /// Read at each handshake, so that a CA can be replaced. While the file can't be read, the
@@ -24,7 +24,10 @@ pub enum Trust {
     },
 }
 
-pub fn client_config(trust: Trust, identity: Option<&Identity>) -> Result<ClientConfig, Error> {
+pub fn client_config(
+    trust: ServerVerifier,
+    identity: Option<&Identity>,
+) -> Result<ClientConfig, Error> {
     let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
         .with_safe_default_protocol_versions()?
         .dangerous()
@@ -35,7 +38,7 @@ pub fn client_config(trust: Trust, identity: Option<&Identity>) -> Result<Client
     })
 }
 
-impl ServerCertVerifier for Trust {
+impl ServerCertVerifier for ServerVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,

@@ -11,7 +11,7 @@ mod signature;
 mod tests;
 
 pub use self::{
-    client::{Trust, client_config},
+    client::{ServerVerifier, client_config},
     identity::{Identity, IdentityError},
     provider::provider,
     roots::{Purpose, Roots},

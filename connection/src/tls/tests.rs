@@ -92,7 +92,12 @@ impl Party {
     }
 
     /// One handshake with OpenSSL's server, which presents this party.
-    fn serve(&self, options: &str, trust: Trust, client: Option<&Identity>) -> std::io::Result<()> {
+    fn serve(
+        &self,
+        options: &str,
+        trust: ServerVerifier,
+        client: Option<&Identity>,
+    ) -> std::io::Result<()> {
         let arguments = "s_server -accept 127.0.0.1:0 -naccept 1 -www -cert cert -key key";
         let mut server = self.command(&format!("{arguments} {options}"));
         let mut server = server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
@@ -141,7 +146,7 @@ fn a_server_may_have_any_key_that_go_takes() {
     for key in [P256, P384, P521, RSA, ED25519] {
         let server = ca.issue(key, "-sha512", NAMED);
         for options in ["-tls1_2", "-tls1_3", "-tls1_3 -groups P-521"] {
-            let outcome = server.serve(options, Trust::Roots(ca.roots()), None);
+            let outcome = server.serve(options, ServerVerifier::Roots(ca.roots()), None);
             assert!(outcome.is_ok(), "{key} {options}: {outcome:?}");
         }
     }
@@ -153,7 +158,7 @@ fn a_client_may_have_any_key_that_go_takes_and_a_certificate_of_version_1() {
     let server = ca.issue(P256, "", NAMED);
     // Before TLS 1.3 the server judges the client within the handshake.
     let options = format!("-tls1_2 -Verify 1 -CAfile {}/cert", ca.0.path().display());
-    let connect = |client| server.serve(&options, Trust::Roots(ca.roots()), client);
+    let connect = |client| server.serve(&options, ServerVerifier::Roots(ca.roots()), client);
     assert!(connect(None).is_err());
 
     let clients = [P256, P384, P521, RSA, ED25519].map(|key| ca.issue(key, "", "").identity());
@@ -171,8 +176,11 @@ fn without_checks_a_server_of_version_1_is_accepted() {
     let ca = Party::self_signed(P256, CA);
     let server = ca.issue(P256, "", "");
     for version in ["-tls1_2", "-tls1_3"] {
-        server.serve(version, Trust::Anyone, None).unwrap();
-        assert!(server.serve(version, Trust::Roots(ca.roots()), None).is_err(), "it has no name");
+        server.serve(version, ServerVerifier::Anyone, None).unwrap();
+        assert!(
+            server.serve(version, ServerVerifier::Roots(ca.roots()), None).is_err(),
+            "it has no name"
+        );
     }
 }
 
@@ -271,7 +279,7 @@ fn a_key_is_read_in_any_encoding_whatever_its_label_says() {
 fn a_replaced_ca_file_counts_at_once_and_a_missing_one_changes_nothing() {
     let [old, new] = [(); 2].map(|()| Party::self_signed(P256, NAMED));
     let path = old.0.path().join("roots");
-    let trust = Trust::File { path: path.clone(), last: old.roots().into() };
+    let trust = ServerVerifier::File { path: path.clone(), last: old.roots().into() };
     let believes = |server: &Party| {
         trust.verify_server_cert(&server.der(), &[], &name(), &[], UnixTime::now()).is_ok()
     };

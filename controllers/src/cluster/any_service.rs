@@ -3,7 +3,7 @@
 use kube_support::{Meta, Object, Wire};
 use serde::Deserialize;
 
-use super::service::{Finalizer, ServiceType};
+use super::service::{Finalizer, ServiceStatus, ServiceType};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct AnyService {
@@ -28,33 +28,16 @@ pub struct AnySpec {
     external_ips: Vec<String>,
 }
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct AnyStatus {
-    load_balancer: AnyLoadBalancer,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct AnyLoadBalancer {
-    ingress: Vec<AnyIngress>,
-}
-
-#[derive(Clone, Deserialize)]
-struct AnyIngress {
-    ip: Option<String>,
-}
-
 impl Object for AnyService {
     const KIND: &'static str = "Service";
     const PLURAL: &'static str = "services";
     type Spec = AnySpec;
-    type Status = AnyStatus;
+    type Status = ServiceStatus;
 
     fn from_wire(Wire { mut metadata, spec, status }: Wire<Self>) -> Option<Self> {
         let has_finalizer =
             metadata.finalizers.iter().flatten().any(|name| Finalizer::is_of_any_class(name));
-        let ingress = status.load_balancer.ingress.into_iter();
+        let ingress = status.load_balancer.ingress.into_iter().flatten();
         Some(Self {
             meta: Meta::take(&mut metadata, |key| key.starts_with("loadbalancer.openstack.org/")),
             has_load_balancer: has_finalizer || spec.kind == ServiceType::LoadBalancer,

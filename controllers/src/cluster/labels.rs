@@ -1,5 +1,5 @@
-//! A Node's labels. They are most of what is cached of it, and every pass over a Service searches
-//! those of every node, so they are packed: a map would take several times the memory and time.
+//! A Node's labels, packed into one string. They are most of what is cached of a Node, and a map
+//! would take several times the memory.
 
 use std::sync::Arc;
 

@@ -1,11 +1,11 @@
 //! A Node's `spec.providerID`.
 
-use std::fmt;
-
+use derive_more::Display;
 use openstack_client::ServerId;
 
 /// `openstack:///<server>`, or `openstack://<region>/<server>`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
+#[display("openstack://{}/{server}", region.as_deref().unwrap_or_default())]
 pub struct ProviderId {
     pub region: Option<String>,
     pub server: ServerId,
@@ -34,12 +34,6 @@ impl std::str::FromStr for ProviderId {
             // Firmware may give the UUID in capitals, which Neutron's `device_id` never has.
             server: server.to_lowercase().parse().map_err(|_| NotAServer::Malformed)?,
         })
-    }
-}
-
-impl fmt::Display for ProviderId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "openstack://{}/{}", self.region.as_deref().unwrap_or_default(), self.server)
     }
 }
 

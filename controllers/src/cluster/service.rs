@@ -150,7 +150,7 @@ pub struct ServicePort {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServiceStatus {
-    load_balancer: LoadBalancerStatus,
+    pub(super) load_balancer: LoadBalancerStatus,
     conditions: Vec<WireCondition>,
 }
 

@@ -84,7 +84,7 @@ impl NodeIdentity {
     pub fn server(&self) -> Option<&ServerId> {
         match self {
             Self::Server(id) | Self::Guess(id) => Some(id),
-            Self::NameAndUuid(hints) => hints.system_uuid.as_ref(),
+            Self::NameAndUuid(name_and_uuid) => name_and_uuid.system_uuid.as_ref(),
         }
     }
 
@@ -151,8 +151,10 @@ mod tests {
     fn choose(node: &str, names: &[&str], awaits_initialization: bool) -> Option<String> {
         let servers: Vec<Server> =
             names.iter().map(|name| parse(json!({"id": "a", "name": name}))).collect();
-        let hints = NameAndUuid { name: node.into(), system_uuid: None, awaits_initialization };
-        let chosen = hints.choose(&Vec::from_iter(&servers), |server| server.name == "taken");
+        let name_and_uuid =
+            NameAndUuid { name: node.into(), system_uuid: None, awaits_initialization };
+        let chosen =
+            name_and_uuid.choose(&Vec::from_iter(&servers), |server| server.name == "taken");
         chosen.ok().map(|server| server.name.clone())
     }
 

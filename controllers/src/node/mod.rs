@@ -31,7 +31,7 @@ use crate::{
 };
 
 pub use self::identity::{NotOurs, Unmatched};
-pub(crate) use self::states::{count_states, state};
+pub(crate) use self::states::{NodePhase, count_states};
 
 const WRITE_ATTEMPTS: usize = 5;
 

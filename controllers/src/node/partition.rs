@@ -97,7 +97,8 @@ impl Partition {
         if self.location == Location::Unknown { None } else { self.by_id_alone(node) }
     }
 
-    /// Whether the node is this partition's, and yet another will probably deal with it.
+    /// Whether this is the partition of unknown regions, and a region's own partition will probably
+    /// find the node by its ID first.
     pub fn is_fallback_for(&self, node: &Node) -> bool {
         self.location == Location::Unknown && self.by_id_alone(node).is_some()
     }
@@ -188,8 +189,8 @@ fn combine_answers(
     }
     match (failure, identity) {
         (Some(error), _) => Err(error.into()),
-        (None, NodeIdentity::NameAndUuid(hints)) if count > 1 => {
-            Err(Unmatched::Ambiguous { name: hints.name.clone(), count })
+        (None, NodeIdentity::NameAndUuid(name_and_uuid)) if count > 1 => {
+            Err(Unmatched::Ambiguous { name: name_and_uuid.name.clone(), count })
         }
         (None, _) => named.ok_or(nothing),
     }

@@ -38,9 +38,9 @@ pub(super) struct ServerFinder {
 }
 
 /// What one call of [`ServerFinder::find`] knows.
-struct Search<'a> {
+struct ServerLookup<'a> {
     nova: &'a Nova,
-    listing: Option<Listing<'a>>,
+    listing: Option<ServerIndex<'a>>,
     /// Why there is no listing, if one was asked for.
     list_failure: Option<Error>,
     reads: AtomicUsize,
@@ -50,7 +50,7 @@ struct Search<'a> {
     failures: Mutex<Vec<Error>>,
 }
 
-struct Listing<'a> {
+struct ServerIndex<'a> {
     by_id: HashMap<&'a ServerId, &'a Server>,
     by_short_name: HashMap<String, Vec<&'a Server>>,
 }
@@ -78,9 +78,9 @@ impl ServerFinder {
         let guesses =
             wanted.iter().any(|identity| matches!(identity, NodeIdentity::NameAndUuid(_)));
         let cluster = if guesses { cluster } else { &[] };
-        let search = Search {
+        let search = ServerLookup {
             nova: &self.nova,
-            listing: servers.as_deref().map(Listing::new),
+            listing: servers.as_deref().map(ServerIndex::new),
             list_failure,
             reads: AtomicUsize::new(0),
             linked: cluster.iter().filter_map(|node| node.server_id()).collect(),
@@ -124,7 +124,7 @@ impl ServerFinder {
     }
 }
 
-impl<'a> Listing<'a> {
+impl<'a> ServerIndex<'a> {
     fn new(servers: &'a [Server]) -> Self {
         let mut by_short_name = HashMap::<_, Vec<_>>::new();
         for server in servers {
@@ -138,11 +138,11 @@ impl<'a> Listing<'a> {
     }
 }
 
-impl Search<'_> {
+impl ServerLookup<'_> {
     async fn find(&self, identity: &NodeIdentity) -> Result<Server, Unmatched> {
         match identity {
             NodeIdentity::Server(id) => self.by_id(id).await?.ok_or(Unmatched::Missing(id.clone())),
-            NodeIdentity::NameAndUuid(hints) => self.by_name_or_uuid(hints).await,
+            NodeIdentity::NameAndUuid(name_and_uuid) => self.by_name_or_uuid(name_and_uuid).await,
             // Most guesses are wrong, so reading each would cost the requests that the listing
             // saved.
             NodeIdentity::Guess(id) if self.listing.is_some() => {
@@ -180,13 +180,13 @@ impl Search<'_> {
         read.await.inspect_err(|error| self.failures.lock().push(error.clone()))
     }
 
-    async fn by_name_or_uuid(&self, hints: &NameAndUuid) -> Result<Server, Unmatched> {
-        let listed = self.listing.as_ref().map(|listing| listing.named_like(&hints.name));
-        if let Some(uuid) = &hints.system_uuid {
+    async fn by_name_or_uuid(&self, name_and_uuid: &NameAndUuid) -> Result<Server, Unmatched> {
+        let listed = self.listing.as_ref().map(|listing| listing.named_like(&name_and_uuid.name));
+        if let Some(uuid) = &name_and_uuid.system_uuid {
             // A bare-metal node's UUID is no server ID, so a listed server of the same name saves a
             // request. A new node's UUID is still read first, since a provider ID can't be changed.
-            let same_name = if hints.awaits_initialization { None } else { listed };
-            let same_name = same_name.and_then(|servers| hints.same_name(servers).ok());
+            let same_name = if name_and_uuid.awaits_initialization { None } else { listed };
+            let same_name = same_name.and_then(|servers| name_and_uuid.same_name(servers).ok());
             if let Some(server) = self.listed(uuid).or(same_name) {
                 return Ok(server.clone());
             }
@@ -198,11 +198,11 @@ impl Search<'_> {
             self.linked.contains(&server.id) || self.node_names.contains(server.name.as_str())
         };
         match listed {
-            Some(servers) => hints.choose(servers, is_another_nodes).cloned(),
+            Some(servers) => name_and_uuid.choose(servers, is_another_nodes).cloned(),
             None => {
-                let read = self.nova.servers_with_host_name(short(&hints.name));
+                let read = self.nova.servers_with_host_name(short(&name_and_uuid.name));
                 let servers = self.read_within_limits(read).await?;
-                hints.choose(&Vec::from_iter(&servers), is_another_nodes).cloned()
+                name_and_uuid.choose(&Vec::from_iter(&servers), is_another_nodes).cloned()
             }
         }
     }

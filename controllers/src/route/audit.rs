@@ -11,13 +11,13 @@ use openstack_client::network::Route;
 const ROUTES_PER_RESYNC: usize = 100;
 
 #[derive(Default)]
-pub(super) struct Audit {
+pub(super) struct VerifiedRoutes {
     /// The routes that were in place, with their address pairs, when last looked at.
     pub verified: BTreeSet<Route>,
     last_audited: Option<Route>,
 }
 
-impl Audit {
+impl VerifiedRoutes {
     /// Those of `wanted` that are new, missing or failing.
     pub fn unverified<'a>(
         &self,
@@ -32,7 +32,7 @@ impl Audit {
     }
 
     /// The next few routes in turn, to catch an address pair that was removed by hand.
-    pub fn next_turn(&mut self) -> Vec<Route> {
+    pub fn next_to_recheck(&mut self) -> Vec<Route> {
         let rest = self.verified.range((self.last_audited.map_or(Unbounded, Excluded), Unbounded));
         let count = ROUTES_PER_RESYNC.min(self.verified.len());
         let turn: Vec<_> = rest.chain(&self.verified).take(count).copied().collect();
@@ -51,9 +51,10 @@ mod tests {
             destination: "10.0.0.0/8".parse().unwrap(),
             next_hop: [10, 0, 0, n].into(),
         };
-        let mut audit = Audit { verified: (0..250).map(route).collect(), last_audited: None };
+        let mut audit =
+            VerifiedRoutes { verified: (0..250).map(route).collect(), last_audited: None };
         for _ in 0..3 {
-            let turns = [audit.next_turn(), audit.next_turn(), audit.next_turn()];
+            let turns = [audit.next_to_recheck(), audit.next_to_recheck(), audit.next_to_recheck()];
             assert!(turns.iter().all(|turn| turn.len() == ROUTES_PER_RESYNC));
             assert_eq!(BTreeSet::from_iter(turns.concat()), audit.verified);
         }

@@ -26,13 +26,13 @@ fn status(routed: bool) -> ConditionStatus {
 }
 
 /// Only the status counts, since network plugins write reasons of their own.
-pub(super) fn says(node: &Node, routed: bool) -> bool {
+pub(super) fn is_shown(node: &Node, routed: bool) -> bool {
     node.network_unavailable.as_ref().is_some_and(|condition| condition.status == status(routed))
 }
 
 /// Whether the node is kept from running pods for want of a route.
 pub(crate) fn lacks_route(node: &Node, region_names: &RegionNames) -> bool {
-    !node.pod_cidrs.is_empty() && !says(node, true) && !may_lack_route(node, region_names)
+    !node.pod_cidrs.is_empty() && !is_shown(node, true) && !may_lack_route(node, region_names)
 }
 
 /// Opens each node to pods once all that the plan writes for it is `in_place`, so that the first of
@@ -42,8 +42,10 @@ pub(super) async fn set_when_routed(
     plan: &Plan<'_>,
     in_place: impl Stream<Item = Route>,
 ) -> HashSet<Key> {
-    let waiting =
-        plan.nodes.iter().filter(|it| it.problems.is_empty() && !says(&it.node_routes.node, true));
+    let waiting = plan
+        .nodes
+        .iter()
+        .filter(|it| it.problems.is_empty() && !is_shown(&it.node_routes.node, true));
     let mut awaited: HashMap<_, _> =
         waiting.flat_map(|it| it.written().into_iter().map(move |route| (route, it))).collect();
     let routed = in_place.filter_map(move |route| {

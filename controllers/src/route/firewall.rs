@@ -108,9 +108,9 @@ impl Firewall {
         let ids = Vec::from_iter(filters.values().flat_map(|it| it.groups.iter().cloned()));
         let groups = neutron.security_groups(&ids).await?;
         let [on_ovn, elsewhere] = [RemoteGroups::FixedIpsOnly, RemoteGroups::WithAddressPairs]
-            .map(|remote| judge(filters, &groups, cluster, remote));
+            .map(|remote| find_missing_rules(filters, &groups, cluster, remote));
         let networks = Vec::from_iter(filters.values().map(|it| it.network.clone()));
-        let is_ovn = on_ovn != elsewhere && neutron.shows_ovn(&networks).await?;
+        let is_ovn = on_ovn != elsewhere && neutron.looks_like_ovn(&networks).await?;
         Ok(if is_ovn { on_ovn } else { elsewhere })
     }
 }
@@ -124,7 +124,7 @@ enum RemoteGroups {
     WithAddressPairs,
 }
 
-fn judge(
+fn find_missing_rules(
     filters: &PortSecurityByRoute,
     groups: &[SecurityGroup],
     cluster: &[IpNet],
@@ -139,7 +139,7 @@ fn judge(
             rules.filter(|it| *it.ports.start() <= 1 && *it.ports.end() == u16::MAX).collect();
         let (refused, _) = (filters.iter())
             .filter(|(source, _)| IpFamily::of(source.next_hop) == family)
-            .find(|(source, its)| !admit(&rules, source.destination, its, remote))?;
+            .find(|(source, its)| !rules_admit(&rules, source.destination, its, remote))?;
         let range = cluster.iter().find(|range| range.contains(&refused.destination));
         // The service controller would remove the rule from a group of its own.
         let group = own.iter().find(|group| !group.name.starts_with(GROUP_PREFIX));
@@ -162,7 +162,7 @@ fn judge(
 }
 
 /// Whether rules for all ports let in TCP and UDP from `range`, which is behind `source`.
-fn admit(
+fn rules_admit(
     rules: &[&IngressRule],
     range: IpNet,
     source: &PortSecurity,
@@ -202,7 +202,7 @@ mod tests {
         let route = parse(json!({"destination": "10.244.1.0/24", "nexthop": "10.0.0.5"}));
         let (filters, groups) = (PortSecurityByRoute::from([(route, filter)]), [parse(group)]);
         [RemoteGroups::FixedIpsOnly, RemoteGroups::WithAddressPairs]
-            .map(|remote| !judge(&filters, &groups, &[], remote).is_empty())
+            .map(|remote| !find_missing_rules(&filters, &groups, &[], remote).is_empty())
     }
 
     #[test]

@@ -34,10 +34,10 @@ use tracing::warn;
 pub(crate) use self::condition::lacks_route;
 use self::{
     apply::{Applier, RouteErrors},
-    audit::Audit,
+    audit::VerifiedRoutes,
     firewall::Firewall,
     observe::{PassError, read_router},
-    ownership::{Evidence, RouteTags},
+    ownership::{RouteOwnership, RouteTags},
     plan::Plan,
     tagger::Tagger,
     wanted::WantedRoutes,
@@ -64,14 +64,14 @@ struct Controller {
     neutron: Neutron,
     writer: Writer<Node>,
     recorder: Recorder,
-    reminders: EventThrottle,
+    event_throttle: EventThrottle,
     applier: Applier,
     tagger: Tagger,
-    evidence: Evidence,
+    route_ownership: RouteOwnership,
     has_warned_of_tags: bool,
     firewall: Firewall,
-    rule_reminders: EventThrottle,
-    audit: Audit,
+    rule_event_throttle: EventThrottle,
+    audit: VerifiedRoutes,
     last_audit: Instant,
     failed_passes: u32,
 }
@@ -99,13 +99,13 @@ pub(crate) async fn run(
     let controller = Mutex::new(Controller {
         applier: Applier::new(neutron.clone(), retry_after),
         tagger: Tagger::new(neutron.clone(), retry_after),
-        evidence: Evidence::default(),
+        route_ownership: RouteOwnership::default(),
         has_warned_of_tags: false,
         firewall: Firewall::default(),
-        rule_reminders: EventThrottle::default(),
+        rule_event_throttle: EventThrottle::default(),
         writer: Writer::new(client, context.nodes.clone()),
-        reminders: EventThrottle::default(),
-        audit: Audit::default(),
+        event_throttle: EventThrottle::default(),
+        audit: VerifiedRoutes::default(),
         last_audit: Instant::now(),
         failed_passes: 0,
         region_names,
@@ -141,8 +141,8 @@ fn inputs(node: &Node) -> Option<impl PartialEq> {
 impl Controller {
     /// Runs one pass, and returns the time until the next.
     async fn pass(&mut self) -> Duration {
-        self.reminders.prune();
-        self.rule_reminders.prune();
+        self.event_throttle.prune();
+        self.rule_event_throttle.prune();
         let retry_soon = self.reconcile().await.unwrap_or_else(|error| self.report(&error));
         self.failed_passes = if retry_soon { self.failed_passes.saturating_add(1) } else { 0 };
         match self.failed_passes {
@@ -155,9 +155,10 @@ impl Controller {
     async fn reconcile(&mut self) -> Result<bool, PassError> {
         let router = read_router(&self.neutron, &self.settings.router).await?;
         self.read_tags().await?;
-        self.evidence.has_unreadable_nodes = !self.context.nodes.unreadable().is_empty();
+        self.route_ownership.has_unreadable_nodes = !self.context.nodes.unreadable().is_empty();
         let nodes = self.context.nodes.all();
-        self.evidence.servers = nodes.iter().filter_map(|node| wanted::server_of(node)).collect();
+        self.route_ownership.servers =
+            nodes.iter().filter_map(|node| wanted::server_of(node)).collect();
         let wanted_routes = wanted::wanted_routes(&nodes, &router.routes, &self.region_names);
         let (existing, cluster) = (&router.routes, &self.settings.cluster_cidrs);
 
@@ -166,20 +167,20 @@ impl Controller {
             .extend(self.audit.unverified(wanted_routes.iter().flat_map(|w| &w.routes), existing));
         if self.last_audit.elapsed() >= self.settings.resync_period {
             self.last_audit = Instant::now();
-            examined.extend(self.audit.next_turn());
+            examined.extend(self.audit.next_to_recheck());
         }
         let mut hops = observe::hops(&self.neutron, &router.id, &examined, &wanted_routes).await?;
         if self
             .tagger
-            .tag(&plan::plan(&wanted_routes, existing, &hops, cluster, &self.evidence))
+            .tag(&plan::plan(&wanted_routes, existing, &hops, cluster, &self.route_ownership))
             .await
         {
             // A tag changes its port's revision, on which the write of an address pair depends.
             hops = observe::hops(&self.neutron, &router.id, &examined, &wanted_routes).await?;
         }
 
-        let plan = plan::plan(&wanted_routes, existing, &hops, cluster, &self.evidence);
-        self.evidence.remember(&wanted_routes, existing, &hops);
+        let plan = plan::plan(&wanted_routes, existing, &hops, cluster, &self.route_ownership);
+        self.route_ownership.remember(&wanted_routes, existing, &hops);
         let (tell, in_place) = mpsc::unbounded();
         let (failures, already_set) = tokio::join!(
             self.applier.apply(router.clone(), &plan, tell),
@@ -202,10 +203,13 @@ impl Controller {
     }
 
     async fn read_tags(&mut self) -> Result<(), PassError> {
-        if self.evidence.tags.is_none() {
-            self.evidence.tags = RouteTags::read(&self.context.reader, &self.neutron).await?;
+        if self.route_ownership.tags.is_none() {
+            self.route_ownership.tags =
+                RouteTags::read(&self.context.reader, &self.neutron).await?;
         }
-        if self.evidence.tags.is_none() && !std::mem::replace(&mut self.has_warned_of_tags, true) {
+        if self.route_ownership.tags.is_none()
+            && !std::mem::replace(&mut self.has_warned_of_tags, true)
+        {
             warn!(
                 "ports get no tags, which take Neutron's standard-attr-tag extension and the right \
                  to list Services; the route of a Node that is deleted while the controller is \
@@ -217,7 +221,7 @@ impl Controller {
 
     /// Returns false after a transient failure.
     async fn remove_stale_tags(&mut self, router: &Router, wanted_routes: &[WantedRoutes]) -> bool {
-        let Some(tags) = &self.evidence.tags else { return true };
+        let Some(tags) = &self.route_ownership.tags else { return true };
         let Err(error) = self.tagger.remove_stale_tags(tags, router, wanted_routes).await else {
             return true;
         };
@@ -225,7 +229,8 @@ impl Controller {
         !error.is_transient()
     }
 
-    /// The condition stays as it is: pods on one node still reach each other and the outside.
+    /// Emits an event for each node that lacks a rule. `NetworkUnavailable` isn't set, since the
+    /// node's pods still reach each other and the outside.
     async fn report_missing_rules(&mut self, wanted_routes: &[WantedRoutes]) {
         let cluster = &self.settings.cluster_cidrs;
         let missing = match self.firewall.missing_rules(&self.neutron, cluster).await {
@@ -242,7 +247,7 @@ impl Controller {
                     rules.join(" and ")
                 );
                 let event = Event::warning("PodTrafficBlocked", message);
-                self.rule_reminders.record(&self.recorder, &*node_routes.node, event);
+                self.rule_event_throttle.record(&self.recorder, &*node_routes.node, event);
             }
         }
     }
@@ -280,9 +285,10 @@ impl Controller {
             if let Some((range, why)) = problems.first() {
                 let message = format!("Could not create the route to {range}: {why}");
                 let event = Event::warning("FailedToCreateRoute", message);
-                self.reminders.record(&self.recorder, &**node, event);
+                self.event_throttle.record(&self.recorder, &**node, event);
             }
-            if !condition::says(node, problems.is_empty()) && !already_set.contains(&node.meta.key)
+            if !condition::is_shown(node, problems.is_empty())
+                && !already_set.contains(&node.meta.key)
             {
                 conditions.push((node.clone(), problems.is_empty()));
             }
@@ -313,12 +319,12 @@ impl Controller {
         let waits = |node: &Node| {
             !node.pod_cidrs.is_empty()
                 && !wanted::may_lack_route(node, &self.region_names)
-                && !condition::says(node, true)
+                && !condition::is_shown(node, true)
         };
         for node in self.context.nodes.all().iter().filter(|node| !is_transient && waits(node)) {
             let event =
                 Event::warning("FailedToCreateRoute", format!("Could not create routes: {error}"));
-            self.reminders.record(&self.recorder, &**node, event);
+            self.event_throttle.record(&self.recorder, &**node, event);
         }
         is_transient
     }

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Service;
 use kube::{Api, api::ListParams};
-use kube_support::KubeError;
+use kube_support::unless_forbidden;
 use load_balancer::naming::short_digest;
 use openstack_client::{
     ServerId,
@@ -38,11 +38,10 @@ impl RouteTags {
             return Ok(None);
         }
         let query = ListParams::default().fields("metadata.name=kubernetes");
-        match Api::<Service>::namespaced(client.clone(), "default").list_metadata(&query).await {
-            Ok(list) => Ok(list.iter().find_map(|it| it.metadata.uid.as_deref()).map(Self::new)),
-            Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
-            Err(error) => Err(KubeError::new("read Service default/kubernetes", error).into()),
-        }
+        let list =
+            Api::<Service>::namespaced(client.clone(), "default").list_metadata(&query).await;
+        let list = unless_forbidden(list, || "read Service default/kubernetes".into())?;
+        Ok(list.iter().flatten().find_map(|it| it.metadata.uid.as_deref()).map(Self::new))
     }
 
     /// A tag is a segment of a URL, so it has no slash.
@@ -59,7 +58,7 @@ impl RouteTags {
 
 /// What tells our routes from other people's.
 #[derive(Debug, Default)]
-pub(super) struct Evidence {
+pub(super) struct RouteOwnership {
     pub tags: Option<RouteTags>,
     /// The servers of the cluster's nodes.
     pub servers: HashSet<ServerId>,
@@ -69,7 +68,7 @@ pub(super) struct Evidence {
     pub has_unreadable_nodes: bool,
 }
 
-impl Evidence {
+impl RouteOwnership {
     /// Whether a route that no node calls for is ours to remove. `hop` has its next hop's address.
     pub fn may_remove(&self, route: &Route, hop: Option<&Port>) -> bool {
         // A tag goes with its port, and a route to no port carries nobody's traffic.

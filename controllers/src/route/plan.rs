@@ -7,7 +7,7 @@ use openstack_client::network::{Port, Route};
 
 use super::{
     observe::NextHopPorts,
-    ownership::Evidence,
+    ownership::RouteOwnership,
     wanted::{Problem, WantedRoutes},
 };
 
@@ -45,7 +45,7 @@ pub(super) struct NewTag<'a> {
     pub port: &'a Port,
     pub text: String,
     /// Whether its route is in place and stays, so that the tag can wait.
-    pub is_adoption: bool,
+    pub is_for_existing_route: bool,
 }
 
 /// The existing routes that no node calls for, inside the cluster's range or to a node's.
@@ -79,15 +79,19 @@ pub(super) fn plan<'a>(
     existing: &[Route],
     hops: &'a NextHopPorts,
     cluster: &[IpNet],
-    evidence: &Evidence,
+    route_ownership: &RouteOwnership,
 ) -> Plan<'a> {
     let (stale, foreign): (Vec<_>, Vec<_>) = (unwanted(wanted_routes, existing, cluster)
         .into_iter())
-    .partition(|route| evidence.may_remove(route, hops.get(&route.next_hop)));
+    .partition(|route| route_ownership.may_remove(route, hops.get(&route.next_hop)));
     let foreign: HashMap<_, _> = foreign.iter().map(|it| (it.destination, it.next_hop)).collect();
     let present: HashSet<_> = existing.iter().collect();
-    let new_tag = |route: &Route, port: &'a Port, is_adoption| {
-        evidence.missing_tag(route, port).map(|text| NewTag { port, text, is_adoption })
+    let new_tag = |route: &Route, port: &'a Port, is_for_existing_route| {
+        route_ownership.missing_tag(route, port).map(|text| NewTag {
+            port,
+            text,
+            is_for_existing_route,
+        })
     };
 
     let mut needed_pairs = HashSet::new();
@@ -147,7 +151,7 @@ pub(super) fn plan<'a>(
         node_routes.is_some_and(|node_routes| hop.is_none_or(|port| node_routes.owns(port)))
     };
     let removals = (stale.into_iter().filter(|route| !is_only_route(route)).map(removal))
-        .filter(|removal| removal.is_replaced || !evidence.has_unreadable_nodes)
+        .filter(|removal| removal.is_replaced || !route_ownership.has_unreadable_nodes)
         .collect();
     Plan { removals, nodes }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use ipnet::IpNet;
 use kube_support::Key;
-use load_balancer::impact::{Impact, Summary};
+use load_balancer::impact::{ChangeSummary, Impact};
 use openstack_client::{
     Cloud,
     network::{Port, Route},
@@ -15,7 +15,7 @@ use super::{
     condition,
     firewall::{Firewall, MissingRule},
     observe::{self, PassError, read_router},
-    ownership::{Evidence, RouteTags},
+    ownership::{RouteOwnership, RouteTags},
     plan::{NewTag, NodePlan, Removal, plan, unwanted},
     tagger::{Unrouted, ports_behind},
     wanted,
@@ -39,19 +39,20 @@ pub(crate) async fn preview(
     let previews = async {
         let neutron = cloud.network();
         let router = read_router(&neutron, &settings.router).await?;
-        let evidence = Evidence {
+        let route_ownership = RouteOwnership {
             tags: RouteTags::read(client, &neutron).await?,
             servers: nodes.iter().filter_map(|node| wanted::server_of(node)).collect(),
             has_unreadable_nodes: !unreadable_nodes.is_empty(),
-            ..Evidence::default()
+            ..RouteOwnership::default()
         };
         let wanted_routes = wanted::wanted_routes(nodes, &router.routes, region_names);
         let mut routes = unwanted(&wanted_routes, &router.routes, &settings.cluster_cidrs);
         routes.extend(wanted_routes.iter().flat_map(|node_routes| &node_routes.routes));
         let hops = observe::hops(&neutron, &router.id, &routes, &wanted_routes).await?;
-        let plan = plan(&wanted_routes, &router.routes, &hops, &settings.cluster_cidrs, &evidence);
+        let plan =
+            plan(&wanted_routes, &router.routes, &hops, &settings.cluster_cidrs, &route_ownership);
         let mut previews = Vec::from_iter(plan.removals.iter().map(of_removal));
-        if let Some(tags) = &evidence.tags {
+        if let Some(tags) = &route_ownership.tags {
             for port in ports_behind(&neutron, &router).await? {
                 let former = Unrouted::on(&port, tags, &router, &wanted_routes).former;
                 previews.extend(former.into_iter().map(|range| of_stale_tag(&port, range, tags)));
@@ -99,19 +100,19 @@ pub async fn missing_rules(
 pub(super) fn of_removal(Removal { route, pair, .. }: &Removal<'_>) -> Preview {
     let range = route.destination;
     let pair = pair.map(|port| {
-        let summary = Summary::delete("address_pair", &port.id, json!({"ip_address": range}));
+        let summary = ChangeSummary::delete("address_pair", &port.id, json!({"ip_address": range}));
         Change::new(
             format!("remove address pair {range} from port {}", port.id),
             summary.with(Impact::Interrupts),
         )
     });
-    let summary = Summary::delete("route", range, route).with(Impact::Interrupts);
+    let summary = ChangeSummary::delete("route", range, route).with(Impact::Interrupts);
     let changes = pair.into_iter().chain([Change::new(format!("remove route {route}"), summary)]);
     Preview { changes: changes.collect(), ..Preview::new(Kind::Route, range) }
 }
 
 fn of_stale_tag(port: &Port, range: IpNet, tags: &RouteTags) -> Preview {
-    let summary = Summary::delete("port_tag", &port.id, json!({"tag": tags.of(range)}));
+    let summary = ChangeSummary::delete("port_tag", &port.id, json!({"tag": tags.of(range)}));
     let description = format!(
         "remove the tag and address pair of the former route to {range} from port {}",
         port.id
@@ -125,25 +126,25 @@ pub(super) fn of_node(plan: &NodePlan<'_>) -> Preview {
     let mut add = |description, summary| preview.changes.push(Change::new(description, summary));
     for NewTag { port, text, .. } in &plan.tags {
         let new = json!({"port_id": port.id, "tag": text});
-        add(format!("add tag {text} to port {}", port.id), Summary::create("port_tag", new));
+        add(format!("add tag {text} to port {}", port.id), ChangeSummary::create("port_tag", new));
     }
     for route in &plan.routes {
-        add(format!("add route {route}"), Summary::create("route", route));
+        add(format!("add route {route}"), ChangeSummary::create("route", route));
     }
     for (Route { destination, .. }, port) in &plan.pairs {
         let new = json!({"port_id": port.id, "ip_address": destination});
         add(
             format!("add address pair {destination} to port {}", port.id),
-            Summary::create("address_pair", new),
+            ChangeSummary::create("address_pair", new),
         );
     }
     let routed = plan.problems.is_empty();
-    if !plan.may_lack_routes() && !condition::says(node, routed) {
+    if !plan.may_lack_routes() && !condition::is_shown(node, routed) {
         let status = if routed { "False" } else { "True" };
         let old =
             json!({"NetworkUnavailable": node.network_unavailable.as_ref().map(|it| it.status)});
         let summary =
-            Summary::update("node", node.name(), old, json!({"NetworkUnavailable": status}));
+            ChangeSummary::update("node", node.name(), old, json!({"NetworkUnavailable": status}));
         add(format!("set NetworkUnavailable to {status}"), summary);
     }
     let problems =

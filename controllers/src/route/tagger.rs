@@ -24,7 +24,7 @@ use super::{
 
 /// The most existing routes that one pass tags, so that a takeover doesn't delay new nodes. Later
 /// passes tag the rest.
-const ADOPTIONS_PER_PASS: usize = 100;
+const EXISTING_ROUTES_TAGGED_PER_PASS: usize = 100;
 
 pub(super) struct Tagger {
     neutron: Neutron,
@@ -43,13 +43,18 @@ impl Tagger {
 
     /// Returns whether any port may have changed. A tag that fails doesn't hold back its route.
     pub async fn tag(&mut self, plan: &Plan<'_>) -> bool {
-        let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < self.retry_after);
-        let (mut adoptions, urgent): (Vec<_>, Vec<_>) = plan.tags().partition(|it| it.is_adoption);
+        let is_backing_off = self.failed_at.is_some_and(|at| at.elapsed() < self.retry_after);
+        let (mut of_existing_routes, urgent): (Vec<_>, Vec<_>) =
+            plan.tags().partition(|it| it.is_for_existing_route);
         // Shuffled, so that ports which always fail can't use up every pass's attempts.
-        fastrand::shuffle(&mut adoptions);
-        adoptions.truncate(if is_resting { 0 } else { ADOPTIONS_PER_PASS });
+        fastrand::shuffle(&mut of_existing_routes);
+        of_existing_routes.truncate(if is_backing_off {
+            0
+        } else {
+            EXISTING_ROUTES_TAGGED_PER_PASS
+        });
         let mut by_port = BTreeMap::<_, Vec<_>>::new();
-        for tag in urgent.into_iter().chain(adoptions) {
+        for tag in urgent.into_iter().chain(of_existing_routes) {
             by_port.entry(&tag.port.id).or_default().push(tag.text.as_str());
         }
 

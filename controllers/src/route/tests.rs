@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     observe::NextHopPorts,
-    ownership::{Evidence, RouteTags},
+    ownership::{RouteOwnership, RouteTags},
     plan::plan,
     preview,
     wanted::{self, WantedRoutes},
@@ -74,12 +74,12 @@ impl World {
         }
     }
 
-    fn evidence(&self) -> Evidence {
-        Evidence {
+    fn route_ownership(&self) -> RouteOwnership {
+        RouteOwnership {
             tags: Some(RouteTags::new("us")),
             servers: self.nodes.iter().filter_map(|node| wanted::server_of(node)).collect(),
             has_unreadable_nodes: self.has_unreadable_nodes,
-            ..Evidence::default()
+            ..RouteOwnership::default()
         }
     }
 
@@ -92,7 +92,8 @@ impl World {
 
     fn printed_plan(&self) -> String {
         let (wanted_routes, hops) = (wanted_routes(&self.nodes, &self.routes), self.hops());
-        let plan = plan(&wanted_routes, &self.routes, &hops, &cluster_ranges(), &self.evidence());
+        let plan =
+            plan(&wanted_routes, &self.routes, &hops, &cluster_ranges(), &self.route_ownership());
         let removals = plan.removals.iter().map(preview::of_removal);
         let mut text = String::new();
         for preview in removals.chain(plan.nodes.iter().map(preview::of_node)) {
@@ -107,7 +108,8 @@ impl World {
 
     fn after_a_pass(&self) -> Self {
         let (wanted_routes, hops) = (wanted_routes(&self.nodes, &self.routes), self.hops());
-        let plan = plan(&wanted_routes, &self.routes, &hops, &cluster_ranges(), &self.evidence());
+        let plan =
+            plan(&wanted_routes, &self.routes, &hops, &cluster_ranges(), &self.route_ownership());
         let mut next = self.clone();
         for removal in &plan.removals {
             next.routes.retain(|route| *route != removal.route);
@@ -311,13 +313,13 @@ fn a_route_that_was_seen_leading_to_its_node_stays_ours_when_the_address_is_reus
     let (range, ports) = ("10.244.1.0/24", [port("p", &["10.0.0.5"], &[])]);
     let routes = [route(range, "10.0.0.5")];
     let world = World::new([node("a", &[range], &["10.0.0.5"])], &routes, &ports);
-    let mut evidence = Evidence::default();
-    evidence.remember(&wanted_routes(&world.nodes, &routes), &routes, &world.hops());
+    let mut route_ownership = RouteOwnership::default();
+    route_ownership.remember(&wanted_routes(&world.nodes, &routes), &routes, &world.hops());
     let reused = Port { device_id: "stranger".into(), ..ports[0].clone() };
-    assert!(evidence.may_remove(&routes[0], Some(&reused)));
+    assert!(route_ownership.may_remove(&routes[0], Some(&reused)));
 
-    evidence.remember(&[], &[], &NextHopPorts::new());
-    assert!(!evidence.may_remove(&routes[0], Some(&reused)));
+    route_ownership.remember(&[], &[], &NextHopPorts::new());
+    assert!(!route_ownership.may_remove(&routes[0], Some(&reused)));
 }
 
 #[test]

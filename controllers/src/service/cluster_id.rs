@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
-use kube_support::KubeError;
+use kube_support::{KubeError, unless_forbidden};
 use tokio::sync::OnceCell;
 use tracing::info;
 
@@ -54,10 +54,7 @@ impl ClusterId {
 
     async fn read(&self) -> Result<Option<String>, KubeError> {
         let namespace = Api::<Namespace>::all(self.client.clone()).get("kube-system").await;
-        match namespace.map_err(|error| KubeError::new("read the kube-system namespace", error)) {
-            Ok(namespace) => Ok(namespace.metadata.uid),
-            Err(error) if error.code() == Some(403) => Ok(None),
-            Err(error) => Err(error),
-        }
+        let namespace = unless_forbidden(namespace, || "read the kube-system namespace".into())?;
+        Ok(namespace.and_then(|it| it.metadata.uid))
     }
 }

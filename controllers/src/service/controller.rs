@@ -25,17 +25,20 @@ use super::{
     drift::{DriftCheck, ROUNDS_PER_PASS},
     edits::{EditQueue, is_edit},
     events::Events,
-    health, live,
+    live,
     locks::Locks,
     memory::{Cause, Memory},
     other_services::is_replacing,
     reconcile::Outcome,
     retry,
-    rollout_queue::RolloutQueue,
-    secrets::SecretWatches,
+    rollout::queue::RolloutQueue,
     settings::ServiceSettings,
     shared::Shared,
-    status::{NewCondition, ServiceWriter, Writers},
+    status::{
+        NewCondition, ServiceWriter, Writers, health,
+        reasons::{PROVISIONING, ServiceState, waits_for_another},
+    },
+    watch::secrets::SecretWatches,
     watch::{debounced_nodes::DebouncedNodes, endpoints::EndpointWatches, replaced},
 };
 use crate::{
@@ -113,7 +116,7 @@ impl Controller {
         let (passes, edits, class) =
             (queue.clone(), self.edits.clone(), settings.class().map(str::to_owned));
         services.subscribe(move |change| {
-            if !edits.take(change, class.as_deref()) {
+            if !edits.enqueue_if_edit(change, class.as_deref()) {
                 passes.add(change.key.clone());
             }
         });
@@ -131,12 +134,13 @@ impl Controller {
         }
     }
 
-    /// As far as observing needs it.
+    /// The spec for a drift check. It lacks Secrets and other Services, which observing doesn't
+    /// read.
     async fn spec_of(&self, key: Key) -> Option<LoadBalancerSpec> {
         let service = self.shared.services.get(&key)?;
-        let endpoints = self.endpoints.of(&service).await;
+        let endpoints = self.endpoints.watch_and_get(&service).await;
         let mut spec =
-            build(&service, &self.shared.settings, &self.nodes.steady(), &endpoints).spec;
+            build(&service, &self.shared.settings, &self.nodes.debounced(), &endpoints).spec;
         spec.names.cluster_id = self.shared.cluster_id.get().await.ok()?;
         Some(spec)
     }
@@ -200,17 +204,21 @@ impl Controller {
         }
 
         let memory = remembered.get_or_insert_with(|| Memory::new(&service));
-        let is_routine = memory.cause != Cause::Service && !is_edit(&memory.service, &service);
-        let endpoints = self.endpoints.of(&service).await;
-        let nodes = if is_routine { self.nodes.steady() } else { self.nodes.latest() };
+        let uses_debounced_nodes =
+            memory.cause != Cause::Service && !is_edit(&memory.service, &service);
+        let endpoints = self.endpoints.watch_and_get(&service).await;
+        let nodes =
+            if uses_debounced_nodes { self.nodes.debounced() } else { self.nodes.refresh() };
         let mut desired = build(&service, settings, &nodes, &endpoints);
         let trigger = memory.note_changes(&service, backends::hash(&desired.spec));
         if trigger.is_contested {
             events.contested(&service);
         }
         if !trigger.needs_pass && !is_woken {
-            // Only news is written, so that nobody who undoes the condition can cause a loop.
-            if let Some(health) = self.health(&service, memory).filter(|it| !memory.health.has(it))
+            // The health condition is written only when it changes, so that a tool that reverts it
+            // can't cause a loop.
+            if let Some(health) =
+                self.update_health_gauge(&service, memory).filter(|it| !memory.health.has(it))
             {
                 let mut writer = ServiceWriter::new(writers, service);
                 if let Some(retry) =
@@ -255,14 +263,14 @@ impl Controller {
             shared.events.deleted(&writer.service, memory);
             None
         } else {
-            self.conclude(&outcome, &mut writer, memory).await
+            self.write_status_and_schedule(&outcome, &mut writer, memory).await
         };
         self.wake_others(&writer.service, &outcome, memory);
         memory.note_pass(writer.service, next_pass);
     }
 
     /// Writes the conditions, and returns the time until the next pass.
-    async fn conclude(
+    async fn write_status_and_schedule(
         &self,
         outcome: &Outcome,
         writer: &mut ServiceWriter<'_>,
@@ -276,10 +284,10 @@ impl Controller {
         let resync_period =
             settings.load_balancer.resync_period.map(|it| it.saturating_mul(periods));
         let next = retry::decide(&writer.service, outcome, resync_period, events, memory);
-        let health = self.health(&writer.service, memory);
+        let health = self.update_health_gauge(&writer.service, memory);
         let retry = self.write_conditions(writer, next.readiness, health, memory).await;
-        memory.count_in(events.telemetry.services(retry::state(&writer.service)));
-        let reason = writer.service.ready_reason().unwrap_or("Provisioning");
+        memory.set_state_gauge(events.telemetry.services(ServiceState::of(&writer.service)));
+        let reason = writer.service.ready_reason().unwrap_or(PROVISIONING);
         memory.not_ready = (!writer.service.is_ready())
             .then(|| events.telemetry.not_ready(&writer.service.meta.key, reason));
         let checks = [memory.monitor.next_check(), memory.replacement.next_check()];
@@ -287,7 +295,7 @@ impl Controller {
     }
 
     /// Sets the gauge, and returns the condition. A Service has neither until it has an address.
-    fn health(&self, service: &Service, memory: &mut Memory) -> Option<NewCondition> {
+    fn update_health_gauge(&self, service: &Service, memory: &mut Memory) -> Option<NewCondition> {
         if service.ingress.is_empty() || !service.wants_load_balancer() {
             return None;
         }
@@ -311,7 +319,7 @@ impl Controller {
             return Some(Backoff::TRANSIENT.longest());
         }
         if let Some(health) = health {
-            memory.health.note_written(&self.shared.events, &before, health);
+            memory.health.note_written(&self.shared.events.recorder, &before, health);
         }
         None
     }
@@ -330,7 +338,7 @@ impl Controller {
         }
         let is_held_up = outcome.failure().is_some_and(Failure::is_refusal)
             || (*progress == Progress::Settled && outcome.problem().is_some())
-            || memory.waiting_since.is_some_and(|since| since.elapsed() >= retry::ROUTINE_WAIT);
+            || memory.waiting_since.is_some_and(|since| since.elapsed() >= retry::WAIT_RECHECK);
         // An adoption's turn lasts until Octavia has shown how the load balancer took it.
         let adopts = |step: &Step| matches!(step.action.change(), Some(Change::Adopt(_)));
         let is_settled = *progress == Progress::Settled;
@@ -367,7 +375,7 @@ impl Controller {
             queue.leave(key).into_iter().for_each(|next| shared.wake(next));
         }
         if was_known {
-            shared.wake_where(retry::waits_for_another);
+            shared.wake_where(waits_for_another);
         }
     }
 }

@@ -15,7 +15,7 @@ use load_balancer::{
 use parking_lot::Mutex;
 use tracing::debug;
 
-use super::{health, shared::Shared};
+use super::{shared::Shared, status::health};
 
 /// Up to this many Services are read one by one, since the project may be large and shared.
 const FEW: usize = 3;

@@ -59,7 +59,7 @@ impl EditQueue {
     }
 
     /// Takes on a change that makes a Ready Service's condition untrue, and says whether it is one.
-    pub fn take(&self, change: &Change<'_, Service>, class: Option<&str>) -> bool {
+    pub fn enqueue_if_edit(&self, change: &Change<'_, Service>, class: Option<&str>) -> bool {
         let is_outdated = |(old, new): (_, &Service)| {
             new.is_work_for(class) && new.is_ready() && is_edit(old, new)
         };

@@ -112,8 +112,8 @@ impl Events {
     fn report_step(&self, service: &Service, action: &Action, memory: &mut Memory) {
         if action.is_in_cloud() {
             memory.note_progress();
-            if memory.done.len() < MAX_STEPS_LISTED {
-                memory.done.push(action.to_string());
+            if memory.steps_taken.len() < MAX_STEPS_LISTED {
+                memory.steps_taken.push(action.to_string());
             }
         }
         if let Action::MoveAddress { ip, to, .. } = action {
@@ -198,7 +198,7 @@ impl Events {
             self.telemetry.became_ready("service", since.elapsed());
         }
         match memory.cause {
-            _ if !memory.is_announced && memory.done.is_empty() => {}
+            _ if !memory.is_announced && memory.steps_taken.is_empty() => {}
             Cause::Service => {
                 let headline = format!("Ensured that {}", serves(service));
                 self.inform(service, "EnsuredLoadBalancer", with_steps(&headline, memory));
@@ -232,10 +232,10 @@ fn failure_reason(service: &Service, cause: Cause) -> &'static str {
 }
 
 fn with_steps(headline: &str, memory: &Memory) -> String {
-    if memory.done.is_empty() {
+    if memory.steps_taken.is_empty() {
         headline.to_owned()
     } else {
-        format!("{headline}. Steps: {}", memory.done.join("; "))
+        format!("{headline}. Steps: {}", memory.steps_taken.join("; "))
     }
 }
 

@@ -4,7 +4,7 @@ use load_balancer::{
     apply::{ActionResult, Executor, Failure, Progress, WriteDelay},
     feedback::{Feedback, ReplacementProgress},
     finding::Finding,
-    observe::{CloudReader, Fingerprint, Observed},
+    observe::{CloudReader, Observed},
     plan::Plan,
     step::{Action, Change},
 };
@@ -14,14 +14,14 @@ use super::{
     desired::Desired,
     drift,
     memory::{Cause, Memory},
-    monitor_rollout::DefaultMonitorState,
     other_services,
     reconcile::{self, Environment, Outcome},
-    replacement_rollout::ReplacementState,
+    rollout::adoption,
+    rollout::monitor::DefaultMonitorState,
+    rollout::replacement::ReplacementState,
     secrets,
     shared::Shared,
     status::{NewCondition, ServiceWriter, failure, writes::writes},
-    takeover,
 };
 
 pub async fn pass(
@@ -30,7 +30,7 @@ pub async fn pass(
     writer: &mut ServiceWriter<'_>,
     memory: &mut Memory,
 ) -> Result<Outcome, Failure> {
-    // The Services that this one has kept off its load balancer needn't wait out their backoff.
+    // `share-with-namespaces` has changed, so the Services that it refused get another try.
     if SHARE_WITH.on(&desired.service.meta) != SHARE_WITH.on(&memory.service.meta) {
         shared.wake_where(|it| other_services::names_same_load_balancer(&desired.service, it));
     }
@@ -55,32 +55,19 @@ pub async fn pass(
     desired.spec.names.cluster_id = shared.cluster_id.get().await.map_err(failure)?;
     let _load_balancer = shared.load_balancer_locks.acquire(desired.spec.claim.id().cloned()).await;
     let _address = shared.address_locks.acquire(desired.spec.address.asked.ok().flatten()).await;
-    desired.spec.address.asked_is_reserved_by =
-        other_services::address_holder(desired, || shared.services.all());
-    let cluster_name = &shared.settings.cluster_name;
-    desired.spec.claim.others =
-        other_services::sharing(&desired.service, cluster_name, &shared.services.all());
+    other_services::add_claims(desired, &shared.settings.cluster_name, &shared.services.all());
 
-    let mut live = LiveEnvironment {
-        shared,
-        desired,
-        writer,
-        cause: memory.cause,
-        is_announced: &mut memory.is_announced,
-        monitor: &mut memory.monitor,
-        replacement: &mut memory.replacement,
-        planning: Some(shared.cloud_writer.delay_port_writes()),
-        halted_adoption: None,
-        settled_fingerprint: None,
-    };
-    let Outcome { plan, applied } =
-        reconcile::pass(&mut live, desired, &mut memory.history).await?;
+    let planning = Some(shared.cloud_writer.delay_port_writes());
+    let mut history = std::mem::take(&mut memory.history);
+    let mut live =
+        LiveEnvironment { shared, desired, writer, memory, planning, halted_adoption: None };
+    let outcome = reconcile::pass(&mut live, desired, &mut history).await;
+    live.memory.history = history;
+    let Outcome { plan, applied } = outcome?;
     let outcome = Outcome { plan: plan.with_findings(live.halted_adoption), applied };
     if outcome.has_joined(&live.writer.service) {
         shared.events.joined(&live.writer.service, &shared.services.all());
     }
-    // Octavia's times are whole seconds, so those of our own last write could hide someone else's.
-    memory.settled_fingerprint = live.settled_fingerprint.filter(|_| memory.done.is_empty());
     Ok(outcome)
 }
 
@@ -88,13 +75,9 @@ struct LiveEnvironment<'a, 'w> {
     shared: &'a Shared,
     desired: &'a Desired,
     writer: &'a mut ServiceWriter<'w>,
-    cause: Cause,
-    is_announced: &'a mut bool,
-    monitor: &'a mut DefaultMonitorState,
-    replacement: &'a mut ReplacementState,
+    memory: &'a mut Memory,
     planning: Option<WriteDelay>,
     halted_adoption: Option<Finding>,
-    settled_fingerprint: Option<Fingerprint>,
 }
 
 impl Environment for LiveEnvironment<'_, '_> {
@@ -109,13 +92,17 @@ impl Environment for LiveEnvironment<'_, '_> {
         &self.shared.cloud_reader
     }
 
-    fn with_rollouts(&self, mut feedback: Feedback) -> Feedback {
+    fn add_rollout_state(&self, mut feedback: Feedback) -> Feedback {
         feedback.default_monitor.failed_for =
             other_services::failed_monitor(self.desired, || self.shared.services.all());
         feedback
     }
 
-    async fn review(&mut self, plan: &Plan, feedback: &mut Feedback) -> Result<bool, Failure> {
+    async fn update_rollouts(
+        &mut self,
+        plan: &Plan,
+        feedback: &mut Feedback,
+    ) -> Result<bool, Failure> {
         self.planning = None;
         let Shared { reader, default_monitors, replacements, settings, .. } = self.shared;
         if let Some(stage) = &plan.replacement {
@@ -123,30 +110,41 @@ impl Environment for LiveEnvironment<'_, '_> {
                 (settings.load_balancer.replacement_keep_period, &self.desired.service.meta.key);
             let others = || other_services::replacements(self.desired, &self.shared.services.all());
             feedback.replacement =
-                self.replacement.observe(stage, period, (replacements, key), others);
+                self.memory.replacement.note_plan(stage, period, (replacements, key), others);
         }
         let mut is_changed = feedback.replacement != ReplacementProgress::default();
         if let Some(state) = plan.default_monitor {
             let rollout = &mut feedback.default_monitor;
-            let observe =
-                self.monitor.observe(reader, default_monitors, self.desired, state, rollout);
+            let observe = self.memory.monitor.note_plan(
+                reader,
+                default_monitors,
+                self.desired,
+                state,
+                rollout,
+            );
             is_changed |= observe.await.map_err(failure)?;
         }
         Ok(is_changed)
     }
 
-    async fn begin(&mut self, plan: &Plan, observed: Option<Observed>) -> Result<(), Failure> {
+    async fn before_apply(
+        &mut self,
+        plan: &Plan,
+        observed: Option<Observed>,
+    ) -> Result<(), Failure> {
         self.planning = None;
-        self.settled_fingerprint = observed
-            .as_ref()
-            .and_then(|it| drift::settled_fingerprint(&self.desired.spec, plan, it));
+        // `updated_at` has whole seconds, so another's write just after ours would go unseen.
+        if let (Some(observed), true) = (&observed, self.memory.steps_taken.is_empty()) {
+            self.memory.settled_fingerprint =
+                drift::settled_fingerprint(&self.desired.spec, plan, observed);
+        }
         if let Some(health) = observed.and_then(|it| it.health(&plan.steps)) {
             self.shared.health.set(self.desired.service.meta.key.clone(), health);
         }
         let service = &self.desired.service;
         // Drift, and an edit that was made while no controller ran, show only now.
         if let Some(step) = plan.steps.iter().find(|step| !step.action.leaves_traffic_unchanged())
-            && self.cause != Cause::Nodes
+            && self.memory.cause != Cause::Nodes
             && self.writer.service.is_ready()
         {
             let message =
@@ -156,15 +154,16 @@ impl Environment for LiveEnvironment<'_, '_> {
                 .await
                 .map_err(failure)?;
         }
-        if !*self.is_announced {
-            *self.is_announced = self.shared.events.announce(service, plan, self.cause);
+        if !self.memory.is_announced {
+            self.memory.is_announced =
+                self.shared.events.announce(service, plan, self.memory.cause);
         }
         Ok(())
     }
 }
 
 impl Executor for LiveEnvironment<'_, '_> {
-    async fn take(&mut self, action: &Action) -> Result<ActionResult, Failure> {
+    async fn execute(&mut self, action: &Action) -> Result<ActionResult, Failure> {
         let Self { shared, desired, .. } = *self;
         match action {
             Action::Service(change) => {
@@ -174,10 +173,10 @@ impl Executor for LiveEnvironment<'_, '_> {
                 return Ok(ActionResult::Done);
             }
             Action::Octavia(_, Change::Adopt(_)) => {
-                if !shared.adoptions.has_turn(&desired.service.meta.key) {
+                if !shared.adoptions.join_and_is_first(&desired.service.meta.key) {
                     return Ok(ActionResult::NotYet(Progress::AwaitingAdoption));
                 }
-                let halted = takeover::halted(&shared.cloud.octavia(), &desired.spec.names).await;
+                let halted = adoption::halted(&shared.cloud.octavia(), &desired.spec.names).await;
                 self.halted_adoption = halted.map_err(Failure::reading)?;
                 if self.halted_adoption.is_some() {
                     return Ok(ActionResult::NotYet(Progress::Settled));
@@ -189,6 +188,6 @@ impl Executor for LiveEnvironment<'_, '_> {
             }
             _ => {}
         }
-        shared.cloud_writer.take(action).await
+        shared.cloud_writer.execute(action).await
     }
 }

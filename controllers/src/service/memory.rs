@@ -12,10 +12,10 @@ use tokio::time::Instant;
 use super::{
     annotations::ADOPT,
     edits::{is_edit, is_overwritten},
-    health::ShownHealth,
-    monitor_rollout::DefaultMonitorState,
     other_services::is_replacing,
-    replacement_rollout::ReplacementState,
+    rollout::monitor::DefaultMonitorState,
+    rollout::replacement::ReplacementState,
+    status::health::ShownHealth,
 };
 use crate::{cluster::Service, telemetry::NotReadySeries};
 
@@ -55,7 +55,7 @@ pub struct Memory {
     /// Whether an event has said that work has begun.
     pub is_announced: bool,
     /// What has been done since then.
-    pub done: Vec<String>,
+    pub steps_taken: Vec<String>,
     pub reported: BTreeSet<Finding>,
     /// A load balancer that is gone and needs no further event, since we deleted it or said so.
     pub known_gone: Option<LoadBalancerId>,
@@ -107,7 +107,7 @@ impl Memory {
             health: ShownHealth::default(),
             external_changes: ExternalChanges::default(),
             is_announced: false,
-            done: Vec::new(),
+            steps_taken: Vec::new(),
             reported: BTreeSet::new(),
             known_gone: None,
             is_drift_counted: false,
@@ -185,7 +185,7 @@ impl Memory {
     }
 
     /// Returns how long Octavia has been busy with the latest step.
-    pub fn keep_waiting(&mut self) -> Duration {
+    pub fn waiting_time(&mut self) -> Duration {
         self.waiting_since.get_or_insert_with(Instant::now).elapsed()
     }
 
@@ -198,11 +198,11 @@ impl Memory {
         (self.cause, self.is_announced, self.failed_passes) = (Cause::Drift, false, 0);
         self.is_drift_counted = false;
         self.history.forget_problems();
-        self.done.clear();
+        self.steps_taken.clear();
     }
 
     /// Counts the Service in this gauge, and no longer in the one before.
-    pub fn count_in(&mut self, gauge: Gauge) {
+    pub fn set_state_gauge(&mut self, gauge: Gauge) {
         gauge.inc();
         if let Some(old) = self.gauge.replace(gauge) {
             old.dec();
@@ -248,9 +248,9 @@ mod tests {
         let mut memory = Memory::new(&Arc::new(Service::from_wire(parse(wire)).unwrap()));
         let step = Duration::from_secs(20);
         for _ in 0..3 {
-            assert_eq!(memory.keep_waiting(), Duration::ZERO);
+            assert_eq!(memory.waiting_time(), Duration::ZERO);
             advance(step).await;
-            assert_eq!(memory.keep_waiting(), step);
+            assert_eq!(memory.waiting_time(), step);
             memory.note_progress();
         }
     }

@@ -13,16 +13,19 @@ use super::{
 };
 use crate::cluster::Service;
 
+/// Adds to the spec what other Services claim of its address and its load balancer.
+pub fn add_claims(desired: &mut Desired, cluster_name: &str, all: &[Arc<Service>]) {
+    desired.spec.address.asked_is_reserved_by = address_holder(desired, all);
+    desired.spec.claim.others = sharing(&desired.service, cluster_name, all);
+}
+
 /// Another Service that publishes the address which this one asks for, or is to get it back. Its
 /// load balancer may be gone for the moment, so the cloud can't tell.
-pub fn address_holder(
-    desired: &Desired,
-    all: impl FnOnce() -> Vec<Arc<Service>>,
-) -> Option<String> {
+fn address_holder(desired: &Desired, all: &[Arc<Service>]) -> Option<String> {
     let claim = &desired.spec.claim;
     let address = desired.spec.address.asked.ok()?.filter(|it| !claim.publishes(*it))?;
     let text = address.to_string();
-    find_other(desired, all(), |service| {
+    find_other(desired, all, |service| {
         let shows = |ip: Option<&str>| ip.or(service.meta.annotation(ADDRESS.key)) == Some(&text);
         let holds = service.ingress.iter().any(|entry| shows(entry.ip.as_deref()))
             || RECORD
@@ -55,7 +58,7 @@ pub fn failed_monitor(
     all: impl FnOnce() -> Vec<Arc<Service>>,
 ) -> Option<String> {
     desired.spec.default_monitors().next()?;
-    find_other(desired, all(), |service| {
+    find_other(desired, &all(), |service| {
         // Searching the text spares parsing the record of nearly every Service.
         service.meta.annotation(RECORD.key).is_some_and(|it| it.contains("monitor-failed"))
             && RECORD.on(&service.meta).is_some_and(|record| record.monitor_failed)
@@ -68,7 +71,7 @@ pub fn is_replacing(service: &Service) -> bool {
         && RECORD.on(&service.meta).is_some_and(|record| record.replacing)
 }
 
-/// How many other Services have a replacement that has begun. None count for one that has too.
+/// How many Services are being replaced. 0 if this one is, so that it may finish.
 pub fn replacements(desired: &Desired, all: &[Arc<Service>]) -> usize {
     if is_replacing(&desired.service) {
         0
@@ -79,7 +82,7 @@ pub fn replacements(desired: &Desired, all: &[Arc<Service>]) -> usize {
 
 fn find_other(
     desired: &Desired,
-    all: Vec<Arc<Service>>,
+    all: &[Arc<Service>],
     fits: impl Fn(&Service) -> bool,
 ) -> Option<String> {
     let mut others = all.iter().filter(|service| service.meta.key != desired.service.meta.key);

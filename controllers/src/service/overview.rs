@@ -14,11 +14,11 @@ use openstack_client::Cloud;
 use serde::Serialize;
 
 use super::{
-    backends::{Endpoints, Nodes},
+    backends::{Nodes, PodLocations},
     build::build,
     cluster_id::ClusterId,
-    retry,
     settings::ServiceSettings,
+    status::reasons::ServiceState,
 };
 use crate::{
     PreviewError,
@@ -36,8 +36,7 @@ pub struct ServiceOverview {
     /// Of the pool that has the fewest healthy ones. That number is unknown without a monitor.
     pub healthy_members: Option<usize>,
     pub members: Option<usize>,
-    /// As in the `services` metric, or `unhealthy`, or `unknown` if Octavia could not be asked.
-    pub state: &'static str,
+    pub state: ServiceState,
     pub reason: String,
     pub message: String,
     /// Since the `LoadBalancerReady` condition last became true or false.
@@ -56,7 +55,7 @@ pub async fn overview(
     let (reader, nodes) = (CloudReader::new(cloud), Nodes::new(nodes, Vec::new()));
     let look = async |service: &Arc<Service>| {
         let mut row = from_conditions(service, Timestamp::now());
-        let mut spec = build(service, settings, &nodes, &Endpoints::NotWatched).spec;
+        let mut spec = build(service, settings, &nodes, &PodLocations::NotWatched).spec;
         spec.names.cluster_id.clone_from(&cluster_id);
         match observe(&reader, &reader, &spec, &Refusals::default()).await {
             Ok(observed) => {
@@ -70,13 +69,19 @@ pub async fn overview(
                     HealthStatus::NoHealthyMembers(_) | HealthStatus::NoLoadBalancer
                 );
                 if is_dead && service.is_ready() {
-                    let condition = super::health::condition(service, &health);
-                    row = row.with_problem("unhealthy", condition.reason, condition.message);
+                    let condition = super::status::health::condition(service, &health);
+                    row = row.with_problem(
+                        ServiceState::Unhealthy,
+                        condition.reason,
+                        condition.message,
+                    );
                 }
                 row
             }
             Err(_) if row.needs_attention => row,
-            Err(error) => row.with_problem("unknown", "CloudUnreadable", error.to_string()),
+            Err(error) => {
+                row.with_problem(ServiceState::Unknown, "CloudUnreadable", error.to_string())
+            }
         }
     };
     let ours = objects.iter().filter(|it| settings.serves(it));
@@ -84,14 +89,16 @@ pub async fn overview(
         stream::iter(ours.map(look)).buffered(settings.concurrency.get()).collect().await;
     rows.extend(unreadable.iter().map(|it| {
         let row = ServiceOverview { name: it.key.to_string(), ..ServiceOverview::default() };
-        row.with_problem("unknown", "Unreadable", it.to_string())
+        row.with_problem(ServiceState::Unknown, "Unreadable", it.to_string())
     }));
-    rows.sort_by_cached_key(|row| (!row.needs_attention, row.state == "ready", row.name.clone()));
+    rows.sort_by_cached_key(|row| {
+        (!row.needs_attention, row.state == ServiceState::Ready, row.name.clone())
+    });
     Ok(rows)
 }
 
 fn from_conditions(service: &Service, now: Timestamp) -> ServiceOverview {
-    let (state, ready) = (retry::state(service), service.ready.as_ref());
+    let (state, ready) = (ServiceState::of(service), service.ready.as_ref());
     let age_seconds =
         ready.map(|it| now.duration_since(it.last_transition_time.0).as_secs().max(0));
     let address = |entry: &LoadBalancerIngress| entry.ip.clone().or(entry.hostname.clone());
@@ -105,8 +112,10 @@ fn from_conditions(service: &Service, now: Timestamp) -> ServiceOverview {
             .to_owned(),
         age_seconds,
         needs_attention: match state {
-            "ready" | "paused" => false,
-            "provisioning" | "deleting" => age_seconds.is_none_or(|age| age > SECONDS_FOR_A_CHANGE),
+            ServiceState::Ready | ServiceState::Paused => false,
+            ServiceState::Provisioning | ServiceState::Deleting => {
+                age_seconds.is_none_or(|age| age > SECONDS_FOR_A_CHANGE)
+            }
             _ => true,
         },
         ..ServiceOverview::default()
@@ -114,7 +123,7 @@ fn from_conditions(service: &Service, now: Timestamp) -> ServiceOverview {
 }
 
 impl ServiceOverview {
-    fn with_problem(self, state: &'static str, reason: &str, message: String) -> Self {
+    fn with_problem(self, state: ServiceState, reason: &str, message: String) -> Self {
         Self { state, reason: reason.to_owned(), message, needs_attention: true, ..self }
     }
 }

@@ -21,11 +21,19 @@ pub trait Environment: Executor {
     fn resources(&self) -> &Self::Resources;
     fn referenced(&self) -> &Self::ReferencedResources;
     /// Adds where the Service stands in the changes that go one Service at a time.
-    fn with_rollouts(&self, feedback: Feedback) -> Feedback;
+    fn add_rollout_state(&self, feedback: Feedback) -> Feedback;
     /// May change `feedback` in the light of a first plan. Says whether that calls for another.
-    async fn review(&mut self, plan: &Plan, feedback: &mut Feedback) -> Result<bool, Failure>;
+    async fn update_rollouts(
+        &mut self,
+        plan: &Plan,
+        feedback: &mut Feedback,
+    ) -> Result<bool, Failure>;
     /// Comes between the plan and its first step. The short path for members observes nothing.
-    async fn begin(&mut self, plan: &Plan, observed: Option<Observed>) -> Result<(), Failure>;
+    async fn before_apply(
+        &mut self,
+        plan: &Plan,
+        observed: Option<Observed>,
+    ) -> Result<(), Failure>;
 }
 
 #[derive(Debug, Default)]
@@ -67,7 +75,7 @@ impl Outcome {
 
     /// Whether this pass has made the Service a guest. An owner's claim is a transfer.
     pub fn has_joined(&self, service: &Service) -> bool {
-        self.done().any(|step| step.priority == Priority::Claim)
+        self.done().any(|step| step.priority == Priority::JoinOrTransfer)
             && RECORD.on(&service.meta).is_some_and(|record| !record.owner)
     }
 
@@ -85,7 +93,7 @@ pub async fn outcome_if_skipped(
         let paused = Reason::Paused
             .because("nothing is written to OpenStack until the paused annotation is removed");
         [paused].into_iter().chain(desired.spec.findings.iter().cloned()).collect()
-    } else if cloud.load_balancer().await.map_err(Failure::reading)?.is_none() {
+    } else if cloud.octavia_if_listed().await.map_err(Failure::reading)?.is_none() {
         vec![Reason::OctaviaMissing.because(
             "the catalog has no load-balancer endpoint (Octavia) for this region and interface; the Service is served as soon as it has",
         )]
@@ -110,7 +118,7 @@ pub async fn pass(
             (plan, Some(observed))
         }
     };
-    environment.begin(&plan, observed).await?;
+    environment.before_apply(&plan, observed).await?;
     let mut applied = apply(&plan, &desired.spec.claim, history, environment).await;
     Ok(Outcome { plan: plan.with_findings(applied.findings.drain(..)), applied })
 }
@@ -120,7 +128,7 @@ pub async fn observe_and_plan(
     desired: &Desired,
     feedback: Feedback,
 ) -> Result<(Plan, Observed), Failure> {
-    let mut feedback = environment.with_rollouts(feedback);
+    let mut feedback = environment.add_rollout_state(feedback);
     let observed = observe(
         environment.resources(),
         environment.referenced(),
@@ -129,7 +137,7 @@ pub async fn observe_and_plan(
     );
     let observed = observed.await.map_err(Failure::reading)?;
     let mut plan = plan::plan(&desired.spec, &observed, &feedback);
-    if environment.review(&plan, &mut feedback).await? {
+    if environment.update_rollouts(&plan, &mut feedback).await? {
         plan = plan::plan(&desired.spec, &observed, &feedback);
     }
     drop_needless_writes(&mut plan, desired);

@@ -15,24 +15,23 @@ use super::{
     events::{Events, serves},
     memory::Memory,
     reconcile::Outcome,
-    status::NewCondition,
+    status::{
+        NewCondition,
+        reasons::{
+            CLOUD_REFUSED, CREATE_FAILED, QUOTA_EXCEEDED, READY, ServiceState, condition_reason,
+        },
+    },
 };
 use crate::cluster::Service;
 
-/// A ready Service stays so while its members follow the nodes, unless one step takes half this
-/// long. A waiting Service is looked at this often if the shared poll doesn't wake it.
-pub const ROUTINE_WAIT: Duration = Duration::from_secs(60);
+/// How often a waiting Service gets a pass if the shared poll doesn't wake it. After half of this,
+/// it is no longer Ready.
+pub const WAIT_RECHECK: Duration = Duration::from_secs(60);
 /// Transient failures in a row before a ready Service is called not ready.
 const TOLERATED_FAILURES: u32 = 3;
 /// By then a create whose reply was lost has either shown up or failed.
 const RECHECK_DELAY: Duration = Duration::from_secs(20);
 const PARTS_BACKOFF: Backoff = Backoff::new(Duration::from_millis(300), Duration::from_secs(15));
-
-const QUOTA_EXCEEDED: &str = "QuotaExceeded";
-const REPLACING: &str = "Replacing";
-const CREATE_FAILED: &str = "CreateFailed";
-const FAILED: &str = "failed";
-const CLOUD_REFUSED: &str = "CloudRefused";
 
 pub struct RetryDecision {
     /// None leaves the condition as it is.
@@ -53,19 +52,22 @@ pub fn decide(
     match (outcome.failure(), &outcome.applied.progress) {
         (Some(failure), _) if failure.kind == FailureKind::Outdated => {
             debug!(%failure, "planning again from a newer reading");
-            RetryDecision { readiness: None, pass: Some(at_once(memory)) }
+            RetryDecision { readiness: None, pass: Some(count_idle_pass(memory)) }
         }
         (Some(failure), _) => failed(service, outcome, failure, memory),
         (None, Progress::Settled | Progress::AwaitingAdoption) => {
             settled(service, outcome, resync_period.map(jittered), events, memory)
         }
         (None, Progress::Waiting(wait)) => waiting(service, wait, events, memory),
-        (None, Progress::Again) => RetryDecision { readiness: None, pass: Some(at_once(memory)) },
+        (None, Progress::Again) => {
+            RetryDecision { readiness: None, pass: Some(count_idle_pass(memory)) }
+        }
         (None, Progress::AwaitingCreate) => {
-            let says_why = matches!(service.ready_reason(), Some(QUOTA_EXCEEDED | CLOUD_REFUSED));
+            let has_specific_reason =
+                matches!(service.ready_reason(), Some(QUOTA_EXCEEDED | CLOUD_REFUSED));
             let message = "the last attempt to create the load balancer failed; the events say why";
             RetryDecision {
-                readiness: (!says_why)
+                readiness: (!has_specific_reason)
                     .then(|| NewCondition::readiness(false, CREATE_FAILED, message.to_owned())),
                 pass: Some(memory.history.create_delay().unwrap_or_default()),
             }
@@ -102,20 +104,17 @@ fn settled(
             || findings.iter().any(|finding| finding.reason == Reason::AdoptionHalted);
         resync.into_iter().chain(looks_again.then(|| jittered(RECHECK_DELAY))).min()
     };
-    let readiness = NewCondition::readiness(
-        not_ready.is_none(),
-        not_ready.unwrap_or("Ready"),
-        lines.join("\n"),
-    );
+    let readiness =
+        NewCondition::readiness(not_ready.is_none(), not_ready.unwrap_or(READY), lines.join("\n"));
     RetryDecision { readiness: Some(readiness), pass }
 }
 
 fn waiting(service: &Service, wait: &Wait, events: &Events, memory: &mut Memory) -> RetryDecision {
-    let is_stuck = memory.keep_waiting() >= ROUTINE_WAIT / 2 && memory.idle_passes > 0;
+    let is_stuck = memory.waiting_time() >= WAIT_RECHECK / 2 && memory.idle_passes > 0;
     if is_stuck {
         events.still_waiting(service, wait);
     }
-    let is_routine = !matches!(
+    let is_update = !matches!(
         wait,
         Wait::LoadBalancer(
             _,
@@ -126,8 +125,8 @@ fn waiting(service: &Service, wait: &Wait, events: &Events, memory: &mut Memory)
     let was_ready =
         service.wants_load_balancer() && (service.is_ready() || service.ready.is_none());
     // A retry doesn't end a problem, and the alert for it counts unbroken time.
-    let has_problem = memory.failed_passes > 0 && state(service) == FAILED;
-    let updates_condition = is_stuck || !(is_routine && (was_ready || has_problem));
+    let has_problem = memory.failed_passes > 0 && ServiceState::of(service) == ServiceState::Failed;
+    let updates_condition = is_stuck || !(is_update && (was_ready || has_problem));
     let readiness =
         updates_condition.then(|| NewCondition::in_progress(service, &wait.to_string()));
     RetryDecision { readiness, pass: Some(until_next_check(wait, memory)) }
@@ -140,7 +139,7 @@ fn until_next_check(wait: &Wait, memory: &mut Memory) -> Duration {
         Wait::LoadBalancer(_, ProvisioningStatus::Unknown) | Wait::Parts(_) => {
             PARTS_BACKOFF.after(memory.idle_passes)
         }
-        Wait::LoadBalancer(..) => jittered(ROUTINE_WAIT),
+        Wait::LoadBalancer(..) => jittered(WAIT_RECHECK),
     }
 }
 
@@ -167,7 +166,7 @@ fn failed(
     let backoff = if failure.is_refusal() { Backoff::PERSISTENT } else { Backoff::TRANSIENT };
     // The steps that don't need the failed one go on at their own pace.
     let pass = match &outcome.applied.progress {
-        Progress::Again => at_once(memory),
+        Progress::Again => count_idle_pass(memory),
         Progress::Waiting(wait) => {
             until_next_check(wait, memory).min(Backoff::PERSISTENT.after(memory.failed_passes))
         }
@@ -180,51 +179,10 @@ fn failed(
 }
 
 /// No delay, unless several passes in a row have made no progress.
-fn at_once(memory: &mut Memory) -> Duration {
+fn count_idle_pass(memory: &mut Memory) -> Duration {
     memory.idle_passes = memory.idle_passes.saturating_add(1);
     match memory.idle_passes {
         ..=2 => Duration::ZERO,
         passes => Backoff::TRANSIENT.after(passes - 2),
-    }
-}
-
-/// The reason in the `LoadBalancerReady` condition. None for a warning, which leaves it true.
-pub fn condition_reason(reason: Reason) -> Option<&'static str> {
-    use Reason::*;
-    Some(match reason {
-        Paused => "Paused",
-        OctaviaMissing => "OctaviaMissing",
-        NotOwned => "NotOwned",
-        LoadBalancerMissing => "LoadBalancerMissing",
-        LoadBalancerError => "LoadBalancerError",
-        InvalidConfiguration | InvalidMethod => "InvalidConfiguration",
-        SourceRangesUnenforceable => "SourceRangesUnenforceable",
-        SharingRefused => "SharingRefused",
-        AddressUnavailable => "AddressUnavailable",
-        CertificateUnavailable => "CertificateUnavailable",
-        Replacing => REPLACING,
-        ReplacementRefused => "ReplacementRefused",
-        ReplacementFailed => CREATE_FAILED,
-        Disabled => "Disabled",
-        NoMembers => "NoMembers",
-        WriteIgnored => CLOUD_REFUSED,
-        _ if reason.is_warning() => return None,
-        _ => "PartlyApplied",
-    })
-}
-
-/// Whether the Service may be waiting for an address, a port or a place that another has.
-pub fn waits_for_another(service: &Service) -> bool {
-    matches!(service.ready_reason(), Some("AddressUnavailable" | "SharingRefused" | QUOTA_EXCEEDED))
-}
-
-/// The `state` label of a Service in metrics.
-pub fn state(service: &Service) -> &'static str {
-    match service.ready_reason() {
-        Some("Ready") => "ready",
-        Some("Paused") => "paused",
-        Some("Deleting") => "deleting",
-        Some("Provisioning" | REPLACING) | None => "provisioning",
-        Some(_) => FAILED,
     }
 }

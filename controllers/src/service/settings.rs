@@ -170,7 +170,8 @@ impl Placement {
             }
         };
         FloatingIpSpec {
-            // The last of `places` has the default network already, unless it has opted out of it.
+            // The caller has put the default network into the last of `places`, unless an empty
+            // annotation overrides it.
             network: places.clone().find_map(|place| place.floating_network.clone()),
             subnets: places.chain([default]).find_map(choice),
         }

@@ -12,7 +12,7 @@ use openstack_client::{Cloud, LoadBalancerId};
 use parking_lot::Mutex;
 
 use super::{
-    cluster_id::ClusterId, events::Events, locks::Locks, rollout_queue::RolloutQueue,
+    cluster_id::ClusterId, events::Events, locks::Locks, rollout::queue::RolloutQueue,
     settings::ServiceSettings, status::Writers,
 };
 use crate::cluster::Service;

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 use super::{
     connections,
     credentials::Credentials,
-    source::{Files, Source},
+    source::{ConfigSource, KubeconfigFiles},
 };
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -21,7 +21,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// What one version of the kubeconfig gives.
 pub struct Access {
     pub connections: Client,
-    /// With none, the connections have their own credentials.
+    /// `None` if kube's own auth layer supplies the credentials.
     pub token_file: Option<Arc<Credentials>>,
 }
 
@@ -89,15 +89,15 @@ impl CurrentAccess {
 }
 
 pub struct LoadedKubeconfig {
-    source: Source,
+    source: ConfigSource,
     server: Uri,
-    files: Files,
+    files: KubeconfigFiles,
     /// Why the files on disk are not in use, so that it is logged once.
     refusal: Option<String>,
 }
 
 impl LoadedKubeconfig {
-    pub fn new(source: Source, server: Uri, files: Files) -> Self {
+    pub fn new(source: ConfigSource, server: Uri, files: KubeconfigFiles) -> Self {
         Self { source, server, files, refusal: None }
     }
 
@@ -123,7 +123,7 @@ impl LoadedKubeconfig {
         }
     }
 
-    fn load(&self) -> anyhow::Result<(Access, Files)> {
+    fn load(&self) -> anyhow::Result<(Access, KubeconfigFiles)> {
         let (config, files) = self.source.load()?;
         // In another cluster, every Service that we know would seem deleted.
         ensure!(

@@ -22,7 +22,7 @@ use super::{
     credentials::Credentials,
     denials::Denials,
     rate_limit::{Rate, RateLimit},
-    source::Source,
+    source::ConfigSource,
 };
 
 /// For a whole exchange, or for the start of a watch.
@@ -64,7 +64,7 @@ impl Metrics {
 /// One client's share of a [`Transport`].
 pub struct RequestPipeline {
     transport: Arc<Transport>,
-    /// With none, the transport has its own.
+    /// A service account's token. `None` uses the kubeconfig's or the pod's credentials.
     credentials: Option<Arc<Credentials>>,
     rate_limit: RateLimit,
     gate: WriteGate,
@@ -139,7 +139,7 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(source: Source, metrics: Metrics) -> anyhow::Result<Self> {
+    pub fn new(source: ConfigSource, metrics: Metrics) -> anyhow::Result<Self> {
         let (config, files) = source.load()?;
         let server = config.cluster_url.clone();
         let host = server.host().unwrap_or_default();

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use connection::tls::{self, Identity, Roots, Trust};
+use connection::tls::{self, Identity, Roots, ServerVerifier};
 use http::Uri;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
@@ -85,9 +85,9 @@ fn tls_config(config: &Config) -> anyhow::Result<ClientConfig> {
         None => Roots::of_system(),
     };
     let trust = match config.root_cert_file.clone() {
-        _ if config.accept_invalid_certs => Trust::Anyone,
-        Some(path) => Trust::File { path, last: roots().into() },
-        None => Trust::Roots(roots()),
+        _ if config.accept_invalid_certs => ServerVerifier::Anyone,
+        Some(path) => ServerVerifier::File { path, last: roots().into() },
+        None => ServerVerifier::Roots(roots()),
     };
     let identity = identity(&config.auth_info).context("can't use the client certificate")?;
     let mut tls = tls::client_config(trust, identity.as_ref())?;

@@ -30,12 +30,12 @@ pub enum Error {
 }
 
 pub struct Credentials {
-    source: Source,
+    source: TokenSource,
     /// Held across a refresh, so that many requests cause one.
     current: Mutex<Option<Token>>,
 }
 
-enum Source {
+enum TokenSource {
     File(PathBuf),
     Account { accounts: Box<Api<ServiceAccount>>, name: &'static str },
 }
@@ -47,13 +47,13 @@ struct Token {
 
 impl Credentials {
     pub fn from_file(path: PathBuf) -> Self {
-        Self { source: Source::File(path), current: Mutex::default() }
+        Self { source: TokenSource::File(path), current: Mutex::default() }
     }
 
     /// Tokens that `issuer` asks for. It creates the account if need be.
     pub fn of_service_account(issuer: Client, name: &'static str) -> Self {
         let accounts = Box::new(Api::namespaced(issuer, ACCOUNT_NAMESPACE));
-        Self { source: Source::Account { accounts, name }, current: Mutex::default() }
+        Self { source: TokenSource::Account { accounts, name }, current: Mutex::default() }
     }
 
     /// The value of the `Authorization` header.
@@ -79,7 +79,7 @@ impl Credentials {
     }
 }
 
-impl Source {
+impl TokenSource {
     async fn fetch(&self) -> Result<Token, Error> {
         let (token, refresh) = match self {
             Self::File(path) => {

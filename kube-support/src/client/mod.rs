@@ -18,7 +18,7 @@ use kube::Client;
 use self::{
     channel::{RequestPipeline, Transport},
     credentials::Credentials,
-    source::Source,
+    source::ConfigSource,
 };
 use crate::flags::KubernetesFlags;
 
@@ -28,7 +28,7 @@ pub use rate_limit::Rate;
 /// Makes clients for one cluster. Creating it sends no request.
 #[derive(Clone)]
 pub struct Cluster {
-    source: Source,
+    source: ConfigSource,
     transport: Arc<Transport>,
     metrics: Metrics,
 }
@@ -40,7 +40,7 @@ impl Cluster {
         user_agent: &'static str,
         metrics: Metrics,
     ) -> anyhow::Result<Self> {
-        let source = Source {
+        let source = ConfigSource {
             kubeconfig: flags.kubeconfig.clone(),
             context: flags.context.clone(),
             master: flags.master.clone(),
@@ -52,17 +52,17 @@ impl Cluster {
     }
 
     /// The cluster of another kubeconfig, or with none, this one.
-    pub fn or_from(&self, kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn with_kubeconfig(&self, kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = kubeconfig else { return Ok(self.clone()) };
-        let source = Source {
+        let source = ConfigSource {
             kubeconfig: Some(path.to_owned()),
             user_agent: self.source.user_agent,
-            ..Source::default()
+            ..ConfigSource::default()
         };
         Self::from_source(source, self.metrics.clone())
     }
 
-    fn from_source(source: Source, metrics: Metrics) -> anyhow::Result<Self> {
+    fn from_source(source: ConfigSource, metrics: Metrics) -> anyhow::Result<Self> {
         let transport = Arc::new(Transport::new(source.clone(), metrics.clone())?);
         Ok(Self { source, transport, metrics })
     }
@@ -95,7 +95,7 @@ impl Cluster {
     }
 
     fn anonymous(&self) -> anyhow::Result<Arc<Transport>> {
-        let source = Source { is_anonymous: true, ..self.source.clone() };
+        let source = ConfigSource { is_anonymous: true, ..self.source.clone() };
         Ok(Arc::new(Transport::new(source, self.metrics.clone())?))
     }
 }

@@ -21,7 +21,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Default)]
-pub struct Source {
+pub struct ConfigSource {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     /// Takes the place of the kubeconfig's or the pod's server.
@@ -34,12 +34,12 @@ pub struct Source {
 
 /// The contents of a kubeconfig and of the certificates and keys that it names.
 #[derive(Default)]
-pub struct Files(Vec<(PathBuf, Option<Vec<u8>>)>);
+pub struct KubeconfigFiles(Vec<(PathBuf, Option<Vec<u8>>)>);
 
-impl Source {
+impl ConfigSource {
     /// Each file is recorded before it is used, so a change in between is seen the next time.
-    pub fn load(&self) -> anyhow::Result<(Config, Files)> {
-        let mut files = Files::default();
+    pub fn load(&self) -> anyhow::Result<(Config, KubeconfigFiles)> {
+        let mut files = KubeconfigFiles::default();
         let mut config = match &self.kubeconfig {
             Some(path) => self.read_kubeconfig(path, &mut files)?,
             None => self.without_kubeconfig()?,
@@ -72,7 +72,7 @@ impl Source {
         }
     }
 
-    fn read_kubeconfig(&self, path: &Path, files: &mut Files) -> anyhow::Result<Config> {
+    fn read_kubeconfig(&self, path: &Path, files: &mut KubeconfigFiles) -> anyhow::Result<Config> {
         files.record(path);
         Kubeconfig::read_from(path)
             .and_then(|mut kubeconfig| {
@@ -92,7 +92,7 @@ impl Source {
     }
 }
 
-impl Files {
+impl KubeconfigFiles {
     pub fn have_changed(&self) -> bool {
         self.0.iter().any(|(path, contents)| fs::read(path).ok() != *contents)
     }

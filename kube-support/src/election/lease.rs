@@ -17,7 +17,7 @@ pub enum ClaimResult {
     Theirs { holder: String, expires_in: Duration },
 }
 
-pub struct Lock {
+pub struct LeaseLock {
     leases: Api<Lease>,
     name: String,
     identity: String,
@@ -32,7 +32,7 @@ struct ObservedLease {
     since: Instant,
 }
 
-impl Lock {
+impl LeaseLock {
     pub fn new(client: Client, flags: &ElectionFlags, identity: String) -> Self {
         // Rounded up: others must wait at least as long as our deadline was checked against.
         let seconds = flags.lease_duration.as_nanos().div_ceil(1_000_000_000);
@@ -66,7 +66,8 @@ impl Lock {
             self.observe(lease.clone());
         }
         // This also holds when the Lease was deleted: its last holder may not know yet.
-        if let Some(theirs) = self.seen.as_ref().and_then(|seen| seen.rival(&self.identity)) {
+        if let Some(theirs) = self.seen.as_ref().and_then(|seen| seen.held_by_other(&self.identity))
+        {
             return Ok(theirs);
         }
         self.write(self.claimed(current.unwrap_or_default())).await.map(|()| ClaimResult::Ours)
@@ -126,7 +127,7 @@ impl Lock {
 }
 
 impl ObservedLease {
-    fn rival(&self, identity: &str) -> Option<ClaimResult> {
+    fn held_by_other(&self, identity: &str) -> Option<ClaimResult> {
         let holder = holder(&self.lease);
         let LeaseSpec { lease_duration_seconds, .. } = self.lease.spec.as_ref()?;
         let duration = Duration::from_secs((*lease_duration_seconds)?.try_into().ok()?);

@@ -24,7 +24,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::lease::{ClaimResult, Lock};
+use self::lease::{ClaimResult, LeaseLock};
 use crate::{error::explain, flags::ElectionFlags};
 
 pub use fence::Fence;
@@ -43,7 +43,7 @@ pub enum Role {
 pub struct Election {
     flags: ElectionFlags,
     identity: String,
-    lock: Lock,
+    lock: LeaseLock,
     fence: Fence,
     role: watch::Sender<Role>,
     is_leader: Gauge,
@@ -63,7 +63,7 @@ impl Election {
         let identity = format!("{host}_{:016x}", unique_number());
         Self {
             flags: flags.clone(),
-            lock: Lock::new(client, flags, identity.clone()),
+            lock: LeaseLock::new(client, flags, identity.clone()),
             identity,
             fence: Fence::default(),
             role: watch::Sender::new(Role::Unknown),
@@ -80,7 +80,8 @@ impl Election {
         self.role.subscribe()
     }
 
-    /// Stands for election, again after each lost term, until `stop`. Then releases the Lease.
+    /// Tries to become leader, and again after losing the Lease, until `stop`. Then releases the
+    /// Lease.
     pub async fn run(mut self, stop: CancellationToken) {
         if !self.flags.enabled {
             self.fence.open_until(Duration::MAX);

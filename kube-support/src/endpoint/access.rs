@@ -33,7 +33,7 @@ const MAX_REVIEWS: usize = 16;
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum AccessError {
     #[error("this path needs a valid bearer token or client certificate")]
     Unidentified,
     #[error("{user} may not get {path}; it needs a ClusterRole with that nonResourceURL")]
@@ -57,7 +57,7 @@ impl Authorizer {
     pub fn new(flags: &EndpointFlags, cluster: &Cluster) -> anyhow::Result<Self> {
         // Reviews are POSTs that change nothing, and a standby needs them too.
         let client = |kubeconfig: &Option<PathBuf>| {
-            let cluster = cluster.or_from(kubeconfig.as_deref())?;
+            let cluster = cluster.with_kubeconfig(kubeconfig.as_deref())?;
             anyhow::Ok(cluster.client(REVIEW_RATE, WriteGate::open()))
         };
         if let Some(path) = &flags.client_ca_file {
@@ -77,19 +77,19 @@ impl Authorizer {
         &self,
         request: &Parts,
         certificates: &[CertificateDer<'static>],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AccessError> {
         let path = request.uri.path();
         if self.open_paths.iter().any(|pattern| covers(pattern, path)) {
             return Ok(());
         }
-        let _slot = self.reviews.try_acquire().map_err(|_| Refusal::Busy)?;
+        let _slot = self.reviews.try_acquire().map_err(|_| AccessError::Busy)?;
         let user = self.identify(request, certificates).await.map_err(|e| self.undecided(&e))?;
-        let user = user.ok_or(Refusal::Unidentified)?;
+        let user = user.ok_or(AccessError::Unidentified)?;
         let name = user.username.clone().unwrap_or_default();
         if self.may_get(user, path).await.map_err(|e| self.undecided(&e))? {
             Ok(())
         } else {
-            Err(Refusal::Forbidden { user: name, path: path.to_owned() })
+            Err(AccessError::Forbidden { user: name, path: path.to_owned() })
         }
     }
 
@@ -160,13 +160,13 @@ impl Authorizer {
     }
 
     /// The cause goes to the log and not to a stranger, who must not be able to flood it either.
-    fn undecided(&self, error: &anyhow::Error) -> Refusal {
+    fn undecided(&self, error: &anyhow::Error) -> AccessError {
         let mut complained_at = self.complained_at.lock();
         if complained_at.is_none_or(|at| at.elapsed() >= COMPLAINT_INTERVAL) {
             *complained_at = Some(Instant::now());
             tracing::warn!("can't authenticate a caller of the endpoint: {error:#}");
         }
-        Refusal::Undecided
+        AccessError::Undecided
     }
 }
 

@@ -24,9 +24,9 @@ const REREAD_AFTER: Duration = Duration::from_secs(2);
 pub fn resolver(flags: &EndpointFlags) -> anyhow::Result<Arc<dyn ResolvesServerCert>> {
     if let Some((chain, key)) = flags.tls_cert_file.clone().zip(flags.tls_private_key_file.clone())
     {
-        return Ok(Arc::new(Rotating::new(Files { chain, key })?));
+        return Ok(Arc::new(Rotating::new(KeyPairPaths { chain, key })?));
     }
-    let kept = flags.cert_dir.as_deref().map(Files::in_directory);
+    let kept = flags.cert_dir.as_deref().map(KeyPairPaths::in_directory);
     if let Some(files) = kept.clone().filter(|files| files.chain.exists() && files.key.exists()) {
         return Ok(Arc::new(Rotating::new(files)?));
     }
@@ -41,12 +41,12 @@ pub fn resolver(flags: &EndpointFlags) -> anyhow::Result<Arc<dyn ResolvesServerC
 }
 
 #[derive(Debug, Clone)]
-struct Files {
+struct KeyPairPaths {
     chain: PathBuf,
     key: PathBuf,
 }
 
-impl Files {
+impl KeyPairPaths {
     /// Under upstream's names.
     fn in_directory(directory: &Path) -> Self {
         let file = |extension| directory.join("cloud-controller-manager").with_extension(extension);
@@ -76,7 +76,7 @@ fn parse(chain: &[u8], key: &[u8]) -> anyhow::Result<Arc<CertifiedKey>> {
 /// Follows its files, and keeps the last good pair while they are broken or half replaced.
 #[derive(Debug)]
 struct Rotating {
-    files: Files,
+    files: KeyPairPaths,
     state: Mutex<State>,
 }
 
@@ -88,7 +88,7 @@ struct State {
 }
 
 impl Rotating {
-    fn new(files: Files) -> anyhow::Result<Self> {
+    fn new(files: KeyPairPaths) -> anyhow::Result<Self> {
         let state = State { pair: files.read()?, read_at: Instant::now(), broken: false };
         Ok(Self { files, state: Mutex::new(state) })
     }

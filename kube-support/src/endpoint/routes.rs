@@ -8,7 +8,7 @@ use http::{
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
 use rustls::pki_types::CertificateDer;
 
-use super::access::{Authorizer, Refusal};
+use super::access::{AccessError, Authorizer};
 
 /// What the kubelet's probes are told. A check fails with its reason.
 pub trait Probes: Send + Sync + 'static {
@@ -64,12 +64,12 @@ fn verdict(check: Result<(), String>) -> Response<String> {
     }
 }
 
-fn refuse(refusal: &Refusal) -> Response<String> {
+fn refuse(refusal: &AccessError) -> Response<String> {
     let status = match refusal {
-        Refusal::Unidentified => StatusCode::UNAUTHORIZED,
-        Refusal::Forbidden { .. } => StatusCode::FORBIDDEN,
-        Refusal::Busy => StatusCode::TOO_MANY_REQUESTS,
-        Refusal::Undecided => StatusCode::SERVICE_UNAVAILABLE,
+        AccessError::Unidentified => StatusCode::UNAUTHORIZED,
+        AccessError::Forbidden { .. } => StatusCode::FORBIDDEN,
+        AccessError::Busy => StatusCode::TOO_MANY_REQUESTS,
+        AccessError::Undecided => StatusCode::SERVICE_UNAVAILABLE,
     };
     let mut response = text(status, format!("{refusal}\n"));
     if status == StatusCode::UNAUTHORIZED {

@@ -18,7 +18,7 @@ use crate::{
     plan::{MemberUpdates, Plan},
     resources::ListenerPort,
     spec::Claim,
-    step::{Action, Change, DeleteReason, Goal, Ports, Priority, Step},
+    step::{Action, Change, DeleteReason, ListenerPorts, Priority, Step},
 };
 
 /// Creating a load balancer is expensive for the cloud, so a failed create is retried slowly.
@@ -132,9 +132,7 @@ impl History {
 
     /// Keeps the plan's other member changes for the short path, if nothing is more urgent.
     pub(super) fn note_member_write(&mut self, plan: &Plan, taken: &Step) {
-        let is_of_same_pool = |step: &&Step| {
-            step.action.changes_members() && step.goals.first() == taken.goals.first()
-        };
+        let is_of_same_pool = |step: &&Step| step.sets_members() == taken.sets_members();
         let members = plan.steps.iter().filter(|step| step.action.changes_members()).count();
         let is_pool_done = plan.steps.iter().filter(is_of_same_pool).count() == 1;
         // With few to go, a new plan costs little, and saves keeping every backend in memory.
@@ -142,11 +140,12 @@ impl History {
             self.member_updates.clone_from(&plan.member_updates);
         }
         if is_pool_done {
-            self.member_updates.retain(|pool| !taken.goals.contains(&Goal::MembersSet(pool.port)));
+            self.member_updates.retain(|pool| taken.sets_members() != Some(pool.port));
         }
     }
 
-    /// The pass has taken no step that calls for another at once, so the next one tries everything.
+    /// Called when a pass ends with nothing under way, so that the next one retries every failed
+    /// step.
     pub(super) fn forget_failed_steps(&mut self) {
         self.failed.clear();
     }
@@ -191,11 +190,9 @@ impl History {
             Some(_) => self.member_writes_in_a_row = 0,
             None => {}
         }
-        for goal in &step.goals {
-            if let Goal::MembersSet(port) = goal {
-                let latest = self.member_writes.values().max().copied().unwrap_or(0);
-                self.member_writes.insert(*port, latest.saturating_add(1));
-            }
+        if let Some(port) = step.sets_members() {
+            let latest = self.member_writes.values().max().copied().unwrap_or(0);
+            self.member_writes.insert(port, latest.saturating_add(1));
         }
         if step.action.is_removal() {
             self.failed.retain(|_, (failure, _)| failure.kind != FailureKind::OverQuota);
@@ -243,7 +240,7 @@ impl History {
     }
 
     /// Notes that access to these ports can't be narrowed. Says whether they are to be closed now.
-    pub(super) fn note_not_narrowed(&mut self, ports: Ports, failure: &Failure) -> bool {
+    pub(super) fn note_not_narrowed(&mut self, ports: ListenerPorts, failure: &Failure) -> bool {
         let is_lasting = failure.is_refusal() || failure.kind == FailureKind::KeepsFailing;
         let is_new = is_lasting && !self.refusals.narrowing.contains_key(&ports);
         if is_new {

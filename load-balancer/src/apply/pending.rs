@@ -108,7 +108,7 @@ impl<K: Clone + Ord> PendingPoll<K> {
     async fn poll(&self, cloud: &Cloud) -> Result<Vec<K>> {
         let asked = self.waiters.lock().clone();
         let mut still = BTreeSet::new();
-        if let Some(octavia) = cloud.load_balancer().await? {
+        if let Some(octavia) = cloud.octavia_if_listed().await? {
             for status in asked.values().map(|waiter| waiter.status).collect::<BTreeSet<_>>() {
                 let listed = octavia.load_balancers(&Filter::Status(status)).await?;
                 still.extend(listed.into_iter().map(|found| (found.id, found.provisioning_status)));

@@ -56,11 +56,8 @@ impl PortGroups {
             .batches
             .load_after(others_have_planned, changes, |changes| write_all(neutron, changes))
             .await;
-        ports
-            .iter()
-            .find_map(|port| failures.get(&(port.id.clone(), group.clone())))
-            .cloned()
-            .map_or(Ok(()), Err)
+        let failure = ports.iter().find_map(|it| failures.get(&(it.id.clone(), group.clone())));
+        failure.cloned().map_or(Ok(()), Err)
     }
 }
 
@@ -86,12 +83,9 @@ async fn write_port(neutron: &Neutron, changes: Vec<GroupChange>) -> Failures {
         Err(_) => {
             let mut failures = Failures::new();
             for change in &changes {
-                failures.extend(
-                    write(neutron, std::slice::from_ref(change))
-                        .await
-                        .err()
-                        .map(|error| failure(change, error)),
-                );
+                if let Err(error) = write(neutron, std::slice::from_ref(change)).await {
+                    failures.extend([failure(change, error)]);
+                }
             }
             failures
         }
@@ -99,17 +93,10 @@ async fn write_port(neutron: &Neutron, changes: Vec<GroupChange>) -> Failures {
 }
 
 async fn write(neutron: &Neutron, changes: &[GroupChange]) -> Result<()> {
-    let Some(newest) =
-        changes.iter().map(|change| &change.port).max_by_key(|port| port.revision_number)
-    else {
-        return Ok(());
-    };
+    let ports = changes.iter().map(|change| &change.port);
+    let Some(newest) = ports.max_by_key(|port| port.revision_number) else { return Ok(()) };
     let groups = |join| {
-        changes
-            .iter()
-            .filter(|change| change.join == join)
-            .map(|change| change.group.clone())
-            .collect::<Vec<_>>()
+        Vec::from_iter(changes.iter().filter(|it| it.join == join).map(|it| it.group.clone()))
     };
     neutron.change_port_groups(newest, &groups(true), &groups(false)).await
 }

@@ -4,6 +4,8 @@ use std::{collections::HashMap, net::IpAddr};
 
 use openstack_client::config::Service;
 
+use openstack_client::{LoadBalancerId, load_balancer::ProvisioningStatus};
+
 use super::{
     failure::{Failure, FailureKind},
     history::History,
@@ -17,7 +19,7 @@ use crate::{
 
 /// Carries out actions, in OpenStack or in a model of it.
 pub trait Executor {
-    async fn take(&mut self, action: &Action) -> Result<ActionResult, Failure>;
+    async fn execute(&mut self, action: &Action) -> Result<ActionResult, Failure>;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +30,12 @@ pub enum ActionResult {
     Accepted(Wait),
     /// The action wasn't taken, and the pass ends here.
     NotYet(Progress),
+}
+
+impl ActionResult {
+    pub(crate) fn accepted(id: &LoadBalancerId, status: ProvisioningStatus) -> Self {
+        Self::Accepted(Wait::LoadBalancer(id.clone(), status))
+    }
 }
 
 /// Where a pass stopped.
@@ -117,11 +125,12 @@ impl Pass<'_> {
         step: &Step,
         executor: &mut impl Executor,
     ) -> Option<Progress> {
-        // Octavia has stored what a resend repeats, so no later step has to wait for it.
+        // A resend that is backing off blocks nothing, because Octavia has stored the change
+        // already.
         if step.is_resend && step.narrows().is_none() && self.history.is_backing_off(step) {
             return None;
         }
-        if let Some(obstacle) = self.obstacle(step) {
+        if let Some(obstacle) = self.report_obstacle(step) {
             return self.skip(step, obstacle);
         }
         if let Some(wait) = self.octavia_wait(step) {
@@ -140,9 +149,9 @@ impl Pass<'_> {
             }
             Action::Service(ServiceChange::Publish(it @ Publication { address: None, .. })) => {
                 let publication = Publication { address: self.allocated, ..*it };
-                executor.take(&ServiceChange::Publish(publication).into()).await
+                executor.execute(&ServiceChange::Publish(publication).into()).await
             }
-            action => executor.take(action).await,
+            action => executor.execute(action).await,
         };
         match result {
             Ok(ActionResult::NotYet(progress)) => return Some(progress),
@@ -157,7 +166,8 @@ impl Pass<'_> {
         step.outdates_plan().then(|| self.busy.clone().map_or(Progress::Again, Progress::Waiting))
     }
 
-    fn obstacle(&mut self, step: &Step) -> Option<SkipReason> {
+    /// Why the step is skipped, if it is. The result of the pass then says so.
+    fn report_obstacle(&mut self, step: &Step) -> Option<SkipReason> {
         let unless_over_quota = step.makes_room_for.filter(|goal| !self.is_over_quota(*goal));
         if let Some(obstacle) =
             step.needs.iter().chain(&unless_over_quota).find_map(|it| self.unmet.get(it))
@@ -165,7 +175,7 @@ impl Pass<'_> {
             return Some(obstacle.clone());
         }
         if let Some((_, failure)) =
-            self.outages.iter().find(|(service, _)| *service == step.action.service())
+            self.outages.iter().find(|(service, _)| *service == step.action.openstack_service())
         {
             return Some(SkipReason::Failed(failure.clone()));
         }
@@ -203,7 +213,7 @@ impl Pass<'_> {
     }
 
     fn fail(&mut self, step: &Step, failure: Failure) -> Option<Progress> {
-        let service = step.action.service();
+        let service = step.action.openstack_service();
         if failure.kind == FailureKind::Outdated {
             self.applied.failure = Some(failure);
             return Some(Progress::Again);

@@ -33,7 +33,7 @@ impl CloudWriter {
     }
 
     /// Does nothing for an action on the owner.
-    pub async fn take(&self, action: &Action) -> Result<ActionResult, Failure> {
+    pub async fn execute(&self, action: &Action) -> Result<ActionResult, Failure> {
         match self.write(action).await {
             Ok(taken) => {
                 info!("did {action}");
@@ -66,22 +66,15 @@ impl CloudWriter {
             Action::Service(_) => {}
             Action::Create(new) => {
                 let id = self.cloud.octavia().create_load_balancer(new).await?.id;
-                return Ok(ActionResult::Accepted(Wait::LoadBalancer(
-                    id,
-                    ProvisioningStatus::PendingCreate,
-                )));
+                return Ok(ActionResult::accepted(&id, ProvisioningStatus::PendingCreate));
             }
             Action::Octavia(id, change) => {
                 self.change(id, change).await?;
-                return Ok(ActionResult::Accepted(Wait::LoadBalancer(
-                    id.clone(),
-                    change.pending_status(),
-                )));
+                return Ok(ActionResult::accepted(id, change.pending_status()));
             }
             Action::AllocateAddress(new) => {
-                return Ok(ActionResult::Allocated(
-                    neutron.allocate_floating_ip(new).await?.address,
-                ));
+                let ip = neutron.allocate_floating_ip(new).await?;
+                return Ok(ActionResult::Allocated(ip.address));
             }
             Action::AttachAddress { ip, port, disown } => {
                 neutron.attach_floating_ip(ip, port, *disown).await?

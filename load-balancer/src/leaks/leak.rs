@@ -1,7 +1,6 @@
 //! A resource that no Service uses, and what may be done about it.
 
-use std::fmt;
-
+use derive_more::Display;
 use openstack_client::{
     LoadBalancerId, PortId, SecurityGroupId, load_balancer::ProvisioningStatus,
 };
@@ -11,7 +10,7 @@ use crate::step::Action;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Leak {
-    pub kind: Kind,
+    pub kind: LeakKind,
     /// The ID of a resource of that kind.
     pub id: String,
     /// A floating IP goes by its address.
@@ -24,14 +23,19 @@ pub struct Leak {
     pub next: Option<Next>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum LeakKind {
+    #[display("load balancer")]
     LoadBalancer,
+    #[display("floating IP")]
     FloatingIp,
+    #[display("security group")]
     SecurityGroup,
+    #[display("secret")]
     Secret,
     /// Its ID is its router's.
+    #[display("route")]
     Route,
 }
 
@@ -53,15 +57,17 @@ pub enum Next {
     /// Octavia is at work on the load balancer.
     Wait(LoadBalancerId, ProvisioningStatus),
     /// Other leaks go first, because this is their only proof or they still use it.
-    After(Kind),
+    AfterDeleting(LeakKind),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Display)]
 pub enum SweepStep {
     /// What the controller would have done.
     Action(Box<Action>),
     /// Writes down the proof, which would otherwise go when the group leaves its ports.
+    #[display("mark security group {_0} as this cluster's")]
     DescribeGroup(SecurityGroupId, String),
+    #[display("delete security group {_0}")]
     DeleteGroup(SecurityGroupId, Vec<PortId>),
 }
 
@@ -73,7 +79,7 @@ impl From<Action> for SweepStep {
 
 impl Leak {
     /// Starts as unproven, so that only [`Self::proven`] can lead to a deletion.
-    pub fn new(kind: Kind, id: impl ToString, name: impl ToString) -> Self {
+    pub fn new(kind: LeakKind, id: impl ToString, name: impl ToString) -> Self {
         Self {
             kind,
             id: id.to_string(),
@@ -104,7 +110,7 @@ impl Leak {
     }
 }
 
-impl Kind {
+impl LeakKind {
     /// Those that a survey looks for.
     pub const ALL: [Self; 4] =
         [Self::LoadBalancer, Self::FloatingIp, Self::SecurityGroup, Self::Secret];
@@ -116,28 +122,6 @@ impl Kind {
             Self::SecurityGroup => "security_group",
             Self::Secret => "secret",
             Self::Route => "route",
-        }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::LoadBalancer => "load balancer",
-            Self::FloatingIp => "floating IP",
-            Self::SecurityGroup => "security group",
-            Self::Secret => "secret",
-            Self::Route => "route",
-        })
-    }
-}
-
-impl fmt::Display for SweepStep {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Action(action) => action.fmt(f),
-            Self::DescribeGroup(id, _) => write!(f, "mark security group {id} as this cluster's"),
-            Self::DeleteGroup(id, _) => write!(f, "delete security group {id}"),
         }
     }
 }

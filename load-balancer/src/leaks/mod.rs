@@ -16,8 +16,8 @@ mod sweep;
 pub use self::{
     find::{Finder, find},
     in_use::ResourcesInUse,
-    leak::{Kind, Leak, Next, SweepStep, Verdict},
-    project::{Project, Scope},
+    leak::{Leak, LeakKind, Next, SweepStep, Verdict},
+    project::{CleanupScope, Project},
     survey::{Cluster, Survey, SurveyError, Surveyor},
     sweep::sweep,
 };

@@ -12,7 +12,7 @@ use openstack_client::{
 use crate::{naming, resources::LoadBalancerTree, spec::Server};
 
 #[derive(Debug, Clone)]
-pub struct Scope {
+pub struct CleanupScope {
     pub name: String,
     /// The UID of the cluster's kube-system namespace. Without it, no load balancer can be proven
     /// ours.
@@ -26,7 +26,7 @@ pub struct Scope {
     pub release_floating_ips: bool,
 }
 
-impl Scope {
+impl CleanupScope {
     /// None unless `text` could be a cluster's ID.
     pub fn parse_id(text: &str) -> Option<String> {
         naming::uid(&text.to_ascii_lowercase()).map(str::to_owned)

@@ -14,7 +14,7 @@ use super::{
     find::{Finder, find},
     in_use::ResourcesInUse,
     leak::Leak,
-    project::{Project, Scope},
+    project::{CleanupScope, Project},
 };
 use crate::{
     naming::CERTIFICATE_PREFIX,
@@ -56,13 +56,13 @@ pub struct Surveyor<C> {
     pub cloud: Cloud,
     /// None only when cleaning up after a destroyed cluster.
     pub cluster: Option<C>,
-    pub scope: Scope,
+    pub scope: CleanupScope,
 }
 
 impl<C: Cluster> Surveyor<C> {
     pub async fn survey(&self) -> Result<Survey, SurveyError> {
         let mut survey = Survey::default();
-        let octavia = self.cloud.load_balancer().await?;
+        let octavia = self.cloud.octavia_if_listed().await?;
         let mut project = self.project(octavia.as_ref()).await?;
         match self.secrets().await {
             Ok(secrets) => (project.secrets, survey.has_read_secrets) = (secrets, true),
@@ -107,7 +107,7 @@ impl<C: Cluster> Surveyor<C> {
     }
 
     async fn secrets(&self) -> openstack_client::Result<Vec<StoredSecret>> {
-        match self.cloud.key_manager().await? {
+        match self.cloud.barbican_if_listed().await? {
             Some(barbican) => barbican.secrets_named(CERTIFICATE_PREFIX).await,
             None => Ok(Vec::new()),
         }
@@ -118,7 +118,8 @@ impl<C: Cluster> Surveyor<C> {
         cluster.add_resources_in_use(in_use).await
     }
 
-    /// Reads the evidence on what no Service accounts for, and says whether there was any such.
+    /// Reads the listeners, members and ports of resources that no Service uses. Returns false if
+    /// there are none.
     async fn add_details(
         &self,
         octavia: Option<&Octavia>,
@@ -128,7 +129,7 @@ impl<C: Cluster> Surveyor<C> {
         let finder = Finder { scope: &self.scope, project, in_use };
         let unused: Vec<_> = finder.marked_and_unused().into_iter().cloned().collect();
         let groups: Vec<_> = finder.unused_groups().iter().map(|(it, _)| it.id.clone()).collect();
-        let needs_listeners = !unused.is_empty() || !finder.unclaimed_secrets().is_empty();
+        let needs_listeners = !unused.is_empty() || !finder.unused_secrets().is_empty();
         if !needs_listeners && groups.is_empty() {
             return Ok(false);
         }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use tracing::info;
 
 use super::{
-    leak::{Kind, Leak, Next, SweepStep, Verdict},
+    leak::{Leak, LeakKind, Next, SweepStep, Verdict},
     survey::{Cluster, Survey, Surveyor},
 };
 use crate::apply::{CloudWriter, Failure};
@@ -52,7 +52,7 @@ pub async fn sweep(surveyor: &Surveyor<impl Cluster>) -> Survey {
 #[derive(Default)]
 struct Sweep {
     /// What was proven or kept, as it was first seen.
-    seen: BTreeMap<(Kind, String), Leak>,
+    seen: BTreeMap<(LeakKind, String), Leak>,
     /// By the leak's ID and the step's text.
     attempts: HashMap<(String, String), Attempts>,
 }
@@ -97,7 +97,7 @@ impl Sweep {
             leak.error = leak.next.as_ref().map(|next| self.obstacle(&leak.id, next));
         }
         for mut leak in self.seen.into_values() {
-            let is_unknown = leak.kind == Kind::Secret && !last.has_read_secrets;
+            let is_unknown = leak.kind == LeakKind::Secret && !last.has_read_secrets;
             match leak.verdict {
                 Verdict::Kept => {}
                 _ if is_unknown => leak.error = Some("Barbican did not say if it is gone".into()),
@@ -113,7 +113,7 @@ impl Sweep {
 
     fn obstacle(&self, id: &str, next: &Next) -> String {
         match next {
-            Next::After(kind) => format!("a {kind} has to go first; run cleanup again"),
+            Next::AfterDeleting(kind) => format!("a {kind} has to go first; run cleanup again"),
             Next::Wait(id, status) => format!(
                 "load balancer {id} is still {status}; run cleanup again, or ask the cloud's operator if it stays so"
             ),
@@ -131,9 +131,11 @@ impl Sweep {
 async fn take(cloud: &Cloud, step: &SweepStep) -> Result<(), Failure> {
     let neutron = cloud.network();
     let result = match step {
-        SweepStep::Action(action) => return CloudWriter::new(cloud).take(action).await.map(drop),
+        SweepStep::Action(action) => {
+            return CloudWriter::new(cloud).execute(action).await.map(drop);
+        }
         SweepStep::DescribeGroup(id, description) => {
-            neutron.describe_security_group(id, description).await
+            neutron.set_security_group_description(id, description).await
         }
         SweepStep::DeleteGroup(id, ports) => delete_group(&neutron, id, ports).await,
     };

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use openstack_client::{
     FloatingIpId, PortId, SecurityGroupId, SecurityRuleId,
-    network::{FloatingIp, NewFloatingIp, Opening, Port, SecurityGroup, SecurityRule, Subnet},
+    network::{FloatingIp, NewFloatingIp, Port, PortRule, SecurityGroup, SecurityRule, Subnet},
 };
 
 use crate::step::Action;
@@ -96,7 +96,7 @@ impl NeutronModel {
         self.serial
     }
 
-    fn rule(&mut self, opening: Option<Opening>) -> SecurityRule {
+    fn rule(&mut self, opening: Option<PortRule>) -> SecurityRule {
         SecurityRule {
             id: SecurityRuleId::placeholder("rule", self.next()),
             ingress: opening.map(Into::into),

@@ -94,7 +94,7 @@ impl Model {
     }
 
     /// Has no effect for an action on the owner.
-    pub fn take(&mut self, action: &Action) -> ActionResult {
+    pub fn execute(&mut self, action: &Action) -> ActionResult {
         match (action, &mut self.barbican) {
             (Action::Create(new), _) => {
                 let id = self.octavia.create(new, &self.neutron.subnets);
@@ -107,19 +107,13 @@ impl Model {
                     .map(|(vip, _)| vip);
                 self.made_up_addresses
                     .extend(Vec::from_iter(vips.filter(|vip| !asked.contains(&Some(*vip)))));
-                return ActionResult::Accepted(Wait::LoadBalancer(
-                    id,
-                    ProvisioningStatus::PendingCreate,
-                ));
+                return ActionResult::accepted(&id, ProvisioningStatus::PendingCreate);
             }
             (Action::Octavia(id, change), _) => {
                 if let Some(tree) = self.octavia.edit(id, change) {
                     tree.load_balancer.provisioning_status = change.pending_status();
                 }
-                return ActionResult::Accepted(Wait::LoadBalancer(
-                    id.clone(),
-                    change.pending_status(),
-                ));
+                return ActionResult::accepted(id, change.pending_status());
             }
             (Action::AllocateAddress(new), _) => {
                 let address = self.neutron.allocate(new);

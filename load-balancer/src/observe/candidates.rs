@@ -55,7 +55,7 @@ async fn candidates(
     has_tags: bool,
 ) -> Result<Vec<LoadBalancer>> {
     let (names, claimed) = (&spec.names, spec.claim.id());
-    let our_names = [names.service.clone(), names.legacy()];
+    let our_names = [names.load_balancer.clone(), names.legacy()];
     let by_name = || our_names.iter().cloned().map(Filter::Named).collect();
     let first = if has_tags { vec![Filter::AnyTag(names.marks())] } else { by_name() };
     let mut listing = reader.load_balancers(first).await?;

@@ -183,7 +183,7 @@ impl ReadResources for CloudReader {
     }
 
     async fn certificates_named(&self, prefix: &str) -> Result<Option<Vec<StoredSecret>>> {
-        let Some(barbican) = self.cloud.key_manager().await? else { return Ok(None) };
+        let Some(barbican) = self.cloud.barbican_if_listed().await? else { return Ok(None) };
         barbican.secrets_named(prefix).await.map(Some)
     }
 }
@@ -247,7 +247,7 @@ impl ReadReferenced for CloudReader {
     }
 
     async fn has_certificate(&self, certificate: &Certificate) -> Result<Option<bool>> {
-        let Some(barbican) = self.cloud.key_manager().await? else { return Ok(None) };
+        let Some(barbican) = self.cloud.barbican_if_listed().await? else { return Ok(None) };
         barbican.exists(certificate).await.map(Some)
     }
 }

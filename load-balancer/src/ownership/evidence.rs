@@ -19,7 +19,9 @@ use crate::{
 pub fn is_in_use(spec: &LoadBalancerSpec, cloud: &CloudResources, it: &LoadBalancer) -> bool {
     cloud.floating_ip_on(it).is_some()
         || it.vips().any(|(vip, _)| spec.claim.publishes(vip))
-        || OwnershipTags(&it.tags).services().any(|tag| tag != spec.names.service && tag != it.name)
+        || OwnershipTags(&it.tags)
+            .services()
+            .any(|tag| tag != spec.names.load_balancer && tag != it.name)
 }
 
 /// Whether we allocated a floating IP for this Service. Callers look only at those that are on

@@ -55,12 +55,12 @@ impl Ownership {
         role: Role,
         former_name: Option<&str>,
     ) -> Self {
-        let name = &spec.names.service;
+        let name = &spec.names.load_balancer;
         let names = || [name.as_str()].into_iter().chain(former_name);
         let is_ours = |listener: &&Listener| {
-            let marks = OwnershipTags(&listener.tags);
-            if marks.services().next().is_some() {
-                return names().any(|name| marks.has(name));
+            let tags = OwnershipTags(&listener.tags);
+            if tags.services().next().is_some() {
+                return names().any(|name| tags.has(name));
             }
             let is_untagged_on_our_port =
                 listener.tags.is_empty() && spec.has_listener_on(ListenerPort::of(listener));

@@ -14,8 +14,7 @@ pub fn replaces(new: &LoadBalancer, old: &LoadBalancerId) -> bool {
 
 /// Whether either was made to replace the other.
 pub fn is_paired_with(cloud: &CloudResources, one: &LoadBalancer, other: &LoadBalancerId) -> bool {
-    let mut all = cloud.load_balancers.iter().map(|tree| &tree.load_balancer);
-    replaces(one, other) || all.any(|it| it.id == *other && replaces(it, &one.id))
+    replaces(one, other) || cloud.load_balancer(other).is_some_and(|it| replaces(it, &one.id))
 }
 
 /// Whether the floating IP has moved here from the load balancer that the Service still claims.

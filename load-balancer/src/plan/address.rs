@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// The floating IPs that are on no port, which only the record can lead to.
-pub struct Detached {
+pub struct DetachedAddresses {
     pub requested: Option<IpAddr>,
     pub reserved: Option<IpAddr>,
 }
@@ -42,7 +42,7 @@ enum AddressOutcome {
 /// An address and the steps that give it to the Service. With None, it keeps its current address.
 type AddressPlan = (Option<AddressOutcome>, Changes);
 
-pub fn plan(update: UpdateContext, exposure: Exposure) -> (Detached, Changes) {
+pub fn plan(update: UpdateContext, exposure: Exposure) -> (DetachedAddresses, Changes) {
     let UpdateContext { cx, ownership, .. } = update;
     let (claim, load_balancer) = (&cx.spec.claim, update.load_balancer());
     let current = cx.cloud.floating_ip_on(load_balancer);
@@ -88,7 +88,7 @@ pub fn plan(update: UpdateContext, exposure: Exposure) -> (Detached, Changes) {
         None => {}
     }
     let (reserved, of_reservation) = review_reservation(cx, exposure, current);
-    (Detached { requested, reserved }, changes + of_reservation)
+    (DetachedAddresses { requested, reserved }, changes + of_reservation)
 }
 
 fn ignored_by_guest(
@@ -137,7 +137,7 @@ fn publish(update: UpdateContext, priority: Priority, address: Option<IpAddr>) -
         ServiceChange::Publish(publication),
     )
     // A guest that shows an address counts as having joined.
-    .needing([Goal::Claimed])
+    .needing([Goal::Tagged])
 }
 
 pub fn publication(cx: Context, ownership: &Ownership, address: Option<IpAddr>) -> Publication {
@@ -337,7 +337,7 @@ impl<'a> FloatingIpPlan<'a> {
 /// that were asked for could reach it.
 fn when_safe_to_open(mut changes: Changes) -> Changes {
     for step in &mut changes.steps {
-        step.needs.extend([Goal::AllNarrowed, Goal::Claimed]);
+        step.needs.extend([Goal::AllNarrowed, Goal::Tagged]);
     }
     changes
 }

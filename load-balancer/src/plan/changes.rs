@@ -1,10 +1,8 @@
 //! `Changes`: the steps and findings that each sub-planner returns. They add up to a plan.
 
-use std::{
-    fmt,
-    ops::{Add, AddAssign},
-};
+use std::ops::{Add, AddAssign};
 
+use derive_more::Display;
 use openstack_client::{
     LoadBalancerId,
     load_balancer::{LoadBalancer, ProvisioningStatus},
@@ -12,11 +10,15 @@ use openstack_client::{
 
 use crate::{finding::Finding, step::Step, validate::ClientAccess};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub enum Wait {
     /// For Octavia to move the load balancer on from this status.
+    #[display("waiting for Octavia: load balancer {_0} is {_1}")]
     LoadBalancer(LoadBalancerId, ProvisioningStatus),
     /// For its listeners, pools, members or monitors.
+    #[display(
+        "waiting for Octavia: a listener, pool, member or monitor of load balancer {_0} is pending"
+    )]
     Parts(LoadBalancerId),
 }
 
@@ -96,19 +98,5 @@ impl<T: Into<Self>> Add<T> for Changes {
 impl Wait {
     pub(crate) fn on(load_balancer: &LoadBalancer) -> Self {
         Self::LoadBalancer(load_balancer.id.clone(), load_balancer.provisioning_status)
-    }
-}
-
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::LoadBalancer(id, status) => {
-                write!(f, "waiting for Octavia: load balancer {id} is {status}")
-            }
-            Self::Parts(id) => write!(
-                f,
-                "waiting for Octavia: a listener, pool, member or monitor of load balancer {id} is pending"
-            ),
-        }
     }
 }

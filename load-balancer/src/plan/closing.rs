@@ -18,7 +18,7 @@ use crate::{
     finding::{Finding, Reason},
     naming::{mark_closed, unmark_closed},
     resources::{ListenerPort, is_stuck},
-    step::{Change, Goal, Ports, Priority, Step},
+    step::{Change, Goal, ListenerPorts, Priority, Step},
     validate::Vip,
 };
 
@@ -50,7 +50,7 @@ fn close(update: UpdateContext, listener: &Listener) -> Changes {
     let step = update.step(Priority::Close, Change::CloseListener(id, port, description));
     listener
         .admin_state_up
-        .then(|| step.achieving([Goal::Narrowed(Ports::One(port)), Goal::Closed]))
+        .then(|| step.achieving([Goal::Narrowed(ListenerPorts::One(port)), Goal::Closed]))
         .into()
 }
 
@@ -63,8 +63,13 @@ fn reopen(update: UpdateContext, listener: &Listener) -> Changes {
     };
     let step =
         update.step(Priority::Reopen, Change::ReopenListener(id, port, description.to_owned()));
-    Changes::from(step.needing([Goal::Narrowed(Ports::All), Goal::Narrowed(Ports::One(port))]))
-        .unless_blocked(update.access)
+    Changes::from(
+        step.needing([
+            Goal::Narrowed(ListenerPorts::All),
+            Goal::Narrowed(ListenerPorts::One(port)),
+        ]),
+    )
+    .unless_blocked(update.access)
 }
 
 pub fn cause_to_close(
@@ -111,7 +116,7 @@ fn has_stuck_exposed_member(update: UpdateContext, listener: &Listener) -> bool 
     update.ownership.tree.pool_of(listener).is_some_and(|tree| {
         (listener.provisioning_status == ProvisioningStatus::Error
             || is_stuck(tree.pool.provisioning_status))
-            && tree.members.iter().any(|it| update.wanted.unsecured.contains(&it.address))
+            && tree.members.iter().any(|it| update.wanted.excluded_addresses.contains(&it.address))
     })
 }
 
@@ -121,14 +126,14 @@ fn refused_narrowing(
     port: ListenerPort,
     goals: &HashSet<Goal>,
 ) -> Option<Finding> {
-    let outstanding = [Ports::All, Ports::One(port)]
+    let outstanding = [ListenerPorts::All, ListenerPorts::One(port)]
         .into_iter()
         .filter(|it| goals.contains(&Goal::Narrowed(*it)));
     let refusals = &update.cx.feedback.refusals.narrowing;
     let (scope, refusal) = outstanding.filter_map(|scope| refusals.get_key_value(&scope)).next()?;
     let what = match scope {
-        Ports::All => "the Service".to_owned(),
-        Ports::One(port) => format!("port {port}"),
+        ListenerPorts::All => "the Service".to_owned(),
+        ListenerPorts::One(port) => format!("port {port}"),
     };
     Some(Reason::SourceRangesUnenforceable.because(format!(
         "{what} is closed, because it can't be narrowed to the clients that were asked for: {refusal}"

@@ -82,7 +82,8 @@ pub fn draft<'a>(
             .concat();
 
     let (names, creation) = (&cx.spec.names, &cx.spec.creation);
-    let tags = [names.service.clone(), names.owner_tag()].into_iter().chain(names.cluster_tag());
+    let tags =
+        [names.load_balancer.clone(), names.owner_tag()].into_iter().chain(names.cluster_tag());
     let tags = tags.chain(replaced.map(replacement_tag));
     let tags =
         Vec::from_iter(tags.chain(cx.spec.address.keep_floating_ip.then(|| names.keep_tag())));
@@ -90,7 +91,7 @@ pub fn draft<'a>(
     let additional = additional
         .map(|it| AdditionalVip { subnet_id: it.id.clone(), ip_address: additional_address });
     let bare = NewLoadBalancer {
-        name: names.service.clone(),
+        name: names.load_balancer.clone(),
         description: names.description(),
         tags: if can.tags {
             retagged(&[], tags.iter().chain(cx.spec.tags.iter()), |_| false)
@@ -132,7 +133,7 @@ fn untagged_empty_namesake(cx: Context<'_>) -> Option<&LoadBalancer> {
     let empty = cx.cloud.load_balancers.iter().filter(|tree| tree.members().next().is_none());
     empty.map(|tree| &tree.load_balancer).find(|it| {
         !cx.cloud.has_tags()
-            && it.name == cx.spec.names.service
+            && it.name == cx.spec.names.load_balancer
             && it.project_id == cx.cloud.project
             && !it.provisioning_status.is_deleting_or_deleted()
     })
@@ -220,7 +221,7 @@ fn populated(
     wanted: &ResolvedSpec,
     bare: NewLoadBalancer,
 ) -> NewLoadBalancer {
-    /// No member's JSON is shorter, so this many are known to be too large without building them.
+    /// This many members never fit in one request, so their JSON needn't be built to find out.
     const TOO_MANY_MEMBERS: usize = 4000;
     // A provider that can't be known may be one that leaks the VIP's port.
     let risks_leak = provider.expected.is_none()
@@ -243,7 +244,7 @@ fn populated_listener(
     wanted: &ResolvedListener,
 ) -> Option<NewListener> {
     let mut listener = new_listener(cx, all, wanted)?;
-    // No ranges admit everyone too, and keep the creation to one request.
+    // Leaving out `allowed_cidrs` admits everyone too, and lets one request create everything.
     if !all.can.populated_cidrs && all.is_open_to_everyone() {
         listener.fields.allowed_cidrs = None;
     }

@@ -18,7 +18,7 @@ use crate::{
     ownership::{Ownership, Role},
     record::HeldSetting,
     spec::Visibility,
-    step::{Action, Goal, Ports, Priority},
+    step::{Action, Goal, ListenerPorts, Priority},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -124,7 +124,8 @@ fn stay_internal(
         (Role::Guest, Some(_), _) => (unchanged, refused.closes(format!(
             "the Service is closed, because it is internal and load balancer {id} has a public address; make its owner internal too, or this Service public"
         )).into()),
-        // At a takeover, guests that are internal too may have yet to say so.
+        // The address is reserved: at a takeover, internal guests have no tag yet, and count as
+        // public.
         (Role::Owner, Some(ip), _) if has_public_guests => (unchanged.reserving(cx, ip.address), refused.closes(format!(
             "the Service is closed, because it is internal and public Services share load balancer {id}; make those internal too, or this Service public"
         )).into()),
@@ -160,7 +161,7 @@ fn withdraw(cx: Context, ip: &FloatingIp, is_reserved: bool) -> Changes {
         unpublish_then(Priority::Narrow, ip, detach)
     };
     for step in changes.steps.iter_mut().filter(|step| step.action.is_in_cloud()) {
-        step.goals.push(Goal::Narrowed(Ports::All));
+        step.goals.push(Goal::Narrowed(ListenerPorts::All));
     }
     changes
 }

@@ -13,11 +13,9 @@ use super::{
     exposure::{Exposure, ServedAt},
     floating_ips::{address_step, give_up_previous},
     groups,
-    ordered::Plan,
+    ordered::{Plan, ReplacementStage},
     record,
-    replacement::{
-        self, Replacement, ReplacementStage, Standby, change_by_hand, why_address_cannot_move,
-    },
+    replacement::{self, Replacement, Standby, change_by_hand, why_address_cannot_move},
     update_context::UpdateContext,
 };
 use crate::{
@@ -208,7 +206,7 @@ fn narrow_in_neutron(
 
     let mut changes = Changes::from(of_vips) + of_spec;
     if standby.is_some() {
-        changes += groups::plan(update, standby);
+        changes += groups::plan(update, standby.map(|it| it.update(cx)));
     } else if can.keeps_client_address {
         changes += groups::narrow(cx, load_balancer, false);
     }

@@ -41,8 +41,8 @@ pub fn give_up(cx: Context, priority: Priority, ip: Option<&FloatingIp>) -> Chan
         .into()
 }
 
-/// Gives up an address that was allocated for a move, unless it is still `asked` for. That comes
-/// before the record is written, which has room for only one.
+/// Gives up a floating IP that was allocated by address and is no longer asked for. It goes before
+/// the record is written, because the record holds only one such address.
 pub fn give_up_requested(cx: Context, asked: Option<IpAddr>) -> Changes {
     let claim = &cx.spec.claim;
     let dropped = claim.requested().filter(|it| ![asked, claim.address].contains(&Some(*it)));

@@ -5,19 +5,19 @@ use std::collections::{BTreeSet, HashSet};
 use ipnet::IpNet;
 use openstack_client::{
     load_balancer::LoadBalancer,
-    network::{IpFamily, IpProtocol, Opening, Port, SecurityGroup, SecurityRule, Subnet},
+    network::{IpFamily, IpProtocol, Port, PortRule, SecurityGroup, SecurityRule, Subnet},
 };
 
-use super::{changes::Changes, replacement::Standby, update_context::UpdateContext};
+use super::{changes::Changes, update_context::UpdateContext};
 use crate::{
     context::Context,
     finding::{Finding, Reason},
     spec::Unreadable,
-    step::{Action, Goal, Ports, Priority, Step},
+    step::{Action, Goal, ListenerPorts, Priority, Step},
 };
 
 /// During a replacement, the group lets in the traffic of both load balancers.
-pub fn plan(update: UpdateContext, standby: Option<&Standby>) -> Changes {
+pub fn plan(update: UpdateContext, standby: Option<UpdateContext>) -> Changes {
     let (cx, groups) = (update.cx, update.cx.our_groups());
     if !cx.manages_group() {
         return delete(cx, &groups);
@@ -33,8 +33,11 @@ pub fn plan(update: UpdateContext, standby: Option<&Standby>) -> Changes {
         let create = Step::new(Priority::Firewall, Action::CreateGroup { name, description });
         return changes + create.achieving([Goal::RulesAdded, Goal::GroupJoined]);
     };
-    let updates: Vec<_> = [update].into_iter().chain(standby.map(|it| it.update(cx))).collect();
-    changes + delete(cx, duplicates) + rules(&updates, group) + ports(cx, &updates, group)
+    let updates: Vec<_> = [update].into_iter().chain(standby).collect();
+    changes
+        + delete(cx, duplicates)
+        + rules(&updates, group)
+        + group_membership(cx, &updates, group)
 }
 
 fn rules(updates: &[UpdateContext], group: &SecurityGroup) -> Changes {
@@ -61,7 +64,7 @@ fn rules(updates: &[UpdateContext], group: &SecurityGroup) -> Changes {
 }
 
 /// An error if they can't be known, with a finding unless the spec has one already.
-fn wanted_openings(update: UpdateContext) -> Result<BTreeSet<Opening>, Option<Finding>> {
+fn wanted_openings(update: UpdateContext) -> Result<BTreeSet<PortRule>, Option<Finding>> {
     let UpdateContext { cx, wanted, .. } = update;
     let subnets = load_balancer_sources(update);
     if subnets.is_empty() && !wanted.backends.is_empty() {
@@ -96,7 +99,7 @@ pub fn narrow(cx: Context, load_balancer: &LoadBalancer, has_standby: bool) -> C
         let mut addresses = cx.spec.backends.all.iter().flat_map(|server| server.addresses());
         has_standby && from.prefix_len() > 0 && addresses.any(|it| from.contains(&it))
     };
-    let is_too_wide = |opening: Opening| {
+    let is_too_wide = |opening: PortRule| {
         ports.contains(&(opening.protocol, opening.port))
             && !ranges.is_empty()
             && !ranges.iter().any(|range| range.contains(&opening.from))
@@ -110,7 +113,7 @@ pub fn narrow(cx: Context, load_balancer: &LoadBalancer, has_standby: bool) -> C
     let mut wanted = BTreeSet::new();
     for old in stale.iter().filter_map(|rule| rule.opening()) {
         let within = ranges.iter().filter(|range| has_vip_for(range) && old.from.contains(*range));
-        wanted.extend(within.map(|&from| Opening { from, ..old }));
+        wanted.extend(within.map(|&from| PortRule { from, ..old }));
     }
     replace_rules(group, stale, &wanted, |_| true)
 }
@@ -119,7 +122,7 @@ pub fn narrow(cx: Context, load_balancer: &LoadBalancer, has_standby: bool) -> C
 fn replace_rules(
     group: &SecurityGroup,
     stale: Vec<&SecurityRule>,
-    wanted: &BTreeSet<Opening>,
+    wanted: &BTreeSet<PortRule>,
     admits_clients: impl Fn(&SecurityRule) -> bool,
 ) -> Changes {
     let present: BTreeSet<_> = group.rules.iter().filter_map(SecurityRule::opening).collect();
@@ -131,12 +134,12 @@ fn replace_rules(
         // detached.
         Step::new(Priority::Firewall, add)
             .achieving([Goal::RulesAdded])
-            .needing([Goal::Narrowed(Ports::All), Goal::Closed])
+            .needing([Goal::Narrowed(ListenerPorts::All), Goal::Closed])
     });
     let delete = |rule: &SecurityRule| {
         let step = Step::new(Priority::Firewall, Action::DeleteRule(rule.id.clone()));
         if !rule.opening().is_some_and(|old| is_covered(old, wanted)) {
-            let narrows = admits_clients(rule).then_some(Goal::Narrowed(Ports::All));
+            let narrows = admits_clients(rule).then_some(Goal::Narrowed(ListenerPorts::All));
             step.achieving([Goal::RulesRemoved]).achieving(narrows)
         } else if would_make_room {
             Step { makes_room_for: Some(Goal::RulesAdded), ..step }
@@ -148,14 +151,14 @@ fn replace_rules(
 }
 
 /// Whether one of `wanted` lets in everyone whom `old` does.
-fn is_covered(old: Opening, wanted: &BTreeSet<Opening>) -> bool {
+fn is_covered(old: PortRule, wanted: &BTreeSet<PortRule>) -> bool {
     let mut ranges = std::iter::successors(Some(old.from), IpNet::supernet);
-    ranges.any(|from| wanted.contains(&Opening { from, ..old }))
+    ranges.any(|from| wanted.contains(&PortRule { from, ..old }))
 }
 
-fn openings(ports: &[(IpProtocol, u16)], sources: &[IpNet]) -> BTreeSet<Opening> {
+fn openings(ports: &[(IpProtocol, u16)], sources: &[IpNet]) -> BTreeSet<PortRule> {
     let to =
-        |&(protocol, port): &_| sources.iter().map(move |&from| Opening { protocol, port, from });
+        |&(protocol, port): &_| sources.iter().map(move |&from| PortRule { protocol, port, from });
     ports.iter().flat_map(to).collect()
 }
 
@@ -184,7 +187,7 @@ fn load_balancer_sources(update: UpdateContext) -> Vec<IpNet> {
     ranges.filter(|range| wanted.families.contains(&IpFamily::of(range.addr()))).collect()
 }
 
-fn ports(cx: Context, updates: &[UpdateContext], group: &SecurityGroup) -> Changes {
+fn group_membership(cx: Context, updates: &[UpdateContext], group: &SecurityGroup) -> Changes {
     let members = || updates.iter().flat_map(|it| &it.wanted.backends);
     if members().next().is_none() {
         return Changes::none();

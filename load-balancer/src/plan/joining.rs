@@ -55,9 +55,9 @@ fn namespace_refusal(spec: &LoadBalancerSpec, it: &LoadBalancer) -> Option<Strin
 }
 
 fn is_owner(service: &Names, it: &LoadBalancer) -> bool {
-    let marks = OwnershipTags(&it.tags);
-    if marks.owners().next().is_some() {
-        return marks.has(&service.owner_tag());
+    let tags = OwnershipTags(&it.tags);
+    if tags.owners().next().is_some() {
+        return tags.has(&service.owner_tag());
     }
     // Upstream's load balancers have only a name until they are taken over.
     service.is_ours_under_any_cluster_name(&it.name) || it.name == service.legacy()

@@ -23,12 +23,12 @@ use crate::{
     ownership::Ownership,
     resources::ListenerPort,
     spec::{LoadBalancerSpec, Protocols},
-    step::{Change, Goal, Ports, Priority, Step},
+    step::{Change, Goal, ListenerPorts, Priority, Step},
     validate::{ResolvedListener, ResolvedSpec, everyone},
 };
 
 /// What has to hold before a listener is made.
-pub const MAY_OPEN: [Goal; 3] = [Goal::Recorded, Goal::Claimed, Goal::Narrowed(Ports::All)];
+pub const MAY_OPEN: [Goal; 3] = [Goal::Recorded, Goal::Tagged, Goal::Narrowed(ListenerPorts::All)];
 
 /// Plans the listeners, and the pools behind those that stay.
 pub fn plan(update: UpdateContext) -> Changes {
@@ -145,8 +145,8 @@ pub fn set_ranges(update: UpdateContext, listener: &Listener, ranges: &[IpNet]) 
     );
     let present = admitted(update.load_balancer(), listener);
     // Wider ranges may be meant for an internal address, so they wait until a public one is gone.
-    step.achieving(exceeds(&present, ranges).then_some(Goal::Narrowed(Ports::One(port))))
-        .needing(exceeds(ranges, &present).then_some(Goal::Narrowed(Ports::All)))
+    step.achieving(exceeds(&present, ranges).then_some(Goal::Narrowed(ListenerPorts::One(port))))
+        .needing(exceeds(ranges, &present).then_some(Goal::Narrowed(ListenerPorts::All)))
 }
 
 pub fn set(update: UpdateContext, listener: &Listener, fields: ListenerFields) -> Option<Step> {
@@ -177,7 +177,7 @@ pub fn delete(ownership: &Ownership, listener: &Listener, priority: Priority) ->
 
 /// Deletes a listener that clients are not to reach, and so is closed if that fails.
 pub fn delete_to_narrow(ownership: &Ownership, listener: &Listener, priority: Priority) -> Changes {
-    let narrowed = Goal::Narrowed(Ports::One(ListenerPort::of(listener)));
+    let narrowed = Goal::Narrowed(ListenerPorts::One(ListenerPort::of(listener)));
     delete(ownership, listener, priority)
         .into_iter()
         .map(|step| step.achieving([narrowed]))
@@ -190,7 +190,8 @@ pub fn new_listener(
     all: &ResolvedSpec,
     wanted: &ResolvedListener,
 ) -> Option<NewListener> {
-    let (name, spec, protocols) = (&cx.spec.names.service, wanted.spec, wanted.protocols.ok()?);
+    let (name, spec, protocols) =
+        (&cx.spec.names.load_balancer, wanted.spec, wanted.protocols.ok()?);
     let mut fields = ListenerFields {
         name: Some(Part::Listener.name(spec.index, name)),
         connection_limit: Some(spec.connection_limit.ok()?),
@@ -231,7 +232,7 @@ fn corrections(
         ..ListenerFields::default()
     };
     if wanted.can.tags {
-        let tags = [&cx.spec.names.service].into_iter().chain(spec.tags.iter());
+        let tags = [&cx.spec.names.load_balancer].into_iter().chain(spec.tags.iter());
         fields.tags = retagged(&listener.tags, tags, |tag| ownership.is_former_name(tag));
     }
     if wanted.can.timeouts {

@@ -16,7 +16,7 @@ use crate::{
     context::Context,
     naming,
     resources::{ListenerPort, PoolTree, is_stuck},
-    step::{Change, Goal, Ports, Priority, Step},
+    step::{Change, Goal, ListenerPorts, Priority, Step},
     validate::{MemberTarget, ResolvedListener, ResolvedSpec},
 };
 
@@ -177,7 +177,8 @@ pub(super) fn plan(
         with_unknown_servers(update, pool.template.members(), listener, tree)
     };
     let diff = Diff::new(&tree.members, wanted, pool.template.serial_calls);
-    let narrows = diff.leaving.iter().any(|it| update.wanted.unsecured.contains(&it.address));
+    let narrows =
+        diff.leaving.iter().any(|it| update.wanted.excluded_addresses.contains(&it.address));
     let remaining = tree.members.len() - diff.leaving.len();
     let last_write = update.cx.feedback.member_writes.get(&port).copied().unwrap_or(0);
     let priority = match diff.leaving.len() {
@@ -196,8 +197,11 @@ pub(super) fn plan(
     let replaces_all = remaining == 0 && !diff.leaving.is_empty() && !diff.all.is_empty();
     let is_resend = tree.members.iter().any(|member| is_stuck(member.provisioning_status));
     let finish = |step: Step| {
-        let needs = opens.then_some([Goal::Narrowed(Ports::All), Goal::Narrowed(Ports::One(port))]);
-        let step = step.achieving(narrows.then_some(Goal::Narrowed(Ports::One(port))));
+        let needs = opens.then_some([
+            Goal::Narrowed(ListenerPorts::All),
+            Goal::Narrowed(ListenerPorts::One(port)),
+        ]);
+        let step = step.achieving(narrows.then_some(Goal::Narrowed(ListenerPorts::One(port))));
         let step = step.needing(
             replaces_all.then_some([Goal::RulesAdded, Goal::GroupJoined]).into_iter().flatten(),
         );

@@ -42,7 +42,7 @@ fn create(update: UpdateContext, wanted: &MetricsSpec) -> Changes {
     }
     let fields = ListenerFields {
         name: Some(names.metrics_listener()),
-        tags: Some(vec![names.service.clone()]),
+        tags: Some(vec![names.load_balancer.clone()]),
         allowed_cidrs: Some(wanted.ranges.clone()),
         ..ListenerFields::default()
     };
@@ -57,7 +57,7 @@ fn correct(update: UpdateContext, wanted: &MetricsSpec, listener: &Listener) -> 
     let name = if_changed(names.metrics_listener(), &listener.name);
     let fields = ListenerFields {
         name: ownership.former_name.as_ref().and(name),
-        tags: retagged(&listener.tags, [&names.service], |tag| ownership.is_former_name(tag)),
+        tags: retagged(&listener.tags, [&names.load_balancer], |tag| ownership.is_former_name(tag)),
         ..ListenerFields::default()
     };
     let has_ranges = listeners::admits_exactly(update.load_balancer(), listener, &wanted.ranges);

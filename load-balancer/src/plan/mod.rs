@@ -30,8 +30,7 @@ mod update_context;
 pub use self::{
     changes::Wait,
     members::{MemberUpdates, PoolMembers},
-    ordered::Plan,
-    replacement::ReplacementStage,
+    ordered::{Plan, ReplacementStage},
 };
 pub(crate) use self::{
     floating_ips::release_or_keep,

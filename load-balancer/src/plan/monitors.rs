@@ -19,7 +19,7 @@ pub fn new_monitor(cx: Context, listener: &ResolvedListener, check: &HealthCheck
         url_path: Some(path),
         expected_codes: Some("200".to_owned()),
     });
-    let name = Some(Part::Monitor.name(listener.spec.index, &cx.spec.names.service));
+    let name = Some(Part::Monitor.name(listener.spec.index, &cx.spec.names.load_balancer));
     let fields = MonitorFields { name, admin_state_up: None, timing: Some(check.timing), probe };
     NewMonitor { kind: check.kind, fields }
 }

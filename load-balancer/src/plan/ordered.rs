@@ -1,11 +1,10 @@
 //! A finished plan.
 
-use openstack_client::LoadBalancerId;
+use openstack_client::{LoadBalancerId, load_balancer::MonitorTiming};
 
 use super::{
     changes::{Changes, Wait},
     members::MemberUpdates,
-    replacement::ReplacementStage,
 };
 use crate::{finding::Finding, step::Step, validate::DefaultMonitor};
 
@@ -28,6 +27,29 @@ pub struct Plan {
     pub member_updates: MemberUpdates,
     /// Whether it covers one pool's members alone, so that a whole plan has to follow.
     pub is_partial: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum ReplacementStage {
+    #[default]
+    None,
+    /// The new load balancer is made once the Service has the turn.
+    Wanted {
+        current_has_failed: bool,
+    },
+    Building,
+    /// Octavia is at work on the standby, so its stage can't be told.
+    Busy,
+    /// The new load balancer is complete. Members count as healthy until they are probed, so
+    /// `is_healthy` means something only once monitors with these `timings` have had their time.
+    Probing {
+        id: LoadBalancerId,
+        timings: Vec<MonitorTiming>,
+        is_healthy: bool,
+    },
+    /// The old load balancer stays for a while, so that the move can be undone.
+    Keeping(LoadBalancerId),
+    Removing,
 }
 
 impl From<Changes> for Plan {

@@ -16,7 +16,7 @@ use crate::{
     naming::Part,
     ownership::Ownership,
     resources::{PoolTree, is_pending, is_stuck},
-    step::{Change, Goal, Ports, Priority, Step},
+    step::{Change, Goal, ListenerPorts, Priority, Step},
     validate::ResolvedListener,
 };
 
@@ -31,7 +31,7 @@ pub fn new_pool(
 ) -> Option<NewPool> {
     let spec = &wanted.spec.pool;
     let fields = PoolFields {
-        name: Some(Part::Pool.name(wanted.spec.index, &cx.spec.names.service)),
+        name: Some(Part::Pool.name(wanted.spec.index, &cx.spec.names.load_balancer)),
         tags: if can.tags { retagged(&[], spec.tags.iter(), |_| false) } else { None },
         lb_algorithm: Some(wanted.algorithm.ok()?),
         admin_state_up: None,
@@ -57,7 +57,8 @@ pub fn plan(update: UpdateContext, wanted: &ResolvedListener, listener: &Listene
     };
     let delete = update.step(Priority::Build, Change::DeletePool(tree.pool.id.clone(), Some(port)));
     // The new pool can't get members until access is narrowed, so the old one stays until then.
-    let can_be_filled = [Goal::Narrowed(Ports::All), Goal::Narrowed(Ports::One(port))];
+    let can_be_filled =
+        [Goal::Narrowed(ListenerPorts::All), Goal::Narrowed(ListenerPorts::One(port))];
     Changes::from(delete.achieving([Goal::PoolRemoved(port)]).needing(can_be_filled)) + create(new)
 }
 

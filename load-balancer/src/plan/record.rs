@@ -1,6 +1,6 @@
 //! What the owner is to remember of its load balancer.
 
-use openstack_client::{LoadBalancerId, load_balancer::LoadBalancer};
+use openstack_client::load_balancer::LoadBalancer;
 
 use super::{
     certificates,
@@ -56,14 +56,10 @@ pub fn with_settings(
 pub fn save(cx: Context, record: Record) -> Changes {
     let record = Record { certificates: certificates::may_exist(cx), ..record };
     let claim = &cx.spec.claim;
-    let exists = |id: &LoadBalancerId| {
-        let mut all = cx.cloud.load_balancers.iter().map(|tree| &tree.load_balancer);
-        all.any(|it| it.id == *id && !it.provisioning_status.is_deleting_or_deleted())
-    };
-    let is_of_pair = |id: &LoadBalancerId| {
-        let mut all = cx.cloud.load_balancers.iter().map(|tree| &tree.load_balancer);
-        all.any(|it| it.id == record.id && is_paired_with(cx.cloud, it, id))
-    };
+    let status = |id| cx.cloud.load_balancer(id).map(|it| it.provisioning_status);
+    let exists = |id| status(id).is_some_and(|it| !it.is_deleting_or_deleted());
+    let own = cx.cloud.load_balancer(&record.id);
+    let is_of_pair = |id| own.is_some_and(|it| is_paired_with(cx.cloud, it, id));
     let edited = claim.id().filter(|id| **id != record.id && !is_of_pair(id));
     let edited = edited.filter(|id| exists(id) || claim.record_of(&record.id).is_some()).map(|id| {
         Reason::SettingImmutable.because(format!(

@@ -138,10 +138,10 @@ fn leave(cx: Context, ownership: &Ownership) -> Changes {
 
 /// Takes the Service's listeners and tags off a load balancer that others go on using.
 fn leave_to_others(cx: Context, ownership: &Ownership) -> Changes {
-    let (load_balancer, marks) = (ownership.load_balancer(), cx.spec.names.marks());
+    let (load_balancer, tags) = (ownership.load_balancer(), cx.spec.names.marks());
     let id = &load_balancer.id;
     let is_ours =
-        |tag: &str| ownership.names().chain(marks.iter().map(String::as_str)).any(|it| it == tag);
+        |tag: &str| ownership.names().chain(tags.iter().map(String::as_str)).any(|it| it == tag);
     let tags = retagged(&load_balancer.tags, [], is_ours);
     if tags.is_none() && ownership.listeners().next().is_none() {
         return Changes::none();
@@ -182,11 +182,11 @@ fn is_last_user(cx: Context, ownership: &Ownership) -> bool {
         return !has_guests;
     }
     // A guest deletes only what a Service of this cluster made and has left.
-    let marks = OwnershipTags(&load_balancer.tags);
-    let is_of_cluster = marks.is_of_cluster(names.cluster_id.as_deref());
+    let tags = OwnershipTags(&load_balancer.tags);
+    let is_of_cluster = tags.is_of_cluster(names.cluster_id.as_deref());
     is_of_cluster.unwrap_or_else(|| names.is_of_our_cluster_name(&load_balancer.name))
         && load_balancer.name.starts_with(SERVICE_PREFIX)
-        && marks.owners().next().is_none()
+        && tags.owners().next().is_none()
         && foreign.is_empty()
 }
 

@@ -129,7 +129,7 @@ fn with_parts(
         at => Some(at == ServedAt::Vip),
     };
     changes += tags::plan(update, is_internal);
-    changes += groups::plan(update, replacement.standby.as_ref());
+    changes += groups::plan(update, replacement.standby.as_ref().map(|it| it.update(cx)));
     changes += wanted.can.http.then(|| certificates::store_new(cx));
     changes += listeners::plan(update) + metrics::plan(update);
     changes += closing::plan(update, &changes.steps);
@@ -152,7 +152,7 @@ fn with_parts(
             ..record::with_settings(cx, record, load_balancer, exposure, &changes.findings)
         },
     );
-    let is_transferred = cx.spec.claim.adopt && ownership.proof == Proof::Tag;
+    let is_transferred = cx.spec.claim.asks_for_transfer && ownership.proof == Proof::Tag;
     changes
         + is_transferred.then(|| Step::new(Priority::Record, ServiceChange::RemoveAdoptAnnotation))
 }
@@ -166,8 +166,7 @@ fn member_updates(update: UpdateContext, steps: &[Step]) -> MemberUpdates {
     let goals: HashSet<_> = steps.iter().flat_map(|step| &step.goals).collect();
     let mut seen = HashSet::new();
     let pool_of = |step: &Step| {
-        let (&[Goal::MembersSet(port), ..], None, false) =
-            (&step.goals[..], step.narrows(), step.is_resend)
+        let (Some(port), None, false) = (step.sets_members(), step.narrows(), step.is_resend)
         else {
             return None;
         };

@@ -21,7 +21,7 @@ pub fn plan(update: UpdateContext, is_internal: Option<bool>) -> Option<Step> {
 
     let (mut add, mut remove) = (Vec::new(), vec![names.keep_tag()]);
     if is_renamed || ownership.former_name.is_none() {
-        add.push(names.service.clone());
+        add.push(names.load_balancer.clone());
         remove.extend(ownership.former_name.clone());
     }
     match ownership.role {
@@ -44,7 +44,7 @@ pub fn plan(update: UpdateContext, is_internal: Option<bool>) -> Option<Step> {
     let mut fields = LoadBalancerFields::default();
     if is_renamed && ownership.role == Role::Owner {
         (fields.name, fields.description) =
-            (Some(names.service.clone()), Some(names.description()));
+            (Some(names.load_balancer.clone()), Some(names.description()));
     }
     if update.wanted.can.tags {
         fields.tags = retagged(tags, &add, |tag| remove.iter().any(|removed| removed == tag));
@@ -53,7 +53,7 @@ pub fn plan(update: UpdateContext, is_internal: Option<bool>) -> Option<Step> {
         return None;
     }
     let step = if is_claim {
-        update.step(Priority::Claim, Change::Update(fields)).achieving([Goal::Claimed])
+        update.step(Priority::JoinOrTransfer, Change::Update(fields)).achieving([Goal::Tagged])
     } else if is_adoption && update.wanted.can.tags {
         update.step(Priority::Tag, Change::Adopt(fields))
     } else {

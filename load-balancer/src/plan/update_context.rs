@@ -34,7 +34,7 @@ impl<'a> UpdateContext<'a> {
     /// A part's name after a change of the cluster's name. Its index is never corrected.
     pub fn renamed(self, part: Part, name: &str) -> Option<String> {
         let index = part.index_in(name, self.ownership.former_name.as_ref()?)?;
-        Some(part.name(index, &self.cx.spec.names.service)).filter(|new| new != name)
+        Some(part.name(index, &self.cx.spec.names.load_balancer)).filter(|new| new != name)
     }
 }
 

@@ -9,7 +9,7 @@ use super::{ServerSet, Setting};
 /// The servers that members are made for.
 #[derive(Debug, Clone)]
 pub struct Backends {
-    pub candidates: Candidates,
+    pub candidates: EligibleServers,
     /// How many servers a pool is to have at most, where `candidates` leave a choice.
     pub limit: usize,
     /// All of the cluster's, which are evidence of whose a load balancer is.
@@ -27,7 +27,7 @@ pub struct Backends {
 
 /// The servers that may be members, by what is known of which can answer a request.
 #[derive(Debug, Clone)]
-pub enum Candidates {
+pub enum EligibleServers {
     /// Each can answer, so a subset will do.
     Interchangeable(Arc<ServerSet>),
     /// Only some can answer, and it takes a health monitor to tell which.
@@ -56,7 +56,7 @@ pub enum AddressKind {
     External,
 }
 
-impl Candidates {
+impl EligibleServers {
     /// A server may come twice.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Server>> {
         self.with_pods().chain(self.server_set().into_iter().flat_map(ServerSet::all))
@@ -71,7 +71,7 @@ impl Candidates {
         lists.into_iter().flatten()
     }
 
-    /// Those that other Services have too, which may be thousands.
+    /// The servers that are shared with other Services' specs. There may be thousands.
     pub fn server_set(&self) -> Option<&ServerSet> {
         match self {
             Self::Interchangeable(servers)
@@ -94,12 +94,8 @@ impl Server {
         self.internal_addresses.iter().chain(&self.external_addresses).copied()
     }
 
-    pub fn addresses_in(&self, family: IpFamily) -> impl Iterator<Item = IpAddr> {
-        self.addresses().filter(move |address| IpFamily::of(*address) == family)
-    }
-
     pub fn usual_address(&self, family: IpFamily) -> Option<IpAddr> {
-        self.addresses_in(family).next()
+        self.addresses().find(|address| IpFamily::of(*address) == family)
     }
 
     pub fn address_of_kind(&self, kind: AddressKind, family: IpFamily) -> Option<IpAddr> {

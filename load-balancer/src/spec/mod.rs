@@ -27,7 +27,7 @@ use crate::{
 };
 
 pub use self::{
-    backends::{AddressKind, Backends, Candidates, Server},
+    backends::{AddressKind, Backends, EligibleServers, Server},
     server_set::ServerSet,
     sharing::{Namespaces, OtherService},
 };
@@ -59,7 +59,7 @@ pub struct LoadBalancerSpec {
     pub setting_names: &'static SettingNames,
     /// What is wrong with the settings.
     pub findings: Vec<Finding>,
-    /// A reason to open nothing new, which is reported only if something would be opened.
+    /// Forbids opening anything new. It is reported only when a step would have opened something.
     pub blocked: Option<Finding>,
 }
 
@@ -79,7 +79,7 @@ pub struct Claim {
     pub address: Option<IpAddr>,
     pub record: Option<Record>,
     /// Whether a person has asked to take the load balancer from another cluster.
-    pub adopt: bool,
+    pub asks_for_transfer: bool,
     /// The addresses that clients have been given. Only the controller writes these.
     pub published: Vec<IpAddr>,
     /// Whether clients have been given anything, if only a host name.
@@ -111,7 +111,7 @@ pub enum ProviderChoice {
 pub struct VipSpec {
     pub port: Option<PortId>,
     pub subnet: Option<SubnetId>,
-    /// A `subnet` on another network came from a more general setting, and gives way to this.
+    /// If `subnet` is on another network, it came from a more general setting, and this one wins.
     pub network: Option<NetworkId>,
 }
 

@@ -1,4 +1,4 @@
-//! Servers that many specs share, with what spares each of them a search through all.
+//! A list of servers that many specs share, with indexes so that none has to scan it.
 
 use std::{
     collections::HashMap,

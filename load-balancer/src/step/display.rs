@@ -82,23 +82,16 @@ impl Change {
             Self::Adopt(fields) => {
                 write!(f, "adopt load balancer {id} by setting {}", field_names(fields))
             }
-            Self::Delete { why: DeleteReason::Unwanted, .. } => {
-                write!(f, "delete load balancer {id}")
-            }
-            Self::Delete { why: DeleteReason::Duplicate, .. } => {
-                write!(f, "delete load balancer {id}, an unused duplicate")
-            }
-            Self::Delete { why: DeleteReason::Failed, .. } => {
-                write!(f, "delete load balancer {id}, which is in ERROR")
-            }
-            Self::Delete { why: DeleteReason::LacksVip, .. } => {
-                write!(f, "delete load balancer {id}, whose second VIP has no address")
-            }
-            Self::Delete { why: DeleteReason::Replaced, .. } => {
-                write!(f, "delete load balancer {id}, which has been replaced")
-            }
-            Self::Delete { why: DeleteReason::Abandoned, .. } => {
-                write!(f, "delete load balancer {id}, an unused replacement")
+            Self::Delete { why, .. } => {
+                let why = match why {
+                    DeleteReason::Unwanted => "",
+                    DeleteReason::Duplicate => ", an unused duplicate",
+                    DeleteReason::Failed => ", which is in ERROR",
+                    DeleteReason::LacksVip => ", whose second VIP has no address",
+                    DeleteReason::Replaced => ", which has been replaced",
+                    DeleteReason::Abandoned => ", an unused replacement",
+                };
+                write!(f, "delete load balancer {id}{why}")
             }
             Self::CreateListener(new) => {
                 write!(

@@ -10,7 +10,7 @@ use openstack_client::{
     config::Service,
     key_manager::StoredSecret,
     load_balancer::*,
-    network::{FloatingIp, NewFloatingIp, Opening, Port},
+    network::{FloatingIp, NewFloatingIp, Port, PortRule},
 };
 
 use crate::{key_pair::KeyPair, record::Record, resources::ListenerPort};
@@ -28,13 +28,13 @@ pub struct Step {
     pub is_resend: bool,
 }
 
-/// Steps are taken in this order.
+/// Steps are taken in this order. Those of one priority keep the order in which they were planned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
     Close,
     Record,
     Narrow,
-    Claim,
+    JoinOrTransfer,
     Firewall,
     /// Pools that have members to remove. The one with the fewest good members goes first, and of
     /// several such the one that was written longest ago.
@@ -61,13 +61,13 @@ pub enum Goal {
     /// The owner has stored the record.
     Recorded,
     /// The load balancer's tags name a new guest or owner.
-    Claimed,
+    Tagged,
     /// Floating IPs have been moved, and the owner says so.
     AddressSet,
     /// These ports admit no more than was asked for. If a step with this goal can't be taken, the
     /// next plan closes them.
-    Narrowed(Ports),
-    /// The listeners that are to be closed are.
+    Narrowed(ListenerPorts),
+    /// Every listener that has to be closed has been disabled.
     Closed,
     RulesAdded,
     RulesRemoved,
@@ -87,7 +87,7 @@ pub enum Goal {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Ports {
+pub enum ListenerPorts {
     All,
     One(ListenerPort),
 }
@@ -123,7 +123,7 @@ pub enum Action {
         name: String,
         description: String,
     },
-    AddRules(SecurityGroupId, Vec<Opening>),
+    AddRules(SecurityGroupId, Vec<PortRule>),
     DeleteRule(SecurityRuleId),
     JoinGroup(SecurityGroupId, Vec<Port>),
     LeaveGroup(SecurityGroupId, Vec<Port>),
@@ -248,9 +248,17 @@ impl Step {
     }
 
     /// The ports to which the step narrows access.
-    pub fn narrows(&self) -> Option<Ports> {
+    pub fn narrows(&self) -> Option<ListenerPorts> {
         self.goals.iter().find_map(|goal| match goal {
             Goal::Narrowed(port) => Some(*port),
+            _ => None,
+        })
+    }
+
+    /// The port whose pool gets its members by this step.
+    pub fn sets_members(&self) -> Option<ListenerPort> {
+        self.goals.iter().find_map(|goal| match goal {
+            Goal::MembersSet(port) => Some(*port),
             _ => None,
         })
     }
@@ -270,7 +278,7 @@ impl Step {
         }
     }
 
-    pub fn replaces_members(&self) -> bool {
+    fn replaces_members(&self) -> bool {
         matches!(self.priority, Priority::StaleMembers { .. }) && self.action.changes_members()
     }
 
@@ -290,7 +298,7 @@ impl From<ServiceChange> for Action {
 
 impl Action {
     /// The service that it writes to. None for the owner.
-    pub fn service(&self) -> Option<Service> {
+    pub fn openstack_service(&self) -> Option<Service> {
         match self {
             Self::Service(_) => None,
             Self::Create(_) | Self::Octavia(..) => Some(Service::LoadBalancer),
@@ -300,7 +308,7 @@ impl Action {
     }
 
     pub fn is_in_cloud(&self) -> bool {
-        self.service().is_some()
+        self.openstack_service().is_some()
     }
 
     pub fn change(&self) -> Option<&Change> {
@@ -321,7 +329,7 @@ impl Action {
         )
     }
 
-    /// Whether it gives some quota room.
+    /// Whether it frees quota.
     pub fn is_removal(&self) -> bool {
         use Change::{Delete, DeleteListener, DeleteMember, DeleteMonitor, DeletePool};
         matches!(
@@ -352,7 +360,7 @@ impl Action {
         )
     }
 
-    /// Whether clients are served as asked before this action too.
+    /// Whether the Service stays Ready while this action is outstanding.
     pub fn leaves_traffic_unchanged(&self) -> bool {
         match self {
             Self::Octavia(_, Change::UpdateListener(_, _, fields)) => {

@@ -14,7 +14,7 @@ use crate::{
     context::Context,
     finding::{Checked, Reason},
     resources::{ListenerPort, PoolTree},
-    spec::{Candidates, MonitorSpec},
+    spec::{EligibleServers, MonitorSpec},
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -52,7 +52,7 @@ pub fn default_monitor(
     let (state, obstacle) = decide(cx, can, backends, pools, is_replacement);
     // Groups that keep probes out are the operator's choice, as turning the monitor off would be.
     let is_blocked = state == DefaultMonitor::Blocked;
-    let relies_on_it = matches!(cx.spec.backends.candidates, Candidates::EndpointsUnknown(_));
+    let relies_on_it = matches!(cx.spec.backends.candidates, EligibleServers::EndpointsUnknown(_));
     let reason =
         if relies_on_it && !is_blocked { Reason::MonitorMissing } else { Reason::MonitorOff };
     let loss = if relies_on_it {

@@ -106,9 +106,10 @@ fn health_check(
         (None, port @ Some(_)) if has_http => {
             return (check(MonitorType::Http, Some("/healthz"), port), None);
         }
-        (Some(_), _) => Some(Reason::SettingIgnored.because(
-            "health-monitor-http-path is ignored: the OVN provider only checks that a port is open",
-        )),
+        (Some(_), _) => Some(Reason::SettingIgnored.because(format!(
+            "health-monitor-http-path is ignored: it takes an HTTP monitor, and {}",
+            can.why_missing()
+        ))),
         (None, _) => None,
     };
     let kind = match spec.port.protocol {

@@ -19,7 +19,7 @@ use crate::{
     finding::{Checked, Finding, Reason},
     record::HeldSetting,
     resources::{ListenerPort, PoolTree, PortsByServer},
-    spec::{AddressKind, Candidates, Server, Setting, Unreadable},
+    spec::{AddressKind, EligibleServers, Server, Setting, Unreadable},
 };
 
 /// What the members for one server and family have in common, in every pool.
@@ -85,8 +85,8 @@ pub fn backends<'a>(
         let (chosen, problem) = chosen_subnet(cx, vip.family);
         findings.extend(problem);
         let named = named_subnet(cx, vip, chosen, &present);
-        let family = MemberPlacer { cx, can, vip, chosen, named, ports: &ports, in_use: &in_use };
-        let hold = family.hold();
+        let placer = MemberPlacer { cx, can, vip, chosen, named, ports: &ports, in_use: &in_use };
+        let hold = placer.hold();
         let keeps_addresses =
             hold.is_some() || chosen.is_err() || cx.spec.backends.address_kind.is_err();
         findings.extend(hold);
@@ -95,7 +95,7 @@ pub fn backends<'a>(
         let active = servers.active.iter().map(|server| (server, false));
         for (server, is_backup) in active.chain(servers.backup.iter().map(|server| (server, true)))
         {
-            let Some(backend) = family.backend(server, is_backup, keeps_addresses) else {
+            let Some(backend) = placer.backend(server, is_backup, keeps_addresses) else {
                 continue;
             };
             if !seen.insert(backend.target.address) {
@@ -107,7 +107,7 @@ pub fn backends<'a>(
             backends.push(backend);
         }
     }
-    if matches!(cx.spec.backends.candidates, Candidates::Pending) {
+    if matches!(cx.spec.backends.candidates, EligibleServers::Pending) {
         findings.push(Reason::NoMembers.because(
             "the Service's EndpointSlices can't be read yet, so its members stay as they are",
         ));

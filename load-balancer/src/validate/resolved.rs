@@ -69,7 +69,7 @@ pub struct ResolvedSpec<'a> {
     /// The name, address and subnet of each of `backends`, shared by all pools.
     pub targets: Arc<[MemberTarget]>,
     /// The addresses at which a member would let in more than the source ranges.
-    pub unsecured: HashSet<IpAddr>,
+    pub excluded_addresses: HashSet<IpAddr>,
     pub default_monitor: DefaultMonitor,
     pub metrics: Setting<Option<MetricsSpec>>,
 }
@@ -106,7 +106,7 @@ pub fn validate<'a>(cx: Context<'a>, target: &ValidationTarget) -> Checked<Resol
         listeners,
         targets: backends.iter().map(|backend| backend.target.clone()).collect(),
         backends,
-        unsecured: unsecured.iter().map(|backend| backend.target.address).collect(),
+        excluded_addresses: unsecured.iter().map(|backend| backend.target.address).collect(),
         default_monitor,
         metrics,
     };

@@ -110,7 +110,7 @@ pub fn enforcement(
         return (Enforcement { leaves_out_unsecured, is_ipv6_closed }, findings);
     };
     restricted.sort_by_key(|vip| vip.family);
-    let ports = member_ports(cx, &guarded, present);
+    let ports = ports_behind_members(cx, &guarded, present);
     let gaps = restricted
         .into_iter()
         .filter_map(|vip| Some((vip, gap(cx, can, vip.family, ranges, &ports)?)));
@@ -169,7 +169,7 @@ fn limit_and_remedy(cx: Context, vip: &Vip) -> (&'static str, String) {
 }
 
 /// The ports that get the traffic. None stands for a member whose port isn't known.
-fn member_ports<'a>(
+fn ports_behind_members<'a>(
     cx: Context<'a>,
     backends: &[&Backend<'a>],
     present: &[&Member],

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::spec::{Backends, Candidates, Server, ServerSet};
+use crate::spec::{Backends, EligibleServers, Server, ServerSet};
 
 /// What a choice among the candidates depends on.
 pub struct Chooser<'a> {
@@ -31,13 +31,13 @@ impl Chooser<'_> {
     pub fn choose<'s>(&self, backends: &'s Backends) -> Chosen<'s> {
         let limit = backends.limit;
         let active = match &backends.candidates {
-            Candidates::Interchangeable(servers) => {
+            EligibleServers::Interchangeable(servers) => {
                 self.subset(self.shortlist(servers, &[], limit), limit, 0)
             }
-            Candidates::EndpointsUnknown(servers) => {
+            EligibleServers::EndpointsUnknown(servers) => {
                 self.subset(self.with_address(servers.all()), usize::MAX, 0)
             }
-            Candidates::ByEndpoint { serving, draining, usable } => {
+            EligibleServers::ByEndpoint { serving, draining, usable } => {
                 let (serving, mut backup) =
                     (self.with_address(serving), self.with_address(draining));
                 let mut idle = self.shortlist(usable, &[&serving[..], &backup].concat(), limit);
@@ -53,7 +53,7 @@ impl Chooser<'_> {
                 }
                 self.subset(idle, limit, 0)
             }
-            Candidates::Pending => Vec::new(),
+            EligibleServers::Pending => Vec::new(),
         };
         Chosen { active, backup: Vec::new() }
     }

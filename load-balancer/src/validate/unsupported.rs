@@ -56,21 +56,15 @@ pub fn replaceable_settings(cx: Context, can: Capabilities, it: &LoadBalancer) -
         found.extend(differs("flavor-id", asked.flavor.as_ref(), it.flavor_id.as_ref()));
     }
     if can.zones {
-        found.extend(differs(
-            "availability-zone",
-            asked.zone.as_ref(),
-            it.availability_zone.as_ref(),
-        ));
+        let zone = it.availability_zone.as_ref();
+        found.extend(differs("availability-zone", asked.zone.as_ref(), zone));
     }
     found.extend(differs("port-id", asked.port.as_ref(), it.vip_port_id.as_ref()));
     if asked.port.is_none() {
         let subnet =
             it.vips().filter_map(|(_, id)| id).find(|id| asked.subnet.as_ref() == Some(id));
-        found.extend(differs(
-            "subnet-id",
-            asked.subnet.as_ref(),
-            subnet.or(it.vip_subnet_id.as_ref()),
-        ));
+        let subnet = subnet.or(it.vip_subnet_id.as_ref());
+        found.extend(differs("subnet-id", asked.subnet.as_ref(), subnet));
         found.extend(differs("network-id", asked.network.as_ref(), it.vip_network_id.as_ref()));
     }
     let remedy = format!(
@@ -84,11 +78,8 @@ pub fn immutable_settings(cx: Context, it: &LoadBalancer) -> Vec<Finding> {
     let (asked, address) = (&cx.spec.creation.explicit, &cx.spec.address);
     let mut found = Vec::new();
     if let Some(ip) = cx.cloud.floating_ip_on(it) {
-        found.extend(differs(
-            "floating-network-id",
-            asked.floating_network.as_ref(),
-            Some(&ip.network),
-        ));
+        let network = asked.floating_network.as_ref();
+        found.extend(differs("floating-network-id", network, Some(&ip.network)));
     }
     if let Ok(Some(asked)) = address.asked {
         let vip = vip_in(it, IpFamily::of(asked)).map(|(vip, _)| vip).or(it.vip_address);

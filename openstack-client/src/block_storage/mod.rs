@@ -37,9 +37,10 @@ macro_rules! statuses {
         #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
         pub enum Status {
             $(#[serde(rename = $text)] $variant,)+
-            /// Cinder's scheduler does that to a volume when it finds no service to back it up.
+            /// Cinder sends `null`. Its scheduler clears a volume's status when it finds no backup
+            /// service.
             #[default]
-            Erased,
+            Null,
             /// Such as `retyping` or `maintenance`.
             #[serde(untagged)]
             Other(String),
@@ -49,7 +50,7 @@ macro_rules! statuses {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str(match self {
                     $(Self::$variant => $text,)+
-                    Self::Erased => "without a status",
+                    Self::Null => "without a status",
                     Self::Other(text) => text,
                 })
             }
@@ -79,7 +80,7 @@ impl Status {
     pub fn is_error(&self) -> bool {
         use Status::*;
         match self {
-            Error | ErrorDeleting | ErrorExtending | ErrorRestoring | Erased => true,
+            Error | ErrorDeleting | ErrorExtending | ErrorRestoring | Null => true,
             Other(text) => text.starts_with("error"),
             _ => false,
         }
@@ -107,7 +108,8 @@ impl Cinder {
         }
 
         let request = self.0.get("message_list", &["messages"]).query("resource_uuid", resource);
-        let messages: Vec<Message> = request.at(microversion::MESSAGES).fetch("messages").await?;
+        let messages: Vec<Message> =
+            request.cinder_microversion(microversion::MESSAGES).fetch("messages").await?;
         let newest = messages.into_iter().max_by(|a, b| a.created_at.cmp(&b.created_at));
         Ok(newest.map(|Message { user_message, request_id, .. }| {
             let text = user_message.trim_end_matches('.');
@@ -117,7 +119,7 @@ impl Cinder {
 }
 
 impl crate::request::Request {
-    fn at(self, ApiVersion(major, minor): ApiVersion) -> Self {
+    fn cinder_microversion(self, ApiVersion(major, minor): ApiVersion) -> Self {
         self.header("openstack-api-version", &format!("volume {major}.{minor}"))
     }
 }

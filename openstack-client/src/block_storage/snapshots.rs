@@ -1,7 +1,6 @@
 //! Snapshots and backups, which differ in little but their paths.
 
-use std::fmt;
-
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -9,7 +8,8 @@ use serde_json::json;
 use super::{Cinder, Metadata, Status, microversion, utc};
 use crate::{Result, SnapshotId, VolumeId, request::Request, wire::or_default};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
+#[display("{}", self.names().one)]
 pub enum SnapshotKind {
     Snapshot,
     Backup,
@@ -93,12 +93,6 @@ impl SnapshotKind {
     }
 }
 
-impl fmt::Display for SnapshotKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.names().one)
-    }
-}
-
 impl SnapshotFilter<'_> {
     /// A cloud may be set to ignore a filter, and a database to ignore case.
     fn accepts(self, snapshot: &Snapshot) -> bool {
@@ -122,7 +116,7 @@ impl Cinder {
         let request = self.0.get(kind.names().list, &[kind.names().many, "detail"]);
         let request = match kind {
             SnapshotKind::Snapshot => request,
-            SnapshotKind::Backup => request.at(microversion::BACKUPS),
+            SnapshotKind::Backup => request.cinder_microversion(microversion::BACKUPS),
         };
         match filter {
             SnapshotFilter::All => request,
@@ -155,7 +149,7 @@ impl Cinder {
         let request = self.0.post(create, &[many]).json(&json!({one: new}));
         let request = match kind {
             SnapshotKind::Snapshot => request,
-            SnapshotKind::Backup => request.at(microversion::BACKUPS),
+            SnapshotKind::Backup => request.cinder_microversion(microversion::BACKUPS),
         };
         request.fetch(one).await.map(|Created { id }| id)
     }

@@ -131,8 +131,8 @@ impl Cinder {
         marker: Option<&VolumeId>,
         limit: Option<usize>,
     ) -> Result<Page<Volume>> {
-        let request = self.volume_list().optional_query("marker", marker);
-        request.optional_query("limit", limit).page("volumes").await
+        let request = self.volume_list().query_all("marker", marker);
+        request.query_all("limit", limit).page("volumes").await
     }
 
     pub async fn recently_changed_volumes(&self, limit: usize) -> Result<Vec<Volume>> {
@@ -146,8 +146,11 @@ impl Cinder {
             body["OS-SCH-HNT:scheduler_hints"] = json!(hints);
         }
         let request = self.0.post("volume_create", &["volumes"]).json(&body);
-        let request =
-            if new.backup_id.is_some() { request.at(microversion::BACKUPS) } else { request };
+        let request = if new.backup_id.is_some() {
+            request.cinder_microversion(microversion::BACKUPS)
+        } else {
+            request
+        };
         request.fetch("volume").await
     }
 
@@ -164,7 +167,11 @@ impl Cinder {
 
     pub async fn extend_volume(&self, id: &VolumeId, gib: u64, is_attached: bool) -> Result<()> {
         let request = self.0.post("volume_expand", &["volumes", id.as_str(), "action"]);
-        let request = if is_attached { request.at(microversion::ONLINE_EXTEND) } else { request };
+        let request = if is_attached {
+            request.cinder_microversion(microversion::ONLINE_EXTEND)
+        } else {
+            request
+        };
         request.json(&json!({"os-extend": {"new_size": gib}})).send().await
     }
 
@@ -182,7 +189,8 @@ impl Cinder {
     /// In any state, from reserved to attached.
     pub async fn attachment_records(&self, volume: &VolumeId) -> Result<Vec<AttachmentRecord>> {
         let request = self.0.get("attachment_list", &["attachments", "detail"]);
-        let request = request.query("volume_id", volume).at(microversion::ATTACHMENTS);
+        let request =
+            request.query("volume_id", volume).cinder_microversion(microversion::ATTACHMENTS);
         let records: Vec<AttachmentRecord> = request.list("attachments").await?;
         // A cloud may be set to ignore the filter.
         Ok(records.into_iter().filter(|record| record.volume_id == *volume).collect())
@@ -191,6 +199,6 @@ impl Cinder {
     /// Since 2023, Cinder refuses this while Nova still uses the attachment.
     pub async fn delete_attachment_record(&self, id: &AttachmentId) -> Result<()> {
         let request = self.0.delete("attachment_delete", &["attachments", id.as_str()]);
-        request.at(microversion::ATTACHMENTS).remove_by_id(id.as_str()).await
+        request.cinder_microversion(microversion::ATTACHMENTS).remove_by_id(id.as_str()).await
     }
 }

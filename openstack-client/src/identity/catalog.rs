@@ -92,7 +92,8 @@ impl ImpliedRegion {
             let candidates = catalog.candidates(service, config);
             let regions: BTreeSet<_> = candidates.iter().map(|it| it.region()).collect();
             let urls: BTreeSet<_> = candidates.iter().map(|it| &it.url).collect();
-            // The controller manager has no use for Cinder, which so must not stop or steer it.
+            // Cinder's regions neither choose the region nor make it ambiguous, since the
+            // controller manager doesn't use Cinder.
             let decides = service != Service::BlockStorage;
             let chosen = match &implied.name {
                 _ if regions.len() <= 1 || urls.len() == 1 => candidates.first(),

@@ -5,14 +5,14 @@ use serde::Deserialize;
 
 use crate::{Cloud, Result, config::Service};
 
-pub(super) struct CredentialFacts {
+pub(super) struct CredentialInfo {
     pub is_read_only: bool,
     pub expiry: Expiry,
 }
 
 pub(super) enum Expiry {
     Stated(Option<String>),
-    /// A token names it, but not its expiry.
+    /// The token has the credential's ID. Its expiry needs another request.
     OfApplicationCredential {
         user: String,
         id: String,

@@ -15,7 +15,7 @@ use url::Url;
 use super::{
     AccessRules,
     catalog::{Catalog, interface},
-    credential::CredentialFacts,
+    credential::CredentialInfo,
 };
 use crate::{
     Error, ProjectId, Result,
@@ -28,14 +28,14 @@ pub(super) const CATALOG_RECHECK: Duration = Duration::from_secs(15);
 /// for every request.
 const SHORTEST_USE: Duration = Duration::from_secs(1);
 
-pub(crate) struct TokenGrant {
+pub(crate) struct IssuedToken {
     session: Session,
     token: HeaderValue,
     project: ProjectId,
     access_rules: AccessRules,
     obtained: Instant,
     lifetime: Duration,
-    pub(super) credential: CredentialFacts,
+    pub(super) credential: CredentialInfo,
 }
 
 /// Our `AuthType`: one token and the catalog that came with it.
@@ -49,7 +49,7 @@ pub(super) struct TokenAuth {
 /// A service as the `openstack` crate looks it up in the catalog.
 struct CatalogService(Service);
 
-impl TokenGrant {
+impl IssuedToken {
     pub(super) async fn new(
         http: Client,
         config: &Config,
@@ -57,7 +57,7 @@ impl TokenGrant {
         project: ProjectId,
         access_rules: AccessRules,
         lifetime: Duration,
-        credential: CredentialFacts,
+        credential: CredentialInfo,
     ) -> Result<Self> {
         let token = issued.token.clone();
         let mut session = Session::new_with_client(http, issued)
@@ -97,7 +97,7 @@ impl TokenGrant {
         &self.access_rules
     }
 
-    /// Whether a new login would tell us nothing yet.
+    /// Whether the catalog is too new to be worth reading again.
     pub fn is_recent(&self) -> bool {
         self.age() < CATALOG_RECHECK
     }
@@ -115,7 +115,7 @@ impl TokenGrant {
     }
 
     /// Whether the last quarter of the token's life has begun.
-    pub(super) fn is_due(&self) -> bool {
+    pub(super) fn needs_renewal(&self) -> bool {
         self.age() >= self.lifetime / 4 * 3
     }
 

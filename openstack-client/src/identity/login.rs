@@ -14,14 +14,14 @@ use serde_json::{Value, json};
 use super::{
     AccessRules,
     catalog::{Catalog, ImpliedRegion},
-    credential::{CredentialFacts, Expiry},
-    grant::{TokenAuth, TokenGrant},
+    credential::{CredentialInfo, Expiry},
+    grant::{IssuedToken, TokenAuth},
 };
 use crate::{
     Error, ErrorKind, ProjectId, Result,
     config::{ApplicationCredential, Config, Domain, Login, Named, Scope, Service},
     error::ErrorDetails,
-    transport::{AUTH_TOKEN, Call, Idempotency, Transport, urls::versioned_url},
+    transport::{AUTH_TOKEN, Call, Effect, Transport, urls::versioned_url},
 };
 
 const SUBJECT_TOKEN: HeaderName = HeaderName::from_static("x-subject-token");
@@ -70,10 +70,10 @@ pub(super) async fn log_in(
     transport: &Transport,
     config: &Config,
     implied_region: &OnceLock<ImpliedRegion>,
-) -> Result<TokenGrant> {
+) -> Result<IssuedToken> {
     let url = versioned_url(&config.auth_url, Service::Identity, &["auth", "tokens"]);
     let mut call = Call::new(Service::Identity, "token_create", Method::POST, url);
-    call.effect = Idempotency::None;
+    call.effect = Effect::Read;
     call.region = config.region.clone().unwrap_or_default();
     call.secret = Some(secret(&config.login).clone());
     let mut given = None;
@@ -105,7 +105,7 @@ pub(super) async fn log_in(
     }
     let (issued, rules) =
         (TokenAuth { token, catalog }, described.application_credential.access_rules);
-    TokenGrant::new(
+    IssuedToken::new(
         transport.http().clone(),
         config,
         issued,
@@ -138,7 +138,7 @@ fn keep_to_one_region(
 }
 
 impl Token {
-    fn credential(&self, login: &Login) -> CredentialFacts {
+    fn credential(&self, login: &Login) -> CredentialInfo {
         let user = self.user.as_ref();
         let expiry = match login {
             Login::Password { .. } => {
@@ -156,7 +156,7 @@ impl Token {
         };
         let is_read_only =
             !self.roles.is_empty() && self.roles.iter().all(|role| role.name == "reader");
-        CredentialFacts { is_read_only, expiry }
+        CredentialInfo { is_read_only, expiry }
     }
 
     /// Both times are Keystone's, so a wrong clock on this machine doesn't matter.

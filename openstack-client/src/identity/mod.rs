@@ -22,7 +22,7 @@ use crate::{
     transport::Transport,
 };
 
-pub(crate) use self::{access_rules::AccessRules, grant::TokenGrant};
+pub(crate) use self::{access_rules::AccessRules, grant::IssuedToken};
 
 /// How long a request whose token still works waits for an early renewal.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,13 +30,14 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// Longer, because Keystone may lock an account after repeated wrong passwords.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(10);
 
-pub(crate) struct Identity {
+pub(crate) struct Keystone {
     config: Config,
     implied_region: OnceLock<ImpliedRegion>,
-    current: parking_lot::Mutex<Option<Arc<TokenGrant>>>,
+    current: parking_lot::Mutex<Option<Arc<IssuedToken>>>,
     /// When a failing endpoint last led to a login.
     reread_at: parking_lot::Mutex<Option<Instant>>,
-    /// Held for the length of a login. Whoever waited for it shares its outcome.
+    /// The last failed login. The lock is held during a login, so concurrent requests cause only
+    /// one.
     last_failure: tokio::sync::Mutex<Option<FailedLogin>>,
 }
 
@@ -45,7 +46,7 @@ struct FailedLogin {
     retry_at: Instant,
 }
 
-impl Identity {
+impl Keystone {
     pub fn new(config: Config) -> Self {
         Self {
             config,
@@ -63,22 +64,22 @@ impl Identity {
 
     /// Whether a failure of `service` under `grant` is a reason to read the catalog again. Says so
     /// once in a while, however many requests fail.
-    pub fn should_reread_catalog(&self, service: Service, grant: &TokenGrant) -> bool {
+    pub fn should_reread_catalog(&self, service: Service, grant: &IssuedToken) -> bool {
         let mut reread_at = self.reread_at.lock();
-        let is_due = !self.config.endpoint_overrides.contains_key(&service)
+        let needs_renewal = !self.config.endpoint_overrides.contains_key(&service)
             && !grant.is_recent()
             && reread_at.is_none_or(|at| at.elapsed() >= CATALOG_RECHECK);
-        if is_due {
+        if needs_renewal {
             *reread_at = Some(Instant::now());
         }
-        is_due
+        needs_renewal
     }
 
     /// A token that is good as far as we know.
-    pub async fn grant(&self, transport: &Transport) -> Result<Arc<TokenGrant>> {
+    pub async fn grant(&self, transport: &Transport) -> Result<Arc<IssuedToken>> {
         let current = self.current.lock().clone();
         match current {
-            Some(grant) if !grant.is_due() => Ok(grant),
+            Some(grant) if !grant.needs_renewal() => Ok(grant),
             Some(grant) if !grant.has_expired() => {
                 if self.last_failure.try_lock().is_err() {
                     return Ok(grant);
@@ -91,16 +92,16 @@ impl Identity {
     }
 
     /// Forgets a token that a service has refused, unless it has been replaced already.
-    pub fn discard(&self, refused: &Arc<TokenGrant>) {
+    pub fn discard(&self, refused: &Arc<IssuedToken>) {
         self.current.lock().take_if(|current| Arc::ptr_eq(current, refused));
     }
 
     /// A token, and the endpoint of `service` if it has one.
-    pub async fn locate(
+    pub async fn token_and_endpoint(
         &self,
         transport: &Transport,
         service: Service,
-    ) -> Result<(Arc<TokenGrant>, Option<Url>)> {
+    ) -> Result<(Arc<IssuedToken>, Option<Url>)> {
         let mut grant = self.grant(transport).await?;
         let mut endpoint = grant.endpoint(service).await?;
         if endpoint.is_none() && !grant.is_recent() {
@@ -125,8 +126,8 @@ impl Identity {
     pub async fn replace(
         &self,
         transport: &Transport,
-        stale: Option<&Arc<TokenGrant>>,
-    ) -> Result<Arc<TokenGrant>> {
+        stale: Option<&Arc<IssuedToken>>,
+    ) -> Result<Arc<IssuedToken>> {
         let mut last_failure = self.last_failure.lock().await;
         let current = self.current.lock().clone();
         if let Some(newer) = current.filter(|now| !stale.is_some_and(|old| Arc::ptr_eq(now, old))) {

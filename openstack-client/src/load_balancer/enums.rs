@@ -1,13 +1,15 @@
 //! Octavia's enumerations. Each has room for values that are newer than this code.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 macro_rules! enums {
     ($($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)* })*) => {$(
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[display("{}", self.as_str())]
         pub enum $name {
             $(#[serde(rename = $text)] $variant,)*
             #[serde(other)]
@@ -20,12 +22,6 @@ macro_rules! enums {
                     $(Self::$variant => $text,)*
                     Self::Unknown => "unknown",
                 }
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(self.as_str())
             }
         }
     )*};

@@ -10,8 +10,7 @@ use serde_json::json;
 
 use crate::{
     Cloud, Error, ErrorKind, ListenerId, LoadBalancerId, MemberId, MonitorId, PoolId, Result,
-    config::Service,
-    request::{Api, Request},
+    config::Service, request::Api,
 };
 
 pub use self::{enums::*, requests::*, resources::*, statuses::*};
@@ -47,7 +46,7 @@ impl Filter {
 
 impl Cloud {
     /// None if the catalog has no Octavia.
-    pub async fn load_balancer(&self) -> Result<Option<Octavia>> {
+    pub async fn octavia_if_listed(&self) -> Result<Option<Octavia>> {
         Ok(self.endpoint(Service::LoadBalancer).await?.map(|_| self.octavia()))
     }
 
@@ -74,7 +73,7 @@ impl Octavia {
                 Error::malformed(Service::LoadBalancer, "a list of versions without v2")
             })
         };
-        self.cloud.facts().octavia_version.get_or_try_init(probe).await.copied()
+        self.cloud.features().octavia_version.get_or_try_init(probe).await.copied()
     }
 
     /// The enabled providers. Empty if this Octavia won't say.
@@ -85,7 +84,7 @@ impl Octavia {
         }
 
         let read = || async {
-            let request = self.api.get("loadbalancer_provider_list", &["lbaas", "providers"]);
+            let request = self.api.get("loadbalancer_provider_list", &["providers"]);
             match request.fetch::<Vec<Provider>>("providers").await {
                 Ok(providers) => Ok(providers.into_iter().map(|provider| provider.name).collect()),
                 Err(error)
@@ -96,23 +95,19 @@ impl Octavia {
                 Err(error) => Err(error),
             }
         };
-        self.cloud.facts().octavia_providers.get_or_try_init(read).await.cloned()
+        self.cloud.features().octavia_providers.get_or_try_init(read).await.cloned()
     }
 
     /// May be another project's, if the credential can see those.
     pub async fn load_balancer(&self, id: &LoadBalancerId) -> Result<Option<LoadBalancer>> {
-        self.api
-            .get("loadbalancer_get", &["lbaas", "loadbalancers", id.as_str()])
-            .find("loadbalancer")
-            .await
+        let request = self.api.get("loadbalancer_get", &["loadbalancers", id.as_str()]);
+        request.find("loadbalancer").await
     }
 
     pub async fn load_balancers(&self, filter: &Filter) -> Result<Vec<LoadBalancer>> {
         let project = self.cloud.project().await?;
-        let request = self
-            .api
-            .get("loadbalancer_list", &["lbaas", "loadbalancers"])
-            .query("project_id", &project);
+        let request =
+            self.api.get("loadbalancer_list", &["loadbalancers"]).query("project_id", &project);
         let request = match filter {
             Filter::All => request,
             Filter::Named(name) => request.query("name", name),
@@ -139,17 +134,15 @@ impl Octavia {
     }
 
     pub async fn monitor(&self, id: &MonitorId) -> Result<Option<Monitor>> {
-        self.api
-            .get("loadbalancer_healthmonitor_get", &["lbaas", "healthmonitors", id.as_str()])
-            .find("healthmonitor")
-            .await
+        let request =
+            self.api.get("loadbalancer_healthmonitor_get", &["healthmonitors", id.as_str()]);
+        request.find("healthmonitor").await
     }
 
     pub async fn members(&self, pool: &PoolId) -> Result<Vec<Member>> {
-        self.api
-            .get("loadbalancer_member_list", &["lbaas", "pools", pool.as_str(), "members"])
-            .list("members")
-            .await
+        let request =
+            self.api.get("loadbalancer_member_list", &["pools", pool.as_str(), "members"]);
+        request.list("members").await
     }
 
     async fn children<T: DeserializeOwned>(
@@ -158,7 +151,7 @@ impl Octavia {
         collection: &str,
         of: Option<&LoadBalancerId>,
     ) -> Result<Vec<T>> {
-        let request = self.api.get(metric, &["lbaas", collection]);
+        let request = self.api.get(metric, &[collection]);
         let request = match of {
             Some(id) => request.query("loadbalancer_id", id),
             None => request.query("project_id", self.cloud.project().await?),
@@ -167,7 +160,7 @@ impl Octavia {
     }
 
     pub async fn create_load_balancer(&self, new: &NewLoadBalancer) -> Result<LoadBalancer> {
-        let request = self.api.post("loadbalancer_create", &["lbaas", "loadbalancers"]);
+        let request = self.api.post("loadbalancer_create", &["loadbalancers"]);
         request.json(&json!({ "loadbalancer": new })).fetch("loadbalancer").await
     }
 
@@ -176,88 +169,63 @@ impl Octavia {
         id: &LoadBalancerId,
         fields: &LoadBalancerFields,
     ) -> Result<()> {
-        write(
-            self.api.put("loadbalancer_update", &["lbaas", "loadbalancers", id.as_str()]),
-            "loadbalancer",
-            fields,
-        )
-        .await
+        let request = self.api.put("loadbalancer_update", &["loadbalancers", id.as_str()]);
+        request.write("loadbalancer", fields).await
     }
 
     pub async fn delete_load_balancer(&self, id: &LoadBalancerId, cascade: bool) -> Result<()> {
-        let request =
-            self.api.delete("loadbalancer_delete", &["lbaas", "loadbalancers", id.as_str()]);
+        let request = self.api.delete("loadbalancer_delete", &["loadbalancers", id.as_str()]);
         if cascade { request.query("cascade", true) } else { request }.remove().await
     }
 
     pub async fn create_listener(&self, on: &LoadBalancerId, new: &NewListener) -> Result<()> {
-        let request = self.api.post("loadbalancer_listener_create", &["lbaas", "listeners"]);
-        write(request, "listener", &child(new, "loadbalancer_id", on)).await
+        let request = self.api.post("loadbalancer_listener_create", &["listeners"]);
+        request.write("listener", child(new, "loadbalancer_id", on)).await
     }
 
     pub async fn update_listener(&self, id: &ListenerId, fields: &ListenerFields) -> Result<()> {
-        write(
-            self.api.put("loadbalancer_listener_update", &["lbaas", "listeners", id.as_str()]),
-            "listener",
-            fields,
-        )
-        .await
+        let request = self.api.put("loadbalancer_listener_update", &["listeners", id.as_str()]);
+        request.write("listener", fields).await
     }
 
     pub async fn delete_listener(&self, id: &ListenerId) -> Result<()> {
-        self.api
-            .delete("loadbalancer_listener_delete", &["lbaas", "listeners", id.as_str()])
-            .remove()
-            .await
+        let request = self.api.delete("loadbalancer_listener_delete", &["listeners", id.as_str()]);
+        request.remove().await
     }
 
     pub async fn create_pool(&self, behind: &ListenerId, new: &NewPool) -> Result<()> {
-        write(
-            self.api.post("loadbalancer_pool_create", &["lbaas", "pools"]),
-            "pool",
-            &child(new, "listener_id", behind),
-        )
-        .await
+        let request = self.api.post("loadbalancer_pool_create", &["pools"]);
+        request.write("pool", child(new, "listener_id", behind)).await
     }
 
     pub async fn update_pool(&self, id: &PoolId, fields: &PoolFields) -> Result<()> {
-        write(
-            self.api.put("loadbalancer_pool_update", &["lbaas", "pools", id.as_str()]),
-            "pool",
-            fields,
-        )
-        .await
+        let request = self.api.put("loadbalancer_pool_update", &["pools", id.as_str()]);
+        request.write("pool", fields).await
     }
 
     /// Its members and monitor go with it.
     pub async fn delete_pool(&self, id: &PoolId) -> Result<()> {
-        self.api.delete("loadbalancer_pool_delete", &["lbaas", "pools", id.as_str()]).remove().await
+        self.api.delete("loadbalancer_pool_delete", &["pools", id.as_str()]).remove().await
     }
 
     /// Makes `members` the whole list. Octavia matches them to the old ones by address and port.
     pub async fn set_members(&self, pool: &PoolId, members: &[NewMember]) -> Result<()> {
-        let request = self
-            .api
-            .put("loadbalancer_members_update", &["lbaas", "pools", pool.as_str(), "members"]);
-        write(request, "members", &members).await
+        let request =
+            self.api.put("loadbalancer_members_update", &["pools", pool.as_str(), "members"]);
+        request.write("members", members).await
     }
 
     /// Adds or updates `members`, and leaves the others as they are.
     pub async fn add_members(&self, pool: &PoolId, members: &[NewMember]) -> Result<()> {
-        let request = self
-            .api
-            .put("loadbalancer_members_update", &["lbaas", "pools", pool.as_str(), "members"]);
-        write(request.query("additive_only", true), "members", &members).await
+        let request =
+            self.api.put("loadbalancer_members_update", &["pools", pool.as_str(), "members"]);
+        request.query("additive_only", true).write("members", members).await
     }
 
     pub async fn create_member(&self, pool: &PoolId, new: &NewMember) -> Result<()> {
-        write(
-            self.api
-                .post("loadbalancer_member_create", &["lbaas", "pools", pool.as_str(), "members"]),
-            "member",
-            new,
-        )
-        .await
+        let request =
+            self.api.post("loadbalancer_member_create", &["pools", pool.as_str(), "members"]);
+        request.write("member", new).await
     }
 
     pub async fn update_member(
@@ -266,38 +234,31 @@ impl Octavia {
         id: &MemberId,
         fields: &MemberFields,
     ) -> Result<()> {
-        let path = ["lbaas", "pools", pool.as_str(), "members", id.as_str()];
-        write(self.api.put("loadbalancer_member_update", &path), "member", fields).await
+        let path = ["pools", pool.as_str(), "members", id.as_str()];
+        self.api.put("loadbalancer_member_update", &path).write("member", fields).await
     }
 
     pub async fn delete_member(&self, pool: &PoolId, id: &MemberId) -> Result<()> {
-        let path = ["lbaas", "pools", pool.as_str(), "members", id.as_str()];
+        let path = ["pools", pool.as_str(), "members", id.as_str()];
         self.api.delete("loadbalancer_member_delete", &path).remove().await
     }
 
     pub async fn create_monitor(&self, pool: &PoolId, new: &NewMonitor) -> Result<()> {
-        let request =
-            self.api.post("loadbalancer_healthmonitor_create", &["lbaas", "healthmonitors"]);
-        write(request, "healthmonitor", &child(new, "pool_id", pool)).await
+        let request = self.api.post("loadbalancer_healthmonitor_create", &["healthmonitors"]);
+        request.write("healthmonitor", child(new, "pool_id", pool)).await
     }
 
     pub async fn update_monitor(&self, id: &MonitorId, fields: &MonitorFields) -> Result<()> {
-        let request = self
-            .api
-            .put("loadbalancer_healthmonitor_update", &["lbaas", "healthmonitors", id.as_str()]);
-        write(request, "healthmonitor", fields).await
+        let request =
+            self.api.put("loadbalancer_healthmonitor_update", &["healthmonitors", id.as_str()]);
+        request.write("healthmonitor", fields).await
     }
 
     pub async fn delete_monitor(&self, id: &MonitorId) -> Result<()> {
-        self.api
-            .delete("loadbalancer_healthmonitor_delete", &["lbaas", "healthmonitors", id.as_str()])
-            .remove()
-            .await
+        let request =
+            self.api.delete("loadbalancer_healthmonitor_delete", &["healthmonitors", id.as_str()]);
+        request.remove().await
     }
-}
-
-async fn write(request: Request, envelope: &str, body: &impl Serialize) -> Result<()> {
-    request.json(&json!({ envelope: body })).send().await
 }
 
 fn child(body: &impl Serialize, parent_field: &str, parent: &impl Serialize) -> serde_json::Value {

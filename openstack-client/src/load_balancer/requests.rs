@@ -14,7 +14,7 @@ use crate::{FlavorId, PortId, SubnetId};
 /// Octavia answers 413 above 112 KiB. The rest is room for the envelope.
 const MAX_BODY_BYTES: usize = 110 * 1024;
 
-/// The least number of requests that Octavia takes `body` in.
+/// How many requests `body` must be split into to stay under Octavia's size limit.
 pub fn requests_for(body: &impl Serialize) -> usize {
     serde_json::to_vec(body).map_or(1, |bytes| bytes.len().div_ceil(MAX_BODY_BYTES))
 }

@@ -27,9 +27,8 @@ pub struct MemberStatus {
 impl Octavia {
     /// All of the project's pools. Octavia's list says only how many members each has.
     pub async fn pool_statuses(&self) -> Result<Vec<PoolStatus<IgnoredAny>>> {
-        let request = self.api.get("loadbalancer_pool_list", &["lbaas", "pools"]);
-        let fields = ["id", "operating_status", "members"].into_iter();
-        let request = fields.fold(request, |request, field| request.query("fields", field));
+        let request = self.api.get("loadbalancer_pool_list", &["pools"]);
+        let request = request.query_all("fields", ["id", "operating_status", "members"]);
         request.query("project_id", self.cloud.project().await?).list("pools").await
     }
 
@@ -53,7 +52,7 @@ impl Octavia {
             pools: Vec<PoolStatus<MemberStatus>>,
         }
 
-        let path = ["lbaas", "loadbalancers", of.as_str(), "status"];
+        let path = ["loadbalancers", of.as_str(), "status"];
         let tree: Statuses =
             self.api.get("loadbalancer_status_get", &path).fetch("statuses").await?;
         Ok(tree.loadbalancer.listeners.into_iter().flat_map(|it| it.pools).collect())

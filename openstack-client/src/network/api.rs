@@ -45,7 +45,7 @@ impl Neutron {
             let extensions: Vec<Extension> = request.fetch("extensions").await?;
             Ok::<_, crate::Error>(extensions.into_iter().map(|extension| extension.alias).collect())
         };
-        Ok(self.cloud.facts().neutron_extensions.get_or_try_init(read).await?.contains(alias))
+        Ok(self.cloud.features().neutron_extensions.get_or_try_init(read).await?.contains(alias))
     }
 }
 
@@ -58,11 +58,8 @@ pub(super) async fn list_any<T: DeserializeOwned>(
     values: impl IntoIterator<Item = impl Display>,
 ) -> Result<Vec<T>> {
     let values: BTreeSet<String> = values.into_iter().map(|value| value.to_string()).collect();
-    let requests: Vec<Request> = chunks(field, values)
-        .into_iter()
-        .map(|chunk| chunk.iter().fold(request(), |request, value| request.query(field, value)))
-        .collect();
-    let lists: Vec<_> = requests.into_iter().map(|request| request.list::<T>(envelope)).collect();
+    let list = |chunk| request().query_all(field, chunk).list::<T>(envelope);
+    let lists: Vec<_> = chunks(field, values).into_iter().map(list).collect();
     stream::iter(lists).buffered(CHUNKS_AT_ONCE).try_concat().await
 }
 

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::api::{Neutron, list_any};
 use crate::{
     Error, ErrorKind, FloatingIpId, NetworkId, PortId, ProjectId, Result, SubnetId,
-    request::Request,
     wire::{if_valid, or_default},
 };
 
@@ -30,7 +29,7 @@ pub struct FloatingIp {
 }
 
 impl FloatingIp {
-    /// False if there is no such port.
+    /// Whether it is attached to `port`. False for `None`.
     pub fn is_on(&self, port: Option<&PortId>) -> bool {
         port.is_some() && self.port.as_ref() == port
     }
@@ -133,12 +132,8 @@ impl Neutron {
     }
 
     pub async fn release_floating_ip(&self, seen: &FloatingIp) -> Result<()> {
-        unless_changed(
-            self.api.delete("floating_ip_delete", &["floatingips", seen.id.as_str()]),
-            seen,
-        )
-        .remove()
-        .await
+        let request = self.api.delete("floating_ip_delete", &["floatingips", seen.id.as_str()]);
+        request.if_revision(seen.revision_number).remove().await
     }
 
     async fn update_floating_ip(
@@ -151,10 +146,6 @@ impl Neutron {
             fields["description"] = json!("");
         }
         let request = self.api.put("floating_ip_update", &["floatingips", seen.id.as_str()]);
-        unless_changed(request, seen).json(&json!({ "floatingip": fields })).send().await
+        request.if_revision(seen.revision_number).write("floatingip", fields).await
     }
-}
-
-fn unless_changed(request: Request, seen: &FloatingIp) -> Request {
-    seen.revision_number.into_iter().fold(request, Request::if_revision)
 }

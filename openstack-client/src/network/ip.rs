@@ -1,14 +1,19 @@
 //! IP families and transport protocols.
 
-use std::{fmt, net::IpAddr};
+use std::net::IpAddr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display,
+)]
 pub enum IpFamily {
     #[serde(rename = "IPv4")]
+    #[display("IPv4")]
     V4,
     #[serde(rename = "IPv6")]
+    #[display("IPv6")]
     V6,
 }
 
@@ -18,33 +23,26 @@ impl IpFamily {
     }
 }
 
-impl fmt::Display for IpFamily {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::V4 => "IPv4",
-            Self::V6 => "IPv6",
-        })
-    }
-}
-
 /// Neutron takes these in lower case. Octavia and Kubernetes write them in capitals.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
 )]
 #[serde(rename_all(serialize = "lowercase", deserialize = "UPPERCASE"))]
+#[display(rename_all = "UPPERCASE")]
 pub enum IpProtocol {
     #[default]
     Tcp,
     Udp,
     Sctp,
-}
-
-impl fmt::Display for IpProtocol {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Tcp => "TCP",
-            Self::Udp => "UDP",
-            Self::Sctp => "SCTP",
-        })
-    }
 }

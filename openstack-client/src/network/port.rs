@@ -142,7 +142,7 @@ impl Neutron {
 
     /// Whether Neutron shows that OVN implements these networks. Only an administrator may ask
     /// directly, so this looks for an extension or a metadata port that only OVN has.
-    pub async fn shows_ovn(&self, networks: &[NetworkId]) -> Result<bool> {
+    pub async fn looks_like_ovn(&self, networks: &[NetworkId]) -> Result<bool> {
         if self.has_extension("external-gateway-multihoming").await? {
             return Ok(true);
         }
@@ -206,15 +206,8 @@ impl Neutron {
     ) -> Result<()> {
         let write = async |port: &Port| {
             let Some(fields) = change(port) else { return Ok(()) };
-            let request = self
-                .api
-                .put("port_update", &["ports", port.id.as_str()])
-                .json(&json!({ "port": fields }));
-            port.revision_number
-                .into_iter()
-                .fold(request, |request, n| request.if_revision(n))
-                .send()
-                .await
+            let request = self.api.put("port_update", &["ports", port.id.as_str()]);
+            request.if_revision(port.revision_number).write("port", fields).await
         };
         let lost_the_race = |error: &Error| error.kind() == ErrorKind::PreconditionFailed;
         let reread_and_write = || async {

@@ -1,8 +1,9 @@
 //! Routers and their routes.
 
-use std::{collections::BTreeSet, fmt, net::IpAddr};
+use std::{collections::BTreeSet, net::IpAddr};
 
 use backon::Retryable;
+use derive_more::Display;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -23,17 +24,14 @@ pub struct Router {
     pub revision_number: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display,
+)]
+#[display("{destination} via {next_hop}")]
 pub struct Route {
     pub destination: IpNet,
     #[serde(rename = "nexthop")]
     pub next_hop: IpAddr,
-}
-
-impl fmt::Display for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} via {}", self.destination, self.next_hop)
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -99,10 +97,8 @@ impl Neutron {
                 self.api.get("router_get", &["routers", id]).fetch("router").await?;
             let mut all = router.routes.into_iter().collect();
             edit(&mut all);
-            let mut request = self.api.put("router_update", &["routers", id]);
-            if let Some(revision) = router.revision_number {
-                request = request.if_revision(revision);
-            }
+            let request =
+                self.api.put("router_update", &["routers", id]).if_revision(router.revision_number);
             request.json(&json!({"router": {"routes": all}})).fetch("router").await
         };
         rewrite.retry(CONTENTION).when(|error| error.kind() == ErrorKind::PreconditionFailed).await
@@ -139,10 +135,7 @@ impl Neutron {
             "network:router_interface_distributed",
             "network:ha_router_replicated_interface",
         ];
-        let request = || {
-            let request = self.api.get("port_list", &["ports"]);
-            OWNERS.iter().fold(request, |request, owner| request.query("device_owner", owner))
-        };
+        let request = || self.api.get("port_list", &["ports"]).query_all("device_owner", OWNERS);
         list_any(request, "ports", field, values).await
     }
 }

@@ -71,11 +71,11 @@ pub enum RemoteGroup {
 
 impl SecurityRule {
     /// The rule as one protocol, port and source range. None for a rule of any other form.
-    pub fn opening(&self) -> Option<Opening> {
+    pub fn opening(&self) -> Option<PortRule> {
         let rule = self.ingress.as_ref()?;
         let RuleProtocol::Only(protocol) = rule.protocol else { return None };
         let port = *rule.ports.start();
-        let opening = Opening { protocol, port, from: rule.from };
+        let opening = PortRule { protocol, port, from: rule.from };
         (rule.remote.is_none() && port == *rule.ports.end()).then_some(opening)
     }
 }
@@ -88,15 +88,15 @@ impl IngressRule {
     }
 }
 
-impl From<Opening> for IngressRule {
-    fn from(Opening { protocol, port, from }: Opening) -> Self {
+impl From<PortRule> for IngressRule {
+    fn from(PortRule { protocol, port, from }: PortRule) -> Self {
         Self { protocol: RuleProtocol::Only(protocol), ports: port..=port, from, remote: None }
     }
 }
 
 /// Lets one range in to one port.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Opening {
+pub struct PortRule {
     pub protocol: IpProtocol,
     pub port: u16,
     pub from: IpNet,
@@ -166,16 +166,16 @@ impl Neutron {
     pub async fn security_group_summaries(&self) -> Result<Vec<SecurityGroupSummary>> {
         let request = self.api.get("security_group_list", &["security-groups"]);
         let request = request.query("project_id", self.cloud.project().await?);
-        let fields = ["id", "name", "description"].into_iter();
-        fields
-            .fold(request, |request, field| request.query("fields", field))
-            .list("security_groups")
-            .await
+        request.query_all("fields", ["id", "name", "description"]).list("security_groups").await
     }
 
-    pub async fn describe_security_group(&self, id: &SecurityGroupId, text: &str) -> Result<()> {
+    pub async fn set_security_group_description(
+        &self,
+        id: &SecurityGroupId,
+        text: &str,
+    ) -> Result<()> {
         let request = self.api.put("security_group_update", &["security-groups", id.as_str()]);
-        request.json(&json!({"security_group": {"description": text}})).send().await
+        request.write("security_group", json!({"description": text})).await
     }
 
     pub async fn create_security_group(&self, name: &str, description: &str) -> Result<()> {
@@ -190,31 +190,25 @@ impl Neutron {
     pub async fn create_security_rules(
         &self,
         group: &SecurityGroupId,
-        openings: &[Opening],
+        openings: &[PortRule],
     ) -> Result<()> {
-        let rule = |opening: &Opening| {
+        let rule = |opening: &PortRule| {
             json!({
                 "security_group_id": group,
                 "direction": "ingress",
-                "ethertype": if opening.from.addr().is_ipv4() { "IPv4" } else { "IPv6" },
+                "ethertype": super::IpFamily::of(opening.from.addr()),
                 "protocol": opening.protocol,
                 "port_range_min": opening.port,
                 "port_range_max": opening.port,
                 "remote_ip_prefix": opening.from,
             })
         };
-        let body = json!({"security_group_rules": openings.iter().map(rule).collect::<Vec<_>>()});
-        self.api
-            .post("security_group_rule_create", &["security-group-rules"])
-            .json(&body)
-            .send()
-            .await
+        let request = self.api.post("security_group_rule_create", &["security-group-rules"]);
+        request.write("security_group_rules", Vec::from_iter(openings.iter().map(rule))).await
     }
 
     pub async fn delete_security_rule(&self, id: &SecurityRuleId) -> Result<()> {
-        self.api
-            .delete("security_group_rule_delete", &["security-group-rules", id.as_str()])
-            .remove()
-            .await
+        let path = ["security-group-rules", id.as_str()];
+        self.api.delete("security_group_rule_delete", &path).remove().await
     }
 }

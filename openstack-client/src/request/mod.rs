@@ -15,6 +15,7 @@ use reqwest::{
 };
 use secrecy::SecretString;
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
 use url::Url;
 
 use crate::{
@@ -91,11 +92,12 @@ impl Api {
             Some(segment) => Err(self.invalid(format!("{segment:?} is not an ID"))),
             None => Ok(None),
         };
+        let prefix = (self.service == Service::LoadBalancer).then_some("lbaas");
         Request {
             api: self.clone(),
             metric,
             method,
-            path: Some(path.iter().map(|&segment| segment.to_owned()).collect()),
+            path: Some(prefix.iter().chain(path).map(|&segment| segment.to_owned()).collect()),
             query: Vec::new(),
             headers: HeaderMap::new(),
             body,
@@ -115,8 +117,8 @@ impl Request {
         self
     }
 
-    pub fn optional_query(self, key: &str, value: Option<impl Display>) -> Self {
-        value.into_iter().fold(self, |request, value| request.query(key, value))
+    pub fn query_all(self, key: &str, values: impl IntoIterator<Item = impl Display>) -> Self {
+        values.into_iter().fold(self, |request, value| request.query(key, value))
     }
 
     pub fn json(mut self, body: &impl Serialize) -> Self {
@@ -126,12 +128,13 @@ impl Request {
     }
 
     /// Names a part of the body that no error may quote.
-    pub fn hiding(self, secret: SecretString) -> Self {
+    pub fn redacting(self, secret: SecretString) -> Self {
         Self { secret: Some(secret), ..self }
     }
 
     /// Makes Neutron refuse the write if the resource has changed since `revision`.
-    pub fn if_revision(self, revision: u64) -> Self {
+    pub fn if_revision(self, revision: Option<u64>) -> Self {
+        let Some(revision) = revision else { return self };
         self.header("if-match", &format!("revision_number={revision}"))
     }
 
@@ -140,7 +143,7 @@ impl Request {
         self
     }
 
-    /// `value` must be ours, since one that a header can't hold is left out.
+    /// An invalid `value` is dropped silently, so it must never be a user's text.
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
         let name = HeaderName::from_static(name);
         self.headers.extend(HeaderValue::try_from(value).map(|value| (name, value)));
@@ -197,6 +200,11 @@ impl Request {
         self.execute(&[]).await.map(drop)
     }
 
+    /// Sends `body` in the field `envelope`.
+    pub async fn write(self, envelope: &str, body: impl Serialize) -> Result<()> {
+        self.json(&json!({ envelope: body })).send().await
+    }
+
     /// Like [`Self::send`], but what is gone already counts as removed.
     pub async fn remove(self) -> Result<()> {
         match self.send().await {
@@ -233,7 +241,8 @@ impl Request {
     async fn with_token(&self, position: &[(String, String)], fresh_token: bool) -> Result<Reply> {
         let Api { cloud, service, for_nodes } = &self.api;
         let body = self.body.clone()?;
-        let (grant, endpoint) = cloud.identity().locate(cloud.transport(), *service).await?;
+        let (grant, endpoint) =
+            cloud.identity().token_and_endpoint(cloud.transport(), *service).await?;
         let endpoint = endpoint.ok_or_else(|| cloud.identity().not_in_catalog(*service))?;
         let (mut url, access) = self.url(&endpoint, grant.access_rules());
         for (key, value) in self.query.iter().chain(position) {

@@ -15,7 +15,7 @@ use super::limiter::RequestClass;
 use crate::{Error, ErrorKind, config::Service, error::ErrorDetails};
 
 pub(crate) const AUTH_TOKEN: HeaderName = HeaderName::from_static("x-auth-token");
-/// A service that asks for a longer wait gets it from the caller's backoff.
+/// With a longer `Retry-After`, the request fails, and the caller's backoff applies.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 /// A request that is ready to be sent.
@@ -30,7 +30,7 @@ pub(crate) struct Call {
     pub session: Option<Session>,
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
-    pub effect: Idempotency,
+    pub effect: Effect,
     pub for_nodes: bool,
     /// Whether the token is new, so that a 401 is the service's fault and not an expiry.
     pub fresh_token: bool,
@@ -42,11 +42,11 @@ pub(crate) struct Call {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Idempotency {
-    None,
+pub(crate) enum Effect {
+    Read,
     /// Twice is the same as once.
-    Idempotent,
-    Creates,
+    IdempotentWrite,
+    Create,
 }
 
 /// What the credential's access rules say of a request.
@@ -78,9 +78,9 @@ pub(super) enum Retry {
 impl Call {
     pub fn new(service: Service, metric: &'static str, method: Method, url: Url) -> Self {
         let effect = match method {
-            Method::GET => Idempotency::None,
-            Method::POST => Idempotency::Creates,
-            _ => Idempotency::Idempotent,
+            Method::GET => Effect::Read,
+            Method::POST => Effect::Create,
+            _ => Effect::IdempotentWrite,
         };
         Self {
             service,
@@ -113,8 +113,8 @@ impl Call {
 
     pub(super) fn class(&self) -> RequestClass {
         match (self.effect, self.for_nodes) {
-            (Idempotency::None, true) => RequestClass::NodeRead,
-            (Idempotency::None, false) => RequestClass::Read,
+            (Effect::Read, true) => RequestClass::NodeRead,
+            (Effect::Read, false) => RequestClass::Read,
             (_, true) => RequestClass::NodeWrite,
             (_, false) => RequestClass::Write,
         }
@@ -123,14 +123,14 @@ impl Call {
 
 impl FailedAttempt {
     /// A failure that is neither retried nor held against the service.
-    pub(super) fn last(error: impl Into<Error>) -> Self {
+    pub(super) fn without_retry(error: impl Into<Error>) -> Self {
         Self { error: error.into(), retry: Retry::Never, retry_after: None, outage: false }
     }
 
-    pub(super) fn may_repeat(&self, effect: Idempotency) -> bool {
+    pub(super) fn may_repeat(&self, effect: Effect) -> bool {
         let safe = match self.retry {
             Retry::Never => false,
-            Retry::IfRepeatable => effect != Idempotency::Creates,
+            Retry::IfRepeatable => effect != Effect::Create,
             Retry::Always => true,
         };
         safe && self.retry_after.is_none_or(|wait| wait <= LONGEST_RETRY_AFTER)

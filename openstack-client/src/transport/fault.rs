@@ -25,7 +25,7 @@ struct Fault {
     message: String,
 }
 
-pub(super) fn judge(call: &Call, reply: Reply) -> Result<Reply, FailedAttempt> {
+pub(super) fn check_status(call: &Call, reply: Reply) -> Result<Reply, FailedAttempt> {
     let status = reply.status;
     // Version documents come with a 300.
     if status.is_success() || (status == StatusCode::MULTIPLE_CHOICES && !reply.body.is_empty()) {

@@ -40,7 +40,7 @@ use crate::{
     config::{Config, Service},
 };
 
-pub(crate) use self::call::{AUTH_TOKEN, AccessRuleMatch, Call, Idempotency};
+pub(crate) use self::call::{AUTH_TOKEN, AccessRuleMatch, Call, Effect};
 pub use self::tls::SetupError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,12 +55,8 @@ pub(crate) struct Transport {
     timeout: Duration,
     metrics: Metrics,
     write_gate: WriteGate,
-    identity: ServiceThrottle,
-    compute: ServiceThrottle,
-    network: ServiceThrottle,
-    load_balancer: ServiceThrottle,
-    key_manager: ServiceThrottle,
-    block_storage: ServiceThrottle,
+    /// In the order of [`Service::ALL`].
+    throttles: [ServiceThrottle; Service::ALL.len()],
 }
 
 /// What all requests to one service share.
@@ -80,7 +76,7 @@ impl Transport {
             .connect_timeout(CONNECT_TIMEOUT)
             .build()
             .map_err(|error| SetupError::Client(network_error::root_cause(&error)))?;
-        let channel = |service| ServiceThrottle {
+        let throttle = |service| ServiceThrottle {
             limiter: Limiter::new(config.limits.get(&service).copied().unwrap_or_default()),
             breaker: Breaker::new(service),
         };
@@ -89,12 +85,7 @@ impl Transport {
             timeout: config.request_timeout,
             metrics: options.metrics,
             write_gate: options.write_gate,
-            identity: channel(Service::Identity),
-            compute: channel(Service::Compute),
-            network: channel(Service::Network),
-            load_balancer: channel(Service::LoadBalancer),
-            key_manager: channel(Service::KeyManager),
-            block_storage: channel(Service::BlockStorage),
+            throttles: Service::ALL.map(throttle),
         })
     }
 
@@ -111,7 +102,7 @@ impl Transport {
                 Err(failure) => failure,
             };
             // In an outage, the breaker alone decides when to try again.
-            let down = self.channel(call.service).breaker.is_open();
+            let down = self.throttle(call.service).breaker.is_open();
             match pauses.next() {
                 Some(pause) if failure.may_repeat(call.effect) && !down => {
                     sleep(pause + failure.retry_after.unwrap_or_default()).await;
@@ -121,23 +112,18 @@ impl Transport {
         }
     }
 
-    fn channel(&self, service: Service) -> &ServiceThrottle {
-        match service {
-            Service::Identity => &self.identity,
-            Service::Compute => &self.compute,
-            Service::Network => &self.network,
-            Service::LoadBalancer => &self.load_balancer,
-            Service::KeyManager => &self.key_manager,
-            Service::BlockStorage => &self.block_storage,
-        }
+    fn throttle(&self, service: Service) -> &ServiceThrottle {
+        &self.throttles[service as usize]
     }
 
     async fn attempt(&self, call: &Call) -> Result<Reply, FailedAttempt> {
-        let channel = self.channel(call.service);
-        let permit = channel.admit(call.class()).await.map_err(FailedAttempt::last)?;
-        if call.effect != Idempotency::None && !self.write_gate.is_open() {
+        let throttle = self.throttle(call.service);
+        let permit = throttle.admit(call.class()).await.map_err(FailedAttempt::without_retry)?;
+        if call.effect != Effect::Read && !self.write_gate.is_open() {
             let problem = "not sent, because this process may not write now";
-            return Err(FailedAttempt::last(call.failed(ErrorKind::WritesBlocked, problem)));
+            return Err(FailedAttempt::without_retry(
+                call.failed(ErrorKind::WritesBlocked, problem),
+            ));
         }
 
         let started = Instant::now();
@@ -152,14 +138,14 @@ impl Transport {
             "{}",
             call.describe(),
         );
-        let outcome = answer.and_then(|reply| fault::judge(call, reply));
+        let outcome = answer.and_then(|reply| fault::check_status(call, reply));
         self.metrics.record(call.metric, &call.region, took, outcome.is_err());
 
         match &outcome {
-            Err(failure) if failure.outage => channel.breaker.failed(&failure.error),
+            Err(failure) if failure.outage => throttle.breaker.failed(&failure.error),
             // The token is checked before the service is asked, so this says nothing of it.
             Err(failure) if failure.error.kind() == ErrorKind::Unauthorized => {}
-            _ => channel.breaker.answered(),
+            _ => throttle.breaker.answered(),
         }
         match (permit, &outcome) {
             (Some(permit), Ok(_)) => permit.succeeded(),
@@ -200,7 +186,9 @@ impl Transport {
         if let Some(session) = &call.session {
             let authenticated = session.auth_type().authenticate(&self.http, request).await;
             request = authenticated.map_err(|error| {
-                FailedAttempt::last(call.failed(ErrorKind::Unauthorized, error.to_string()))
+                FailedAttempt::without_retry(
+                    call.failed(ErrorKind::Unauthorized, error.to_string()),
+                )
             })?;
         }
         let response =

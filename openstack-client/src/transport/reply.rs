@@ -52,7 +52,7 @@ impl Reply {
         {
             if announced > MAX_BODY as u64 || reply.body.len() + chunk.len() > MAX_BODY {
                 let problem = format!("it is larger than {} MiB", MAX_BODY >> 20);
-                return Err(FailedAttempt::last(reply.malformed(&problem)));
+                return Err(FailedAttempt::without_retry(reply.malformed(&problem)));
             }
             reply.body.extend_from_slice(&chunk);
         }

@@ -19,11 +19,11 @@ pub enum SetupError {
 
 pub(super) fn client_config(settings: &Tls) -> Result<ClientConfig, SetupError> {
     let trust = match &settings.trust {
-        Trust::Anyone => tls::Trust::Anyone,
-        Trust::SystemRoots => tls::Trust::Roots(Roots::of_system()),
-        Trust::Only(pem) => {
-            tls::Trust::Roots(Roots::from_pem(pem).ok_or(SetupError::NoCertificateAuthority)?)
-        }
+        Trust::Anyone => tls::ServerVerifier::Anyone,
+        Trust::SystemRoots => tls::ServerVerifier::Roots(Roots::of_system()),
+        Trust::Only(pem) => tls::ServerVerifier::Roots(
+            Roots::from_pem(pem).ok_or(SetupError::NoCertificateAuthority)?,
+        ),
     };
     let identity = (settings.client_certificate.as_ref())
         .map(|client| Identity::from_pem(&client.chain_pem, client.key_pem.expose_secret()))

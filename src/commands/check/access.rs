@@ -45,7 +45,7 @@ impl Permission<'_> {
 pub async fn check_all(cluster: &Cluster, flags: &Flags, settings: &Settings) -> Vec<CheckResult> {
     // A review is a POST, which a closed gate would stop, but the API server stores nothing of it.
     let reviewer = Reviewer(cluster.client(Rate::from(&flags.kubernetes), WriteGate::open()));
-    let mut findings = Vec::new();
+    let mut results = Vec::new();
     let may_ask_about_others =
         reviewer.allows(&Permission::create(ACCESS_REVIEWS)).await.unwrap_or(false);
     for needs in needs(flags, settings).chunk_by(|one, other| one.actor == other.actor) {
@@ -56,10 +56,10 @@ pub async fn check_all(cluster: &Cluster, flags: &Flags, settings: &Settings) ->
         };
         let check = check(format_args!("permissions of {user}"));
         if *actor != Actor::Pod && !may_ask_about_others {
-            findings.push(check.skip("asking about it needs the system:auth-delegator role"));
+            results.push(check.skip("asking about it needs the system:auth-delegator role"));
             continue;
         }
-        findings.push(match reviewer.denied(needs).await {
+        results.push(match reviewer.denied(needs).await {
             Ok(denied) if denied.is_empty() => check.ok("all that it needs"),
             Ok(denied) => check.fail(
                 format_args!("it may not {}", list(&denied)),
@@ -69,9 +69,9 @@ pub async fn check_all(cluster: &Cluster, flags: &Flags, settings: &Settings) ->
         });
     }
     if flags.endpoint.secure_port != 0 && flags.endpoint.authorization_kubeconfig.is_none() {
-        findings.push(metrics(check("permissions for /metrics"), &reviewer).await);
+        results.push(metrics(check("permissions for /metrics"), &reviewer).await);
     }
-    findings
+    results
 }
 
 async fn metrics(check: Check, reviewer: &Reviewer) -> CheckResult {

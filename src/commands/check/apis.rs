@@ -71,7 +71,7 @@ pub async fn neutron(cloud: &Cloud, settings: &Settings) -> CheckResult {
 
 pub async fn octavia(cloud: &Cloud) -> CheckResult {
     let version = async {
-        let Some(octavia) = cloud.load_balancer().await? else { return Ok(None) };
+        let Some(octavia) = cloud.octavia_if_listed().await? else { return Ok(None) };
         // The version is public, so only this shows that the credential is let in.
         octavia.load_balancers(&Filter::Named(NAME.into())).await?;
         octavia.version().await.map(Some)
@@ -84,7 +84,7 @@ pub async fn octavia(cloud: &Cloud) -> CheckResult {
 
 /// Only Services that terminate TLS need Barbican, so a refusal is a warning, and all else is fine.
 pub async fn barbican(cloud: &Cloud) -> Option<CheckResult> {
-    cloud.key_manager().await.ok()??;
+    cloud.barbican_if_listed().await.ok()??;
     let error = cloud.preflight().list_a_secret().await.err()?;
     if error.kind() != ErrorKind::Forbidden {
         return None;

@@ -8,40 +8,40 @@ use openstack_client::{Cloud, key_manager::Certificate, preflight::FlavorOrZone}
 pub async fn check_all(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<CheckResult> {
     let key = |name| check(format_args!("[LoadBalancer] {name}"));
     let octavia = cloud.octavia();
-    let mut findings = Vec::new();
+    let mut results = Vec::new();
     match tokio::try_join!(octavia.providers(), octavia.version()) {
         Ok((offered, version)) => {
             let chosen = Provider::choose(&settings.provider, &offered);
-            findings.push(provider(key("lb-provider"), chosen, &offered));
+            results.push(provider(key("lb-provider"), chosen, &offered));
             if let Some((name, method)) = chosen.expected.zip(settings.method)
                 && let can = Capabilities::new(version, name)
                 && can.rejects_algorithm(method)
             {
                 let remedy = format!("remove the key, or set it to {}", can.usual_algorithm);
-                findings.push(
+                results.push(
                     key("lb-method")
                         .fail(format_args!("the provider {name} refuses {method}"), remedy),
                 );
             }
         }
-        Err(error) => findings.push(key("lb-provider").error(&error)),
+        Err(error) => results.push(key("lb-provider").error(&error)),
     }
     if let Some(id) = &settings.flavor {
         let judge = |check, found| offer(check, found, "flavor");
-        findings.push(key("flavor-id").on(cloud.preflight().flavor(id).await, judge));
+        results.push(key("flavor-id").on(cloud.preflight().flavor(id).await, judge));
     }
     if let Some(name) = &settings.availability_zone {
         let judge = |check, found| offer(check, found, "availabilityzone");
-        findings.push(key("availability-zone").on(cloud.preflight().zone(name).await, judge));
+        results.push(key("availability-zone").on(cloud.preflight().zone(name).await, judge));
     }
     if let Some(Some(url)) = &settings.default_tls_container_ref {
         let check = key("default-tls-container-ref");
-        findings.push(match settings.container_store {
+        results.push(match settings.container_store {
             ContainerStore::Barbican => certificate(check, cloud, url).await,
             ContainerStore::External => check.skip("container-store is external"),
         });
     }
-    findings
+    results
 }
 
 fn provider(check: Check, chosen: Provider, offered: &[String]) -> CheckResult {
@@ -75,7 +75,7 @@ async fn certificate(check: Check, cloud: &Cloud, url: &str) -> CheckResult {
         Err(error) => return check.fail(error, remedy),
     };
     let exists = async {
-        let Some(barbican) = cloud.key_manager().await? else { return Ok(None) };
+        let Some(barbican) = cloud.barbican_if_listed().await? else { return Ok(None) };
         barbican.exists(&certificate).await.map(Some)
     };
     check.on(exists.await, |check, exists| match exists {

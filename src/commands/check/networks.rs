@@ -22,7 +22,7 @@ use openstack_client::{
 use crate::config::CloudConfig;
 
 pub async fn of_nodes(regions: &Regions, config: &CloudConfig) -> Vec<CheckResult> {
-    let mut findings = Vec::new();
+    let mut results = Vec::new();
     for (key, names) in [
         ("public-network-name", &config.networking.public_networks),
         ("internal-network-name", &config.networking.internal_networks),
@@ -30,7 +30,7 @@ pub async fn of_nodes(regions: &Regions, config: &CloudConfig) -> Vec<CheckResul
         for name in names {
             let found = network_named(regions, name).await;
             let check = check(format_args!("[Networking] {key}"));
-            findings.push(check.on(found, |check, found| match found {
+            results.push(check.on(found, |check, found| match found {
                 Some(network) => check.ok(format_args!("{name} ({})", network.id)),
                 None => missing(check, "network", format_args!("named {name:?}")),
             }));
@@ -38,12 +38,12 @@ pub async fn of_nodes(regions: &Regions, config: &CloudConfig) -> Vec<CheckResul
     }
     if let Some(id) = &config.router {
         let found = regions.home.network().router(id).await;
-        findings.push(check("[Route] router-id").on(found, |check, found| match found {
+        results.push(check("[Route] router-id").on(found, |check, found| match found {
             Some(_) => check.ok(id),
             None => missing(check, "router", id),
         }));
     }
-    findings
+    results
 }
 
 /// `[Networking]` is for all regions, and each may have networks of its own.
@@ -62,37 +62,37 @@ pub async fn of_load_balancers(cloud: &Cloud, settings: &LoadBalancerSettings) -
     let classes = settings.classes.iter();
     let classes = classes.map(|(name, class)| (format!("[LoadBalancerClass {name:?}]"), class));
 
-    let mut findings = Vec::new();
+    let mut results = Vec::new();
     if shared.floating_network.is_none() && settings.force_internal != Some(true) {
         let check = check("[LoadBalancer] floating-network-id");
-        findings
+        results
             .push(check.on(ipv4_external_networks(&cloud_reader).await, unnamed_floating_network));
     }
     for (name, placement) in [("[LoadBalancer]".to_owned(), shared)].into_iter().chain(classes) {
-        let section = Section { neutron: &neutron, name, placement };
-        findings.extend(section.private().await);
-        findings.extend(section.floating(&cloud_reader, shared).await);
+        let section = PlacementCheck { neutron: &neutron, name, placement };
+        results.extend(section.private().await);
+        results.extend(section.floating(&cloud_reader, shared).await);
     }
-    findings
+    results
 }
 
-struct Section<'a> {
+struct PlacementCheck<'a> {
     neutron: &'a Neutron,
     name: String,
     placement: &'a Placement,
 }
 
-impl Section<'_> {
+impl PlacementCheck<'_> {
     fn key(&self, key: &str) -> Check {
         check(format_args!("{} {key}", self.name))
     }
 
     async fn private(&self) -> Vec<CheckResult> {
         let Placement { network, subnet, member_subnet, .. } = self.placement;
-        let mut findings = Vec::new();
+        let mut results = Vec::new();
         if let Some(id) = network {
             let found = self.neutron.network(id).await;
-            findings.push(self.key("network-id").on(found, |check, found| match found {
+            results.push(self.key("network-id").on(found, |check, found| match found {
                 Some(network) => check.ok(name_of(&network)),
                 None => missing(check, "network", id),
             }));
@@ -102,29 +102,28 @@ impl Section<'_> {
         {
             let Some(id) = id else { continue };
             let judge = |check, found| private_subnet(check, id, found, network);
-            findings.push(self.key(key).on(self.neutron.subnet(id).await, judge));
+            results.push(self.key(key).on(self.neutron.subnet(id).await, judge));
         }
-        findings
+        results
     }
 
     /// Asks as the controller would for a Service of this class.
     async fn floating(&self, cloud_reader: &CloudReader, shared: &Placement) -> Vec<CheckResult> {
         let own = self.placement;
-        let mut findings = Vec::new();
+        let mut results = Vec::new();
         if let Some(id) = &own.floating_network {
             let judge = |check, found: Option<_>| floating_network(check, id, found.as_ref());
-            findings
-                .push(self.key("floating-network-id").on(self.neutron.network(id).await, judge));
+            results.push(self.key("floating-network-id").on(self.neutron.network(id).await, judge));
         }
         let key = match own {
-            _ if findings.iter().any(CheckResult::failed) => return findings,
+            _ if results.iter().any(CheckResult::failed) => return results,
             Placement { floating_subnet: Some(_), .. } => "floating-subnet-id",
             Placement { floating_subnet_pattern: Some(_), .. } => "floating-subnet",
             Placement { floating_subnet_tags: Some(_), .. } => "floating-subnet-tags",
-            _ => return findings,
+            _ => return results,
         };
         let spec = Placement::floating([own, shared].into_iter(), shared);
-        findings.push(self.key(key).on(
+        results.push(self.key(key).on(
             floating_subnets(cloud_reader, &spec).await,
             |check, found| match found {
                 Ok(subnets) => check.ok(subnets),
@@ -134,7 +133,7 @@ impl Section<'_> {
                 ),
             },
         ));
-        findings
+        results
     }
 }
 

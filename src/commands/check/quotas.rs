@@ -5,7 +5,7 @@ use controllers::service::settings::LoadBalancerSettings;
 use openstack_client::{
     Cloud, Result,
     config::Service,
-    preflight::{Quota, Resource},
+    preflight::{Quota, QuotaResource},
 };
 
 pub async fn of_neutron(cloud: &Cloud, settings: &LoadBalancerSettings) -> Vec<CheckResult> {
@@ -28,8 +28,8 @@ fn judge_all(
         Err(error) => return vec![all.note(format_args!("unknown: {error}"))],
     };
     quotas.retain(|quota| match quota.resource {
-        Resource::FloatingIps => settings.force_internal != Some(true),
-        Resource::SecurityGroups | Resource::SecurityRules => {
+        QuotaResource::FloatingIps => settings.force_internal != Some(true),
+        QuotaResource::SecurityGroups | QuotaResource::SecurityRules => {
             settings.manage_security_groups == Some(true)
         }
         _ => true,

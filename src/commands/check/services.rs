@@ -22,15 +22,15 @@ pub async fn check_all(
             return vec![all().note(format_args!("can't tell which would be closed: {error}"))];
         }
     };
-    let mut findings = Vec::new();
+    let mut results = Vec::new();
     for preview in &previews {
         let name = || check(format_args!("Service {}", preview.name));
-        findings.extend(preview.closings.iter().map(|closing| name().closes(closing)));
+        results.extend(preview.closings.iter().map(|closing| name().closes(closing)));
     }
     let other_names =
         BTreeSet::from_iter(previews.iter().filter_map(|it| it.other_cluster_name.as_ref()));
     if !other_names.is_empty() {
-        findings.push(check("cluster name").fail(
+        results.push(check("cluster name").fail(
             format_args!(
                 "the load balancers carry the cluster name {}, and would be renamed",
                 some_of(other_names)
@@ -41,11 +41,11 @@ pub async fn check_all(
     let failed = previews.iter().filter(|it| it.error.is_some() && it.closings.is_empty());
     let failed = some_of(failed.map(|preview| &preview.name));
     if !failed.is_empty() {
-        findings.push(
+        results.push(
             all().warn(format_args!("some have a problem: {failed}"), "run `plan` to see it"),
         );
-    } else if findings.is_empty() {
-        findings.push(all().ok("none would be closed or made internal"));
+    } else if results.is_empty() {
+        results.push(all().ok("none would be closed or made internal"));
     }
-    findings
+    results
 }

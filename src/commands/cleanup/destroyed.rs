@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cli_support::check::some_of;
 use load_balancer::{
-    leaks::{Kind, Leak},
+    leaks::{Leak, LeakKind},
     naming::OwnershipTags,
 };
 use openstack_client::{Cloud, Result, RouterId, load_balancer::Filter, network::Route};
@@ -15,7 +15,7 @@ pub struct ClusterIds(BTreeMap<String, Vec<String>>);
 impl ClusterIds {
     pub async fn read(cloud: &Cloud) -> Result<Self> {
         let mut ids = BTreeMap::<_, Vec<_>>::new();
-        let Some(octavia) = cloud.load_balancer().await? else { return Ok(Self(ids)) };
+        let Some(octavia) = cloud.octavia_if_listed().await? else { return Ok(Self(ids)) };
         for it in octavia.load_balancers(&Filter::All).await? {
             for id in OwnershipTags(&it.tags).cluster_ids() {
                 ids.entry(id.to_owned()).or_default().push(it.name.clone());
@@ -50,7 +50,7 @@ pub async fn dead_routes(cloud: &Cloud, id: &RouterId) -> Result<Vec<Leak>> {
             "if it was the cluster's, run `openstack router remove route --route destination={},gateway={} {id}`",
             route.destination, route.next_hop
         );
-        Leak::new(Kind::Route, id, route)
+        Leak::new(LeakKind::Route, id, route)
             .because("no port of the project has its next hop")
             .because(remedy)
     };

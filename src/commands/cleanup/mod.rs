@@ -8,9 +8,8 @@ use std::process::ExitCode;
 use anyhow::{anyhow, bail};
 use cli_support::output::{Output, print_report};
 use connection::WriteGate;
-use controllers::service::leaks::Services;
-use kube_support::client::{Cluster, Rate};
-use load_balancer::leaks::{Scope, Survey, Surveyor, sweep};
+use controllers::service::leaks::ClusterReader;
+use load_balancer::leaks::{CleanupScope, Survey, Surveyor, sweep};
 use openstack_client::Cloud;
 
 use self::{
@@ -18,7 +17,6 @@ use self::{
     report::Report,
 };
 use crate::{
-    about::USER_AGENT,
     config::LoadBalancers,
     flags::{CleanupFlags, Flags},
     session,
@@ -33,11 +31,8 @@ pub async fn run(flags: &Flags, own: &CleanupFlags, output: Output) -> anyhow::R
     Ok(report.exit_code().into())
 }
 
-async fn clean(flags: &Flags, own: &CleanupFlags) -> anyhow::Result<(Scope, Survey)> {
+async fn clean(flags: &Flags, own: &CleanupFlags) -> anyhow::Result<(CleanupScope, Survey)> {
     let loaded = session::load(&flags.cloud)?;
-    for warning in &loaded.warnings {
-        tracing::warn!("{warning}");
-    }
     let cascade_delete = match &loaded.config.load_balancers {
         LoadBalancers::Enabled(settings) => settings.cascade_delete,
         LoadBalancers::Unconfigured(_) | LoadBalancers::Disabled => true,
@@ -56,7 +51,7 @@ async fn clean(flags: &Flags, own: &CleanupFlags) -> anyhow::Result<(Scope, Surv
                 .map_or_else(|error| error.to_string(), |ids| ids.describe())
         ),
         None => {
-            let services = connect(flags)?;
+            let services = ClusterReader(session::read_only_client(flags)?);
             let id = services.cluster_id().await.map_err(|error| anyhow!("{error}"))?;
             (Some(services), id)
         }
@@ -65,7 +60,7 @@ async fn clean(flags: &Flags, own: &CleanupFlags) -> anyhow::Result<(Scope, Surv
     let (name, is_destroyed) =
         (flags.cloud.cluster_name.clone(), own.destroyed_cluster_id.is_some());
     let release_floating_ips = own.release_floating_ips;
-    let scope = Scope { name, id, is_destroyed, cascade_delete, release_floating_ips };
+    let scope = CleanupScope { name, id, is_destroyed, cascade_delete, release_floating_ips };
     // Read first, since a sweep deletes the load balancers that carry the ID.
     let mut note = None;
     if let Some(id) = &own.destroyed_cluster_id {
@@ -80,7 +75,7 @@ async fn clean(flags: &Flags, own: &CleanupFlags) -> anyhow::Result<(Scope, Surv
         surveyor.survey().await.map_err(|error| anyhow!("{error}"))?
     };
     survey.notes.extend(note);
-    if let Some(router) = loaded.config.router.filter(|_| is_destroyed) {
+    if is_destroyed && let Some(router) = loaded.config.router {
         match dead_routes(&surveyor.cloud, &router).await {
             Ok(routes) => survey.resources.extend(routes),
             Err(error) => survey.errors.push(format!("cannot read the routes: {error}")),
@@ -89,19 +84,13 @@ async fn clean(flags: &Flags, own: &CleanupFlags) -> anyhow::Result<(Scope, Surv
     Ok((surveyor.scope, survey))
 }
 
-/// The pod's own identity in either credential mode: asking for a token is a write.
-fn connect(flags: &Flags) -> anyhow::Result<Services> {
-    let cluster = Cluster::new(&flags.kubernetes, USER_AGENT, Default::default())?;
-    Ok(Services(cluster.client(Rate::from(&flags.kubernetes), WriteGate::closed())))
-}
-
 /// The cluster that the flags name, if any. Fails unless it is known to differ from the destroyed
 /// one. Its Services may have been restored from there, so what they use is kept.
-async fn other_cluster(flags: &Flags, destroyed: &str) -> anyhow::Result<Option<Services>> {
+async fn other_cluster(flags: &Flags, destroyed: &str) -> anyhow::Result<Option<ClusterReader>> {
     if !flags.kubernetes.has_cluster() {
         return Ok(None);
     }
-    let services = connect(flags)?;
+    let services = ClusterReader(session::read_only_client(flags)?);
     match services.cluster_id().await {
         Ok(Some(id)) if id == destroyed => bail!(
             "cluster {destroyed} is not destroyed: its API server has just answered; \

@@ -4,7 +4,7 @@ use std::fmt;
 
 use clap::builder::styling::AnsiColor;
 use cli_support::output::{DANGER, HEADING, printable};
-use load_balancer::leaks::{Leak, Scope, Survey, Verdict};
+use load_balancer::leaks::{CleanupScope, Leak, Survey, Verdict};
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -32,7 +32,7 @@ struct Summary {
 }
 
 impl Report {
-    pub fn new(scope: &Scope, survey: Survey) -> Self {
+    pub fn new(scope: &CleanupScope, survey: Survey) -> Self {
         let cluster = Cluster { name: scope.name.clone(), id: scope.id.clone() };
         Self { cluster: Some(cluster), summary: Summary::of(&survey), survey }
     }
@@ -138,7 +138,7 @@ mod tests {
 
     #[test]
     fn an_incomplete_list_is_never_called_clean() {
-        let scope = Scope {
+        let scope = CleanupScope {
             name: "a\x1b[2J".into(),
             id: None,
             is_destroyed: false,

@@ -143,8 +143,9 @@ mod tests {
     use cli_support::output::plain;
 
     fn object(kind: Kind, name: &str, changes: &[(&str, Impact)]) -> Preview {
-        let change =
-            |&(text, impact)| Change::new(text, impact::Summary::create("x", ()).with(impact));
+        let change = |&(text, impact)| {
+            Change::new(text, impact::ChangeSummary::create("x", ()).with(impact))
+        };
         Preview { changes: changes.iter().map(change).collect(), ..Preview::new(kind, name) }
     }
 

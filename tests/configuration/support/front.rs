@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use connection::tls::{Trust, client_config};
+use connection::tls::{ServerVerifier, client_config};
 use harness::Port;
 use rustls::{RootCertStore, ServerConfig, pki_types::PrivateKeyDer, server::WebPkiClientVerifier};
 use tokio::{
@@ -107,7 +107,9 @@ async fn relay(
             let mut back =
                 TcpStream::connect((Ipv4Addr::LOCALHOST, service.port().unwrap())).await?;
             if service.scheme() == "https" {
-                let tls = TlsConnector::from(Arc::new(client_config(Trust::Anyone, None).unwrap()));
+                let tls = TlsConnector::from(Arc::new(
+                    client_config(ServerVerifier::Anyone, None).unwrap(),
+                ));
                 let mut back = tls.connect(Ipv4Addr::LOCALHOST.into(), back).await?;
                 copy_bidirectional(&mut client, &mut back).await?;
             } else {

@@ -78,13 +78,13 @@ pub(crate) async fn run(
 
 impl Controller {
     async fn monitor(&self, mut observer: Observer) -> Infallible {
-        let mut resting = HashMap::<Uid, Instant>::new();
-        let mut reminders = EventThrottle::default();
+        let mut kept_since = HashMap::<Uid, Instant>::new();
+        let mut event_throttle = EventThrottle::default();
         loop {
-            let busy = self.context.telemetry.queues.busy("node_lifecycle");
-            resting.retain(|_, since| since.elapsed() < RECHECK_KEPT_NODE_AFTER);
-            reminders.prune();
-            let due = |node: &Node| !resting.contains_key(&node.meta.uid);
+            let busy = self.context.telemetry.queues.start_pass("node_lifecycle");
+            kept_since.retain(|_, since| since.elapsed() < RECHECK_KEPT_NODE_AFTER);
+            event_throttle.prune();
+            let due = |node: &Node| !kept_since.contains_key(&node.meta.uid);
             let observations = observer.check(&self.context.nodes.all(), due).await;
 
             let failures: Vec<_> =
@@ -103,10 +103,10 @@ impl Controller {
                 })
                 .buffer_unordered(WRITES_AT_ONCE);
             while let Some(outcome) = outcomes.next().await {
-                if let Some((node, Plan::Keep(server, doubt))) = outcome {
-                    resting.insert(node.meta.uid.clone(), Instant::now());
-                    let event = Event::warning("NodeNotDeleted", doubt.explain(&server));
-                    reminders.record(&self.recorder, &*node, event);
+                if let Some((node, Plan::Keep(server, keep_reason))) = outcome {
+                    kept_since.insert(node.meta.uid.clone(), Instant::now());
+                    let event = Event::warning("NodeNotDeleted", keep_reason.explain(&server));
+                    event_throttle.record(&self.recorder, &*node, event);
                 }
             }
             drop(busy);

@@ -1,7 +1,8 @@
 //! From a node and the state of its server to taints, or to the node's deletion.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
+use derive_more::Display;
 use k8s_openapi::api::core::v1::Taint;
 use kube_support::label_value;
 use openstack_client::{ProjectId, ServerId};
@@ -55,9 +56,11 @@ pub(super) enum Plan {
     Keep(ServerId, KeepReason),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
 pub(super) enum TaintChange {
+    #[display("add taint {}, as the server is shut down", _0.key())]
     Add(OurTaint),
+    #[display("remove taint {}, as the node is Ready", _0.key())]
     Remove(OurTaint),
 }
 
@@ -114,8 +117,8 @@ pub(super) fn plan(node: &Node, server: &ServerState, settings: &LifecycleSettin
             retaint(wanted.filter(|taint| !node.has_taint(taint.key())).map(TaintChange::Add))
         }
         ServerState::Missing(missing) if !missing.twice || node.meta.deleting => Plan::Nothing,
-        ServerState::Missing(missing) => match doubt(node, missing, settings) {
-            Some(doubt) => Plan::Keep(missing.server.clone(), doubt),
+        ServerState::Missing(missing) => match keep_reason(node, missing, settings) {
+            Some(keep_reason) => Plan::Keep(missing.server.clone(), keep_reason),
             None => Plan::Delete(missing.server.clone()),
         },
     }
@@ -132,7 +135,7 @@ pub(super) fn recovery(node: &Node) -> Plan {
 }
 
 /// Nova answers "not found" for another project's or another region's server too.
-fn doubt(node: &Node, missing: &Missing, settings: &LifecycleSettings) -> Option<KeepReason> {
+fn keep_reason(node: &Node, missing: &Missing, settings: &LifecycleSettings) -> Option<KeepReason> {
     if !settings.delete_missing {
         return Some(KeepReason::TurnedOff);
     }
@@ -223,13 +226,4 @@ pub(super) fn taints_after(node: &Node, changes: &[TaintChange]) -> Vec<Taint> {
         }
     }
     taints
-}
-
-impl fmt::Display for TaintChange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Add(taint) => write!(f, "add taint {}, as the server is shut down", taint.key()),
-            Self::Remove(taint) => write!(f, "remove taint {}, as the node is Ready", taint.key()),
-        }
-    }
 }

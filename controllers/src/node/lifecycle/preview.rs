@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use load_balancer::impact::{Impact, Summary};
+use load_balancer::impact::{ChangeSummary, Impact};
 use serde_json::json;
 
 use super::{
@@ -47,10 +47,10 @@ pub(in crate::node) async fn preview(
         };
         match plan(node, &server, settings) {
             Plan::Nothing => {}
-            Plan::Keep(server, doubt) => preview.notes.push(doubt.explain(&server)),
+            Plan::Keep(server, keep_reason) => preview.notes.push(keep_reason.explain(&server)),
             Plan::Delete(server) => preview.changes.push(Change::new(
                 format!("delete the Node, as Nova has no server {server}"),
-                Summary::delete("node", node.name(), json!({"providerID": node.provider_id}))
+                ChangeSummary::delete("node", node.name(), json!({"providerID": node.provider_id}))
                     .with(Impact::Interrupts),
             )),
             Plan::Retaint(changes) => {
@@ -65,5 +65,5 @@ fn of_taint(node: &Node, change: TaintChange) -> Change {
         (json!({"taints": node.taints}), json!({"taints": taints_after(node, &[change])}));
     let evicts_pods = change == TaintChange::Add(OurTaint::OutOfService);
     let impact = if evicts_pods { Impact::Interrupts } else { Impact::None };
-    Change::new(change, Summary::update("node", node.name(), old, new).with(impact))
+    Change::new(change, ChangeSummary::update("node", node.name(), old, new).with(impact))
 }

@@ -109,7 +109,7 @@ fn without_a_configured_region_the_project_alone_proves_nothing() {
 #[test]
 fn among_several_regions_only_the_nodes_own_can_say_that_its_server_is_gone() {
     let server = ServerState::Missing(Missing { among_several: true, ..missing() });
-    for (id, recorded, label, doubt) in [
+    for (id, recorded, label, keep_reason) in [
         ("openstack://one/server", None, None, None),
         ("openstack:///server", Some("one"), None, None),
         ("openstack:///server", None, Some("one"), None),
@@ -130,8 +130,8 @@ fn among_several_regions_only_the_nodes_own_can_say_that_its_server_is_gone() {
         let mut node = Node { provider_id: Some(id.into()), ..node("n") };
         node.meta.annotations.extend(recorded.map(|it| (REGION_ANNOTATION.into(), it.into())));
         label.into_iter().for_each(|label| node.labels.set(REGION_LABEL, label));
-        let expected = match doubt {
-            Some(doubt) => Plan::Keep(missing().server, doubt),
+        let expected = match keep_reason {
+            Some(keep_reason) => Plan::Keep(missing().server, keep_reason),
             None => Plan::Delete(missing().server),
         };
         assert_eq!(plan(&node, &server, &SETTINGS), expected);

@@ -58,7 +58,7 @@ struct Controller {
     partition: Arc<Partition>,
     writer: Writer<Node>,
     recorder: Recorder,
-    reminders: Arc<Mutex<EventThrottle>>,
+    event_throttle: Arc<Mutex<EventThrottle>>,
     new: WorkQueue<Key>,
     refresh: WorkQueue<Key>,
     /// Only for nodes that are new or failing.
@@ -93,7 +93,7 @@ pub(crate) async fn run(
     settings: NodeSettings,
 ) -> Infallible {
     let (recorder, publishing) = Recorder::new(client.clone(), "cloud-node-controller");
-    let reminders = Arc::default();
+    let event_throttle = Arc::default();
     context.nodes.synced().await;
     let mut partitions = Vec::new();
     for partition in Partition::all(&regions) {
@@ -104,7 +104,7 @@ pub(crate) async fn run(
             new: WorkQueue::new("node", &context.telemetry.queues),
             refresh: WorkQueue::new("node_refresh", &context.telemetry.queues),
             progress: Arc::default(),
-            reminders: Arc::clone(&reminders),
+            event_throttle: Arc::clone(&event_throttle),
             recorder: recorder.clone(),
             settings: settings.clone(),
             context: context.clone(),
@@ -259,7 +259,7 @@ impl Controller {
 
     /// Nodes that failed alike are due at the very same instant, so that they stay one batch.
     fn follow_up(&self, outcomes: Vec<SyncOutcome>, initializing: bool) {
-        self.reminders.lock().prune();
+        self.event_throttle.lock().prune();
         let now = Instant::now();
         let mut delays = HashMap::new();
         let mut unrefreshed = Vec::new();
@@ -318,7 +318,7 @@ impl Controller {
     fn report(&self, node: &Node, reason: &impl std::fmt::Display) {
         let message = format!("Cannot initialize the node: {reason}");
         let event = Event::warning("FailedToInitializeNode", message);
-        self.reminders.lock().record(&self.recorder, node, event);
+        self.event_throttle.lock().record(&self.recorder, node, event);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use load_balancer::impact::{Impact, Summary};
+use load_balancer::impact::{ChangeSummary, Impact};
 use serde_json::json;
 
 use super::{
@@ -60,7 +60,7 @@ pub(in crate::node) async fn preview(
     }
 }
 
-fn summary(step: &Step, node: &Node) -> Summary {
+fn summary(step: &Step, node: &Node) -> ChangeSummary {
     let annotation = |key: &str, new: &str| {
         (
             json!({"annotations": {key: node.meta.annotation(key)}}),
@@ -85,5 +85,5 @@ fn summary(step: &Step, node: &Node) -> Summary {
         }
     };
     let impact = if step.interrupts_traffic(node) { Impact::Interrupts } else { Impact::None };
-    Summary::update("node", node.name(), old, new).with(impact)
+    ChangeSummary::update("node", node.name(), old, new).with(impact)
 }

@@ -1,7 +1,7 @@
 //! Finds the annotations that are misspellings of those that keep a Service safe.
 
 use super::{
-    table::{self as a, REFERENCE, Reference, SAFEGUARDS},
+    table::{self as a, ANNOTATIONS, AnnotationInfo, SAFEGUARDS},
     values::Value,
 };
 use crate::{cluster::Service, spelling::edits};
@@ -24,15 +24,16 @@ impl<'a> NearMiss<'a> {
         if asks_for_nothing(text) || a::split(key).is_some() {
             return None;
         }
-        let candidates = REFERENCE.iter().filter_map(|known| Self::against(key, known));
+        let candidates = ANNOTATIONS.iter().filter_map(|known| Self::against(key, known));
         let (_, nearest) = candidates.min_by_key(|(edits, _)| *edits)?;
         let is_in_spec = nearest.meant == a::SOURCE_RANGES.key
             && !service.spec.load_balancer_source_ranges.is_empty();
-        let is_said = is_in_spec || service.meta.annotation(&nearest.right_key()).is_some();
-        (SAFEGUARDS.contains(&nearest.meant) && !is_said).then_some(nearest)
+        let is_also_spelt_right =
+            is_in_spec || service.meta.annotation(&nearest.right_key()).is_some();
+        (SAFEGUARDS.contains(&nearest.meant) && !is_also_spelt_right).then_some(nearest)
     }
 
-    fn against(key: &'a str, known: &Reference) -> Option<(usize, Self)> {
+    fn against(key: &'a str, known: &AnnotationInfo) -> Option<(usize, Self)> {
         let (written, right) = (name(key), name(known.key));
         // Providers put their name before the common one, as in `do-load-balancer-source-ranges`.
         let is_another_providers =

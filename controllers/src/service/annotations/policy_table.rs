@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     syntax::Syntax,
-    table::{self as a, REFERENCE, Reference},
+    table::{self as a, ANNOTATIONS, AnnotationInfo},
 };
 
 const TEMPLATE: &str =
@@ -34,7 +34,7 @@ const LIMITS: [(&str, &[&str]); 3] = [
 ];
 
 /// All values are strings, because those of a CEL map must be of one type.
-fn fields(row: &Reference) -> BTreeMap<&'static str, String> {
+fn fields(row: &AnnotationInfo) -> BTreeMap<&'static str, String> {
     let name = row.key.rsplit('/').next().unwrap();
     let whole = |pattern| format!("^(?:{pattern})$");
     let mut fields = BTreeMap::from([("letters", name.replace('-', "")), ("takes", (row.takes)())]);
@@ -61,7 +61,7 @@ fn fields(row: &Reference) -> BTreeMap<&'static str, String> {
 
 #[test]
 fn the_admission_policy_lists_every_annotation() {
-    let rows = REFERENCE.iter().map(|row| format!("{}: {}", json!(row.key), json!(fields(row))));
+    let rows = ANNOTATIONS.iter().map(|row| format!("{}: {}", json!(row.key), json!(fields(row))));
     let rows = Vec::from_iter(rows).join(",\n");
     let template = fs::read_to_string(TEMPLATE).unwrap();
     let (policy, _) = template.split_once(HEADER).unwrap();

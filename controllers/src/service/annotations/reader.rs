@@ -11,8 +11,8 @@ use load_balancer::{
 use super::{
     near_miss::{NearMiss, asks_for_nothing},
     table::{
-        Annotation, KEEP_FLOATING_IP, PREFIX, REFERENCE, Reference, SAFEGUARDS, TLS_CERTIFICATE,
-        TLS_SECRET, split,
+        ANNOTATIONS, Annotation, AnnotationInfo, KEEP_FLOATING_IP, PREFIX, SAFEGUARDS,
+        TLS_CERTIFICATE, TLS_SECRET, split,
     },
     values::Value,
 };
@@ -50,7 +50,7 @@ impl<'a> Suffix<'a> {
         [Self::Name(&port.name), Self::Number(port.port)]
     }
 
-    fn scope(self) -> Specificity {
+    fn specificity(self) -> Specificity {
         match self {
             Self::Number(_) => Specificity::PortNumber,
             Self::Name(_) => Specificity::PortName,
@@ -69,7 +69,7 @@ pub enum Specificity {
 /// The annotation that counts for a port.
 #[derive(Clone, Copy)]
 pub struct PortAnnotation<'a> {
-    pub scope: Specificity,
+    pub specificity: Specificity,
     pub key: &'a str,
     pub text: &'a str,
 }
@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
                 Some((known, Some(port))) if known.is_per_port() => {
                     let suffix = Suffix::new(port);
                     if ports.contains(&suffix) {
-                        let found = PortAnnotation { scope: suffix.scope(), key, text };
+                        let found = PortAnnotation { specificity: suffix.specificity(), key, text };
                         reader.suffixed.entry((known.key, suffix)).or_insert(found);
                         continue;
                     }
@@ -167,8 +167,9 @@ impl<'a> Reader<'a> {
     pub fn is_misspelt_on<T>(&self, port: &'a ServicePort, annotation: &Annotation<T>) -> bool {
         let suffixes = Suffix::of(port).map(Some).into_iter().chain([None]);
         let mut misspelt = suffixes.filter(|it| self.near_misses.contains(&(annotation.key, *it)));
-        let closest = misspelt.next().map(|it| it.map_or(Specificity::Service, Suffix::scope));
-        closest > self.find(port, annotation).map(|found| found.scope)
+        let closest =
+            misspelt.next().map(|it| it.map_or(Specificity::Service, Suffix::specificity));
+        closest > self.find(port, annotation).map(|found| found.specificity)
     }
 
     pub fn find<T>(
@@ -177,7 +178,7 @@ impl<'a> Reader<'a> {
         annotation: &Annotation<T>,
     ) -> Option<PortAnnotation<'a>> {
         let general =
-            |text| PortAnnotation { scope: Specificity::Service, key: annotation.key, text };
+            |text| PortAnnotation { specificity: Specificity::Service, key: annotation.key, text };
         self.find_suffixed(port, annotation.key).or_else(|| self.text(annotation).map(general))
     }
 
@@ -250,11 +251,11 @@ fn misspelt_annotation(near_miss: &NearMiss) -> Finding {
 
 fn unknown_annotation(key: &str) -> Finding {
     let name = |key: &'_ str| key.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
-    let similarity = |known: &Reference| {
+    let similarity = |known: &AnnotationInfo| {
         strsim::sorensen_dice(&name(key), &name(known.key))
             + strsim::normalized_damerau_levenshtein(&name(key), &name(known.key))
     };
-    let nearest = REFERENCE.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
+    let nearest = ANNOTATIONS.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
     let nearest = nearest.map(|known| known.key).unwrap_or_default();
     Reason::UnknownAnnotation
         .because(format!("annotation {key} is unknown and has no effect; the nearest is {nearest}"))

@@ -39,7 +39,7 @@ impl<T: Value> Annotation<Option<T>> {
 }
 
 /// A row of the reference page, and of the admission policy's table.
-pub struct Reference {
+pub struct AnnotationInfo {
     pub key: &'static str,
     pub takes: fn() -> String,
     pub syntax: fn() -> Syntax,
@@ -49,7 +49,7 @@ pub struct Reference {
     pub help: &'static str,
 }
 
-impl Reference {
+impl AnnotationInfo {
     /// Whether the key can have a port's number or name as a suffix.
     pub fn is_per_port(&self) -> bool {
         PER_PORT.contains(&self.key)
@@ -66,7 +66,7 @@ macro_rules! annotations {
     ($($name:ident: $type:ty = $key:expr, $default:literal, $help:literal;)*) => {
         $(pub const $name: Annotation<$type> = Annotation { key: $key, value: PhantomData };)*
 
-        pub const REFERENCE: &[Reference] = &[$(Reference {
+        pub const ANNOTATIONS: &[AnnotationInfo] = &[$(AnnotationInfo {
             key: $key,
             takes: <$type>::takes,
             syntax: <$type>::syntax,
@@ -227,8 +227,8 @@ pub const SAFEGUARDS: &[&str] = &[
 ];
 
 /// The annotation that a key is, and the port that its suffix names.
-pub fn split(key: &str) -> Option<(&'static Reference, Option<&str>)> {
-    REFERENCE.iter().find_map(|known| match key.strip_prefix(known.key)? {
+pub fn split(key: &str) -> Option<(&'static AnnotationInfo, Option<&str>)> {
+    ANNOTATIONS.iter().find_map(|known| match key.strip_prefix(known.key)? {
         "" => Some((known, None)),
         rest => Some((known, Some(rest.strip_prefix('.').filter(|port| !port.is_empty())?))),
     })

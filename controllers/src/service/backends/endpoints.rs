@@ -1,9 +1,6 @@
 //! Which nodes have pods of a Service, by its EndpointSlices.
 
-use std::{
-    collections::{BTreeMap, btree_map},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{Api, api::ListParams};
@@ -18,59 +15,37 @@ pub enum PodState {
 
 /// What is known of a Service's endpoints.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Endpoints {
+pub enum PodLocations {
     /// They don't concern the Service, or the role may not watch them.
     NotWatched,
     NotReadYet,
-    Known(Arc<Pods>),
+    Known(Arc<PodStateByNode>),
 }
 
 /// The state of each node's best pod, by the node's name.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Pods(BTreeMap<String, PodState>);
+pub type PodStateByNode = BTreeMap<String, PodState>;
 
-impl Pods {
-    pub fn of<'a>(slices: impl IntoIterator<Item = &'a EndpointSlice>) -> Self {
-        let endpoints = slices.into_iter().flat_map(|slice| &slice.endpoints);
-        let pods = endpoints.filter_map(|endpoint| {
-            let conditions = endpoint.conditions.clone().unwrap_or_default();
-            let is_ready = conditions.ready != Some(false);
-            let state = match conditions.terminating {
-                Some(true) if is_ready || conditions.serving != Some(false) => {
-                    PodState::Terminating
-                }
-                _ if is_ready => PodState::Ready,
-                _ => return None,
-            };
-            Some((endpoint.node_name.clone()?, state))
-        });
-        pods.collect()
-    }
-
-    /// In the order of the nodes' names.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, PodState)> {
-        self.0.iter().map(|(node, pod)| (node.as_str(), *pod))
-    }
+/// The pods that answer, each with its node.
+pub fn pods_of(slice: &EndpointSlice) -> impl Iterator<Item = (String, PodState)> {
+    slice.endpoints.iter().filter_map(|endpoint| {
+        let conditions = endpoint.conditions.clone().unwrap_or_default();
+        let is_ready = conditions.ready != Some(false);
+        let state = match conditions.terminating {
+            Some(true) if is_ready || conditions.serving != Some(false) => PodState::Terminating,
+            _ if is_ready => PodState::Ready,
+            _ => return None,
+        };
+        Some((endpoint.node_name.clone()?, state))
+    })
 }
 
-impl IntoIterator for Pods {
-    type Item = (String, PodState);
-    type IntoIter = btree_map::IntoIter<String, PodState>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+pub fn best_per_node(pods: impl Iterator<Item = (String, PodState)>) -> PodStateByNode {
+    let mut by_node = BTreeMap::new();
+    for (node, state) in pods {
+        let best = by_node.entry(node).or_insert(state);
+        *best = state.max(*best);
     }
-}
-
-impl FromIterator<(String, PodState)> for Pods {
-    fn from_iter<I: IntoIterator<Item = (String, PodState)>>(pods: I) -> Self {
-        let mut by_node = BTreeMap::new();
-        for (node, state) in pods {
-            let best = by_node.entry(node).or_insert(state);
-            *best = state.max(*best);
-        }
-        Self(by_node)
-    }
+    by_node
 }
 
 /// Where a Service's slices are, and the label selector that finds them.
@@ -81,14 +56,19 @@ pub fn slices_of(client: &kube::Client, service: &Key) -> (Api<EndpointSlice>, S
 }
 
 /// What a watch would show now.
-pub async fn read_endpoints(client: &kube::Client, service: &Key) -> Result<Endpoints, KubeError> {
+pub async fn read_endpoints(
+    client: &kube::Client,
+    service: &Key,
+) -> Result<PodLocations, KubeError> {
     let (slices, labels) = slices_of(client, service);
     if !may_watch(&slices).await? {
-        return Ok(Endpoints::NotWatched);
+        return Ok(PodLocations::NotWatched);
     }
     let listed = slices.list(&ListParams::default().labels(&labels)).await;
     let failure = |error| KubeError::new(format!("read the endpoints of Service {service}"), error);
-    Ok(Endpoints::Known(Arc::new(Pods::of(&listed.map_err(failure)?.items))))
+    Ok(PodLocations::Known(Arc::new(best_per_node(
+        listed.map_err(failure)?.iter().flat_map(pods_of),
+    ))))
 }
 
 #[cfg(test)]
@@ -102,7 +82,7 @@ mod tests {
         let endpoint = |it| json!({"addresses": ["10.128.0.5"], "nodeName": "a", "conditions": it});
         let endpoints = Vec::from_iter(pods.iter().map(endpoint));
         let slice = parse(json!({"addressType": "IPv4", "endpoints": endpoints}));
-        Pods::of([&slice]).iter().find_map(|(node, pod)| (node == "a").then_some(pod))
+        best_per_node(pods_of(&slice)).remove("a")
     }
 
     #[test]

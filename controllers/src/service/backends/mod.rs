@@ -1,6 +1,7 @@
 //! From Nodes and EndpointSlices to the servers that a load balancer may send traffic to.
 
 mod endpoints;
+mod node_summary;
 mod nodes;
 mod select;
 
@@ -10,12 +11,15 @@ use std::{
     sync::Arc,
 };
 
-use load_balancer::spec::{Candidates, LoadBalancerSpec, Server};
+use load_balancer::spec::{EligibleServers, LoadBalancerSpec, Server};
 use openstack_client::network::IpFamily;
 
+#[cfg(test)]
+pub use self::endpoints::PodState;
 pub use self::{
-    endpoints::{Endpoints, PodState, Pods, read_endpoints, slices_of},
-    nodes::{NodeState, NodeSummary, Nodes, server},
+    endpoints::{PodLocations, PodStateByNode, best_per_node, pods_of, read_endpoints, slices_of},
+    node_summary::{MemberFitness, NodeSummary, server},
+    nodes::Nodes,
 };
 
 /// Changes when the members, the managed group's ports or the default source ranges might, and
@@ -29,11 +33,12 @@ pub fn hash(spec: &LoadBalancerSpec) -> u64 {
     }
     backends.unknown.hash(&mut hasher);
     discriminant(&backends.candidates).hash(&mut hasher);
-    if let Candidates::ByEndpoint { serving, draining, .. } = &backends.candidates {
+    if let EligibleServers::ByEndpoint { serving, draining, .. } = &backends.candidates {
         (serving.len(), draining.len()).hash(&mut hasher);
     }
     backends.all.iter().any(|server| has_address(&server)).hash(&mut hasher);
-    // A node that is no member keeps the group, or its place in a pool that has no other.
+    // Nodes that aren't members matter too: they have the managed security group, and stay in a
+    // pool that would be empty.
     if spec.firewall.manage_group == Some(true) || backends.candidates.iter().next().is_none() {
         backends.all.iter().for_each(|server| server.id.hash(&mut hasher));
     }

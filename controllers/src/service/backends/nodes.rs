@@ -6,87 +6,24 @@ use std::{
 };
 
 use ipnet::IpNet;
-use k8s_openapi::jiff::Timestamp;
 use kube_support::Key;
 use load_balancer::spec::Server;
-use openstack_client::network::IpFamily;
 use parking_lot::Mutex;
 
-use super::select::Selection;
+use super::{
+    node_summary::{MemberFitness, NodeSummary},
+    select::MatchingNodes,
+};
 use crate::{
-    cluster::{AddressType, ConditionStatus, Labels, Node, SHUTDOWN_TAINT},
+    cluster::{Node, SHUTDOWN_TAINT},
     service::annotations::NodeSelector,
 };
-
-const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
-const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
-const SCALE_DOWN_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
-/// The second is from before Karpenter 1.0.
-const KARPENTER_TAINTS: [&str; 2] = ["karpenter.sh/disrupted", "karpenter.sh/disruption"];
-
-/// From the best member to the worst.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum NodeState {
-    InService,
-    /// That is all the notice that Cluster API gives. But a node may also stay cordoned for weeks.
-    Cordoned,
-    /// Gardener or Karpenter is going to drain it.
-    Disrupted,
-    Deleting,
-    Down,
-    Excluded,
-}
-
-impl NodeState {
-    /// Leaves out whether the node is unreachable, which only counts while most others aren't.
-    pub fn of(node: &Node) -> Self {
-        let is_false = |it: &str| matches!(it.to_ascii_lowercase().as_str(), "false" | "f" | "0");
-        if !node.labels.get(EXCLUDE_LABEL).is_none_or(is_false) {
-            Self::Excluded
-        } else if node.has_taint(SHUTDOWN_TAINT) {
-            Self::Down
-        } else if node.meta.deleting || node.has_taint(SCALE_DOWN_TAINT) {
-            Self::Deleting
-        } else if node.is_terminating || KARPENTER_TAINTS.iter().any(|key| node.has_taint(key)) {
-            Self::Disrupted
-        } else if node.is_cordoned {
-            Self::Cordoned
-        } else {
-            Self::InService
-        }
-    }
-}
-
-#[derive(Debug, PartialEq)]
-pub struct NodeSummary {
-    pub server: Arc<Server>,
-    pub labels: Labels,
-    pub state: NodeState,
-    /// The kubelet says so. The server of a silent one may also count as ready.
-    pub reports_ready: bool,
-    /// Kubernetes adds the taint that has this time a moment after the cordon.
-    pub cordoned_at: Option<Timestamp>,
-}
-
-impl NodeSummary {
-    pub fn of(node: &Node) -> Self {
-        let cordon = node.taints.iter().find(|taint| taint.key == CORDON_TAINT);
-        Self {
-            server: Arc::new(server(node)),
-            labels: node.labels.clone(),
-            state: NodeState::of(node),
-            reports_ready: node.ready == ConditionStatus::True,
-            cordoned_at: cordon.and_then(|taint| Some(taint.time_added.as_ref()?.0)),
-        }
-    }
-}
 
 /// Made once for all Services, and again only when a node changes.
 #[derive(Default)]
 pub struct Nodes {
     summaries: Vec<Arc<NodeSummary>>,
-    selections: Mutex<HashMap<NodeSelector, Arc<Selection>>>,
+    selections: Mutex<HashMap<NodeSelector, Arc<MatchingNodes>>>,
     pub servers: Arc<[Arc<Server>]>,
     pub unreadable: Vec<Key>,
     pod_ranges: Vec<IpNet>,
@@ -111,7 +48,7 @@ impl Nodes {
                 summary.server = same.clone();
             }
             if node.is_unreachable && most_are_reachable {
-                summary.state = summary.state.max(NodeState::Down);
+                summary.state = summary.state.max(MemberFitness::Down);
             }
             Arc::new(summary)
         };
@@ -127,31 +64,17 @@ impl Nodes {
     }
 
     /// Only the first Service with this selector has to search the nodes.
-    pub fn matching(&self, selector: &NodeSelector) -> Arc<Selection> {
+    pub fn matching(&self, selector: &NodeSelector) -> Arc<MatchingNodes> {
         let search = || {
             let is_match = |node: &&Arc<NodeSummary>| {
-                node.state != NodeState::Excluded && selector.matches(&node.labels)
+                node.state != MemberFitness::Excluded && selector.matches(&node.labels)
             };
-            Arc::new(Selection::new(self.summaries.iter().filter(is_match).cloned().collect()))
+            Arc::new(MatchingNodes::new(self.summaries.iter().filter(is_match).cloned().collect()))
         };
         self.selections.lock().entry(selector.clone()).or_insert_with(search).clone()
     }
 
     pub fn pod_ranges(&self, cluster_cidrs: &[IpNet]) -> Vec<IpNet> {
         IpNet::aggregate(&[cluster_cidrs, &self.pod_ranges].concat())
-    }
-}
-
-pub fn server(node: &Node) -> Server {
-    let addresses =
-        |kind| [IpFamily::V4, IpFamily::V6].into_iter().flat_map(|it| node.ips(kind, it)).collect();
-    Server {
-        name: node.meta.key.name.clone(),
-        id: node.server_id(),
-        zone: node.labels.get(ZONE_LABEL).map(Box::from),
-        // One that is unreachable has run before. It is a candidate only if it may still be running.
-        is_ready: node.ready == ConditionStatus::True || node.is_unreachable,
-        internal_addresses: addresses(AddressType::InternalIp),
-        external_addresses: addresses(AddressType::ExternalIp),
     }
 }

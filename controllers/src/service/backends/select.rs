@@ -8,15 +8,18 @@ use std::{
 };
 
 use k8s_openapi::jiff::Timestamp;
-use load_balancer::spec::{Candidates, Server, ServerSet};
+use load_balancer::spec::{EligibleServers, Server, ServerSet};
 
-use super::{Endpoints, NodeState, NodeSummary, PodState, Pods};
+use super::{
+    endpoints::{PodLocations, PodState, PodStateByNode},
+    node_summary::{MemberFitness, NodeSummary},
+};
 use crate::cluster::TrafficPolicy;
 
 /// The nodes that match one selector. What doesn't depend on a Service's pods is worked out once for
 /// all the Services that have that selector.
 #[derive(Default)]
-pub struct Selection {
+pub struct MatchingNodes {
     nodes: Vec<Arc<NodeSummary>>,
     by_name: OnceLock<HashMap<Arc<str>, Arc<NodeSummary>>>,
     staying: OnceLock<Arc<ServerSet>>,
@@ -24,7 +27,7 @@ pub struct Selection {
     in_service: OnceLock<Arc<ServerSet>>,
 }
 
-impl Selection {
+impl MatchingNodes {
     pub fn new(nodes: Vec<Arc<NodeSummary>>) -> Self {
         Self { nodes, ..Self::default() }
     }
@@ -33,29 +36,34 @@ impl Selection {
         self.nodes.len()
     }
 
-    pub fn candidates(&self, policy: TrafficPolicy, endpoints: &Endpoints) -> Candidates {
+    pub fn candidates(&self, policy: TrafficPolicy, endpoints: &PodLocations) -> EligibleServers {
         match (policy, endpoints) {
             (TrafficPolicy::Cluster, _) => {
-                Candidates::Interchangeable(self.shared(&self.staying, nodes_that_stay))
+                EligibleServers::Interchangeable(self.shared(&self.staying, nodes_that_stay))
             }
             // Any node that still runs pods may have the last ones, so the monitor decides.
-            (TrafficPolicy::Local, Endpoints::NotWatched) => {
-                Candidates::EndpointsUnknown(self.running_pods())
+            (TrafficPolicy::Local, PodLocations::NotWatched) => {
+                EligibleServers::EndpointsUnknown(self.running_pods())
             }
-            (TrafficPolicy::Local, Endpoints::NotReadYet) => Candidates::Pending,
-            (TrafficPolicy::Local, Endpoints::Known(pods)) => self.by_endpoint(pods),
+            (TrafficPolicy::Local, PodLocations::NotReadYet) => EligibleServers::Pending,
+            (TrafficPolicy::Local, PodLocations::Known(pods)) => self.by_endpoint(pods),
         }
     }
 
-    fn by_endpoint(&self, pods: &Pods) -> Candidates {
+    fn by_endpoint(&self, pods: &PodStateByNode) -> EligibleServers {
         let by_name = self.by_name.get_or_init(|| {
-            let up = self.nodes.iter().filter(|node| node.state < NodeState::Down);
+            let up = self.nodes.iter().filter(|node| node.state < MemberFitness::Down);
             up.map(|node| (node.server.name.clone(), node.clone())).collect()
         });
-        let with_pods = || pods.iter().filter_map(|(name, pod)| Some((&**by_name.get(name)?, pod)));
+        let with_pods =
+            || pods.iter().filter_map(|(name, pod)| Some((&**by_name.get(&**name)?, *pod)));
         let Some(best) = with_pods().map(|(_, pod)| pod).max() else {
             let usable = self.running_pods();
-            return Candidates::ByEndpoint { serving: Vec::new(), draining: Vec::new(), usable };
+            return EligibleServers::ByEndpoint {
+                serving: Vec::new(),
+                draining: Vec::new(),
+                usable,
+            };
         };
         let with_best = with_pods().filter(|(_, pod)| *pod == best).map(|(node, _)| node).collect();
         let serving = if best == PodState::Ready { nodes_that_stay(with_best) } else { with_best };
@@ -64,18 +72,20 @@ impl Selection {
         // node serves as a backup.
         let draining =
             with_pods().map(|(node, _)| node).filter(|it| !names.contains(&it.server.name));
-        Candidates::ByEndpoint {
+        EligibleServers::ByEndpoint {
             draining: servers(draining),
             serving: servers(serving),
             usable: self.shared(&self.in_service, |mut nodes| {
-                nodes.retain(|node| node.state == NodeState::InService);
+                nodes.retain(|node| node.state == MemberFitness::InService);
                 nodes
             }),
         }
     }
 
     fn running_pods(&self) -> Arc<ServerSet> {
-        self.shared(&self.running_pods, |nodes| nodes_no_worse_than(NodeState::Disrupted, nodes))
+        self.shared(&self.running_pods, |nodes| {
+            nodes_no_worse_than(MemberFitness::Disrupted, nodes)
+        })
     }
 
     fn shared(
@@ -91,25 +101,25 @@ impl Selection {
 /// The nodes in service, and as many cordoned ones as it takes to keep half. A node that isn't
 /// ready counts for nothing, since it may have yet to start, or be dead.
 fn nodes_that_stay(mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
-    let in_service = |node: &&&NodeSummary| node.state == NodeState::InService;
+    let in_service = |node: &&&NodeSummary| node.state == MemberFitness::InService;
     let ready = nodes.iter().filter(in_service).filter(|node| node.reports_ready).count();
     let mut cordoned: Vec<_> =
-        nodes.iter().copied().filter(|it| it.state == NodeState::Cordoned).collect();
+        nodes.iter().copied().filter(|it| it.state == MemberFitness::Cordoned).collect();
     if ready == 0 && !cordoned.iter().any(|node| node.reports_ready) {
-        return nodes_no_worse_than(NodeState::Deleting, nodes);
+        return nodes_no_worse_than(MemberFitness::Deleting, nodes);
     }
     // The latest cordons stay, so that a further one never brings back a node that is being drained.
     cordoned
         .sort_by_key(|it| Reverse((it.reports_ready, it.cordoned_at.unwrap_or(Timestamp::MAX))));
     cordoned.truncate((ready + cordoned.len()).div_ceil(2).saturating_sub(ready));
     let kept: HashSet<_> = cordoned.iter().map(|node| &node.server.name).collect();
-    nodes.retain(|node| node.state == NodeState::InService || kept.contains(&node.server.name));
+    nodes.retain(|node| node.state == MemberFitness::InService || kept.contains(&node.server.name));
     nodes
 }
 
 /// With no such node, the next best. An empty pool serves nobody, while nodes that are down serve
 /// again the moment they are back.
-fn nodes_no_worse_than(worst: NodeState, mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
+fn nodes_no_worse_than(worst: MemberFitness, mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
     let best = nodes.iter().map(|node| node.state).min().unwrap_or(worst);
     nodes.retain(|node| node.state <= worst.max(best));
     nodes
@@ -164,20 +174,20 @@ mod tests {
             'T' => Some((place.to_string(), PodState::Terminating)),
             _ => None,
         };
-        let known =
-            |pods: &str| Endpoints::Known(Arc::new(pods.char_indices().filter_map(pod).collect()));
+        let known = |pods: &str| {
+            PodLocations::Known(Arc::new(pods.char_indices().filter_map(pod).collect()))
+        };
         let names = |servers: &[Arc<Server>]| String::from_iter(servers.iter().map(|it| &*it.name));
-        let endpoints = pods.map_or(Endpoints::NotWatched, known);
+        let endpoints = pods.map_or(PodLocations::NotWatched, known);
         match nodes.matching(&Default::default()).candidates(policy, &endpoints) {
-            Candidates::Interchangeable(servers) | Candidates::EndpointsUnknown(servers) => {
-                names(servers.all())
-            }
-            Candidates::ByEndpoint { serving, draining, usable } => {
+            EligibleServers::Interchangeable(servers)
+            | EligibleServers::EndpointsUnknown(servers) => names(servers.all()),
+            EligibleServers::ByEndpoint { serving, draining, usable } => {
                 let mut idle = usable.all().to_vec();
                 idle.retain(|it| !serving.contains(it) && !draining.contains(it));
                 [serving, draining, idle].map(|it| names(&it)).join("/")
             }
-            Candidates::Pending => unreachable!(),
+            EligibleServers::Pending => unreachable!(),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::{
     cluster::{Service, TrafficPolicy},
     service::{
         annotations::{self as a, Reader},
-        backends::{Endpoints, Nodes},
+        backends::{Nodes, PodLocations},
         settings::LoadBalancerSettings,
     },
 };
@@ -21,7 +21,7 @@ pub fn read(
     service: &Service,
     conf: &LoadBalancerSettings,
     nodes: &Nodes,
-    endpoints: &Endpoints,
+    endpoints: &PodLocations,
     subnet: Setting<Option<SubnetId>>,
 ) -> (Backends, bool) {
     let selector = r.read(&a::NODE_SELECTOR, conf.node_selector.clone());

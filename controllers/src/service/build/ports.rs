@@ -73,7 +73,7 @@ pub fn default_certificate<'a>(
     Some(recorded)
 }
 
-/// What a Service would lack without a health monitor. Unless nothing, it gets one by default.
+/// How much a Service needs a health monitor. It gets one by default unless this is `None`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MonitorNeed {
     None,
@@ -177,7 +177,7 @@ fn protocols<'a>(
 /// Whether the Service itself asks for TLS on this port, readably or not.
 fn asks_for_tls<'a>(r: &Reader<'a>, port: &'a ServicePort) -> bool {
     let found = [r.find(port, &a::TLS_SECRET), r.find(port, &a::TLS_CERTIFICATE)];
-    let said = found.iter().flatten().map(|it| (it.scope, !it.text.trim().is_empty()));
+    let said = found.iter().flatten().map(|it| (it.specificity, !it.text.trim().is_empty()));
     port.protocol == IpProtocol::Tcp
         && (said.max().is_some_and(|(_, is_on)| is_on)
             || r.is_misspelt_on(port, &a::TLS_SECRET)
@@ -202,14 +202,18 @@ fn tls<'a>(
     let secrets = Some(secrets?.0).filter(|names| !names.is_empty()).map(Tls::Secrets);
     let reference = reference.map(Tls::Reference);
     match (r.find(port, &a::TLS_SECRET), r.find(port, &a::TLS_CERTIFICATE)) {
-        (Some(one), Some(other)) if one.scope == other.scope => match (secrets, reference) {
-            (Some(_), Some(_)) => Err(r.refuse(format!(
-                "annotations {} and {} can't be used together; remove one",
-                one.key, other.key
-            ))),
-            (secrets, reference) => Ok(secrets.or(reference)),
-        },
-        (Some(one), other) if other.as_ref().is_none_or(|other| other.scope < one.scope) => {
+        (Some(one), Some(other)) if one.specificity == other.specificity => {
+            match (secrets, reference) {
+                (Some(_), Some(_)) => Err(r.refuse(format!(
+                    "annotations {} and {} can't be used together; remove one",
+                    one.key, other.key
+                ))),
+                (secrets, reference) => Ok(secrets.or(reference)),
+            }
+        }
+        (Some(one), other)
+            if other.as_ref().is_none_or(|other| other.specificity < one.specificity) =>
+        {
             Ok(secrets)
         }
         _ => Ok(reference),

@@ -7,7 +7,7 @@ use load_balancer::{
     finding::{Finding, Reason},
     naming::Names,
     record::{HeldSetting, Record},
-    spec::{Candidates, *},
+    spec::{EligibleServers, *},
 };
 use openstack_client::{
     SubnetId,
@@ -25,7 +25,7 @@ use crate::{
             self as a, Reader,
             values::{self, MAX_SECRETS, Number, Ranges, Tags},
         },
-        backends::{Endpoints, Nodes},
+        backends::{Nodes, PodLocations},
         desired::Desired,
         ingress::{IngressStyle, PROXY_MODE},
         settings::{BlockedServices, ContainerStore, LoadBalancerSettings, ServiceSettings},
@@ -33,12 +33,13 @@ use crate::{
     spelling::is_near_miss,
 };
 
-/// The spec lacks what takes a request: the cluster's ID, Secrets, and what other Services hold.
+/// The caller adds what needs a request or the cache: the cluster's ID, the Secrets and the other
+/// Services' claims.
 pub fn build(
     service: &Arc<Service>,
     settings: &ServiceSettings,
     nodes: &Nodes,
-    endpoints: &Endpoints,
+    endpoints: &PodLocations,
 ) -> Desired {
     let defaults = &settings.load_balancer;
     let r = &mut Reader::new(service);
@@ -51,8 +52,8 @@ pub fn build(
     let (backends, is_subset) =
         members::read(r, service, defaults, nodes, endpoints, networks.member_subnet.clone());
     let need = match &backends.candidates {
-        Candidates::EndpointsUnknown(_) => MonitorNeed::Essential,
-        Candidates::Interchangeable(_) if !is_subset => MonitorNeed::None,
+        EligibleServers::EndpointsUnknown(_) => MonitorNeed::Essential,
+        EligibleServers::Interchangeable(_) if !is_subset => MonitorNeed::None,
         _ => MonitorNeed::Useful,
     };
 
@@ -113,9 +114,10 @@ pub fn build(
 
 /// What is wrong with a Service, as far as can be told without the cloud.
 pub fn validate(service: Service, settings: &ServiceSettings) -> Vec<String> {
-    let findings = build(&Arc::new(service), settings, &Nodes::default(), &Endpoints::NotWatched)
-        .spec
-        .findings;
+    let findings =
+        build(&Arc::new(service), settings, &Nodes::default(), &PodLocations::NotWatched)
+            .spec
+            .findings;
     findings.into_iter().map(|finding| finding.message).collect()
 }
 
@@ -153,7 +155,7 @@ fn claim(r: &mut Reader, service: &Service) -> Claim {
         id: r.read(&a::ID, None),
         address,
         record: a::RECORD.on(&service.meta),
-        adopt: r.read(&a::ADOPT, false) == Ok(true),
+        asks_for_transfer: r.read(&a::ADOPT, false) == Ok(true),
         published: published.collect(),
         is_published: !service.ingress.is_empty(),
         others: Vec::new(),

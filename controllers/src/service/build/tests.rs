@@ -17,8 +17,8 @@ use crate::{
     cluster::{AddressType, Node, NodeAddress, Service, TrafficPolicy},
     fixtures::{self, node, seeded},
     service::{
-        annotations::{self as a, REFERENCE},
-        backends::{self, Endpoints, Nodes},
+        annotations::{self as a, ANNOTATIONS},
+        backends::{self, Nodes, PodLocations},
         desired::Desired,
         settings::{LoadBalancerSettings, Placement, ServiceSettings},
     },
@@ -126,7 +126,7 @@ fn read(service: Service, settings: &ServiceSettings) -> Desired {
         &Arc::new(service),
         settings,
         &Nodes::new(&[Arc::new(node("worker"))], Vec::new()),
-        &Endpoints::NotWatched,
+        &PodLocations::NotWatched,
     )
 }
 
@@ -148,7 +148,7 @@ fn lines(desired: &Desired) -> Vec<String> {
     let spec = &desired.spec;
     let mut lines = fields! { desired; is_paused, style.hostname, style.proxy_suffix };
     lines.extend(fields! { spec;
-        claim.id, claim.address, claim.record, claim.adopt, policy.recreate_on_error,
+        claim.id, claim.address, claim.record, claim.asks_for_transfer, policy.recreate_on_error,
         policy.allow_replacement,
         address.visibility, address.keep_floating_ip, address.floating, creation.vip,
         creation.provider, creation.flavor, creation.zone, tags, firewall.source_ranges,
@@ -188,7 +188,7 @@ fn a_service_without_annotations_gets_the_defaults() {
 
 #[test]
 fn every_annotation_has_its_effect() {
-    assert!(EXAMPLES.iter().map(|example| example.0).eq(REFERENCE.iter().map(|row| row.key)));
+    assert!(EXAMPLES.iter().map(|example| example.0).eq(ANNOTATIONS.iter().map(|row| row.key)));
     insta::assert_snapshot!(effects(EXAMPLES.iter().map(|&(key, valid, _)| (key, valid))));
 }
 
@@ -208,7 +208,7 @@ fn a_node_of_the_second_family_alone_and_an_unreadable_one_change_the_backends()
         };
         let nodes = Nodes::new(&Vec::from_iter(addresses.iter().map(node)), unreadable);
         let service = Arc::new(dual_stack.clone());
-        backends::hash(&build(&service, &settings(), &nodes, &Endpoints::NotWatched).spec)
+        backends::hash(&build(&service, &settings(), &nodes, &PodLocations::NotWatched).spec)
     };
     let alone = hash(&["10.0.0.1"], Vec::new());
     assert_eq!(hash(&["10.0.0.1"], Vec::new()), alone);
@@ -410,7 +410,7 @@ fn a_ports_name_beats_its_number_which_beats_the_service() {
 
 #[test]
 fn every_annotation_that_takes_a_suffix_does_the_same_with_it_and_the_rest_are_refused() {
-    for (&(key, valid, _), row) in EXAMPLES.iter().zip(REFERENCE) {
+    for (&(key, valid, _), row) in EXAMPLES.iter().zip(ANNOTATIONS) {
         let suffixed = desired(&[(&format!("{key}.80"), valid)]);
         if row.is_per_port() {
             assert_eq!(lines(&suffixed), lines(&desired(&[(key, valid)])));
@@ -479,7 +479,7 @@ fn a_local_policy_without_a_monitor_and_a_port_without_a_node_port_are_reported(
 fn the_reference_page_lists_every_annotation() {
     const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/annotations.md");
     const HEADER: &str = "| Annotation | Takes | Default | Effect |\n|---|---|---|---|\n";
-    let rows = REFERENCE.iter().map(|row| {
+    let rows = ANNOTATIONS.iter().map(|row| {
         let name = row.key.trim_start_matches("loadbalancer.openstack.org/");
         let suffix = if row.is_per_port() { "[.*port*]" } else { "" };
         format!("| `{name}`{suffix} | {} | {} | {} |\n", (row.takes)(), row.default, row.help)
@@ -509,11 +509,11 @@ proptest! {
 
     #[test]
     fn no_text_causes_a_panic_or_an_unreported_unreadable_setting(
-        index in 0..REFERENCE.len(),
+        index in 0..ANNOTATIONS.len(),
         text in any_text(),
     ) {
         let unknown = format!("loadbalancer.openstack.org/{}", &text[..text.floor_char_boundary(8)]);
-        let mut service = service(&[(REFERENCE[index].key, &text), (&unknown, "")]);
+        let mut service = service(&[(ANNOTATIONS[index].key, &text), (&unknown, "")]);
         let desired = read(service.clone(), &settings());
         let is_unreadable = lines(&desired).iter().any(|line| line.contains("Unreadable"));
         prop_assert!(!is_unreadable || desired.spec.findings.iter().any(|it| it.reason.is_problem()));

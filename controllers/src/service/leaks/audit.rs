@@ -3,11 +3,11 @@
 use std::convert::Infallible;
 
 use kube_support::jittered;
-use load_balancer::leaks::{Kind, Scope, Survey, Surveyor, Verdict};
+use load_balancer::leaks::{CleanupScope, LeakKind, Survey, Surveyor, Verdict};
 use openstack_client::Cloud;
 use tracing::warn;
 
-use super::services::{Services, unreadable};
+use super::services::{ClusterReader, unreadable};
 use crate::{
     service::{cluster_id::ClusterId, settings::ServiceSettings},
     telemetry::Telemetry,
@@ -30,7 +30,7 @@ pub async fn audit(
     loop {
         tokio::time::sleep(jittered(resync.saturating_mul(RESYNCS_PER_AUDIT))).await;
         let survey = async {
-            let scope = Scope {
+            let scope = CleanupScope {
                 name: settings.cluster_name.clone(),
                 id: cluster_id.get().await.map_err(unreadable)?,
                 is_destroyed: false,
@@ -38,8 +38,11 @@ pub async fn audit(
                 // The gauge counts every address that nobody is known to want.
                 release_floating_ips: true,
             };
-            let surveyor =
-                Surveyor { cloud: cloud.clone(), cluster: Some(Services(client.clone())), scope };
+            let surveyor = Surveyor {
+                cloud: cloud.clone(),
+                cluster: Some(ClusterReader(client.clone())),
+                scope,
+            };
             surveyor.survey().await
         };
         match survey.await {
@@ -61,7 +64,9 @@ pub async fn audit(
 /// Returns how many are proven.
 fn publish(found: &Survey, telemetry: &Telemetry) -> usize {
     let with = |verdict| found.resources.iter().filter(move |leak| leak.verdict == verdict);
-    for kind in Kind::ALL.into_iter().filter(|it| *it != Kind::Secret || found.has_read_secrets) {
+    for kind in
+        LeakKind::ALL.into_iter().filter(|it| *it != LeakKind::Secret || found.has_read_secrets)
+    {
         for (verdict, label) in [(Verdict::Proven, "proven"), (Verdict::Unproven, "unproven")] {
             let count = with(verdict).filter(|leak| leak.kind == kind).count();
             telemetry.leaks(kind.label(), label).set(count.try_into().unwrap_or(i64::MAX));

@@ -6,4 +6,4 @@ mod services;
 mod tests;
 
 pub(crate) use self::audit::audit;
-pub use self::services::Services;
+pub use self::services::ClusterReader;

@@ -18,9 +18,9 @@ use crate::{
     },
 };
 
-pub struct Services(pub kube::Client);
+pub struct ClusterReader(pub kube::Client);
 
-impl Services {
+impl ClusterReader {
     /// None if the role may not read it.
     pub async fn cluster_id(&self) -> Result<Option<String>, KubeError> {
         ClusterId::new(self.0.clone()).get().await
@@ -31,7 +31,7 @@ pub(super) fn unreadable(error: KubeError) -> SurveyError {
     SurveyError::Cluster(error.to_string())
 }
 
-impl Cluster for Services {
+impl Cluster for ClusterReader {
     async fn add_resources_in_use(&self, in_use: &mut ResourcesInUse) -> Result<(), SurveyError> {
         let listing = kube_support::list_all::<AnyService>(&self.0).await.map_err(unreadable)?;
         listing.objects.iter().for_each(|service| add_user(in_use, service));

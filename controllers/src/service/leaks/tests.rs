@@ -1,7 +1,7 @@
 use kube_support::Object;
 use load_balancer::{
     leaks::{
-        Finder, Kind, Leak, Next, Project, ResourcesInUse, Scope, SweepStep,
+        CleanupScope, Finder, Leak, LeakKind, Next, Project, ResourcesInUse, SweepStep,
         Verdict::{self, Kept, Proven, Unproven},
         find,
     },
@@ -27,7 +27,7 @@ const ADDRESS: &str = "203.0.113.7";
 const ALL: [&str; 4] = ["lb", "ip", "group", "secret"];
 
 struct Case {
-    scope: Scope,
+    scope: CleanupScope,
     project: Project,
     in_use: ResourcesInUse,
 }
@@ -57,14 +57,14 @@ impl Case {
         let mut project = Project::default();
         project.load_balancers.push(parse(json!({
             "id": "lb", "project_id": "p", "provisioning_status": "ACTIVE",
-            "name": web.service, "description": web.description(),
-            "tags": [web.service, web.owner_tag(), cluster_tag(US)],
+            "name": web.load_balancer, "description": web.description(),
+            "tags": [web.load_balancer, web.owner_tag(), cluster_tag(US)],
             "vip_address": "10.0.0.100", "vip_port_id": "vip",
             "listeners": [{"id": "listener"}], "pools": [{"id": "pool"}],
         })));
         project.listeners.push(parse(json!({
             "id": "listener", "provisioning_status": "ACTIVE", "loadbalancers": [{"id": "lb"}],
-            "name": Part::Listener.name(0, &web.service), "protocol": "TCP", "protocol_port": 80,
+            "name": Part::Listener.name(0, &web.load_balancer), "protocol": "TCP", "protocol_port": 80,
             "sni_container_refs": ["https://internal/v1/secrets/secret"],
         })));
         let member = parse(json!({
@@ -103,7 +103,7 @@ impl Case {
             internal_addresses,
             external_addresses,
         });
-        let scope = Scope {
+        let scope = CleanupScope {
             name: "prod".into(),
             id: Some(US.into()),
             is_destroyed: false,
@@ -177,12 +177,12 @@ fn the_proof_goes_last_and_the_certificate_after_its_listener() {
     assert!(
         matches!(case.next("group"), Some(Next::Take(SweepStep::DeleteGroup(_, on))) if on.len() == 1)
     );
-    assert_eq!(case.next("lb"), Some(Next::After(Kind::FloatingIp)));
+    assert_eq!(case.next("lb"), Some(Next::AfterDeleting(LeakKind::FloatingIp)));
     case.project.floating_ips.clear();
-    assert_eq!(case.next("lb"), Some(Next::After(Kind::SecurityGroup)));
+    assert_eq!(case.next("lb"), Some(Next::AfterDeleting(LeakKind::SecurityGroup)));
     case.project.groups.clear();
     assert!(matches!(case.action("lb"), Action::Octavia(_, Change::Delete { .. })));
-    assert_eq!(case.next("secret"), Some(Next::After(Kind::LoadBalancer)));
+    assert_eq!(case.next("secret"), Some(Next::AfterDeleting(LeakKind::LoadBalancer)));
     case.scope.cascade_delete = false;
     assert!(matches!(case.action("lb"), Action::Octavia(_, Change::DeletePool(..))));
     case.lose_the_load_balancer();
@@ -208,8 +208,10 @@ fn any_tie_to_a_living_service_saves_the_load_balancer_its_address_and_its_certi
         Case::new().living(&[ingress("10.0.0.100")]),
         Case::new().living(&[("spec", "externalIPs", json!([ADDRESS]))]),
         Case::new().living(&[]).tagged([guest.guest_tag(true)]),
-        Case::new().living(&[]).tagged([guest.service.clone()]),
-        Case::new().living(&[]).with(|it| it.project.listeners[0].tags.push(guest.service.clone())),
+        Case::new().living(&[]).tagged([guest.load_balancer.clone()]),
+        Case::new()
+            .living(&[])
+            .with(|it| it.project.listeners[0].tags.push(guest.load_balancer.clone())),
     ];
     for (index, case) in cases.iter().enumerate() {
         let listed: Vec<_> = case.find().into_iter().map(|leak| leak.id).collect();
@@ -220,10 +222,10 @@ fn any_tie_to_a_living_service_saves_the_load_balancer_its_address_and_its_certi
 #[test]
 fn a_name_that_was_cut_still_finds_its_service() {
     let cluster = "c".repeat(238);
-    let case =
-        Case::new().with(|it| it.load_balancer().name = names(&cluster, "other", OTHER).service);
+    let case = Case::new()
+        .with(|it| it.load_balancer().name = names(&cluster, "other", OTHER).load_balancer);
     let case = case.with(|it| it.scope.name = cluster).living(&[]);
-    assert!(case.find().iter().all(|leak| leak.kind != Kind::LoadBalancer));
+    assert!(case.find().iter().all(|leak| leak.kind != LeakKind::LoadBalancer));
 }
 
 #[test]
@@ -247,7 +249,7 @@ fn what_is_marked_as_a_twins_is_not_listed() {
 fn any_sign_of_another_user_withholds_the_proof() {
     let cases = [
         Case::new().tagged([cluster_tag(THEM)]),
-        Case::new().tagged([names("staging", "other", OTHER).service]),
+        Case::new().tagged([names("staging", "other", OTHER).load_balancer]),
         Case::new().with(|it| it.load_balancer().name = "mine now".into()),
         Case::new().with(|it| it.project.listeners[0].name = "by hand".into()),
         Case::new().with(|it| it.project.ports[0].device_id = "stranger".into()),
@@ -281,7 +283,7 @@ fn an_address_that_is_kept_supplied_or_asked_for_outlives_its_load_balancer() {
             case.action("ip"),
             Action::DetachAddress { disown: true, .. } | Action::DisownAddress(_)
         ));
-        assert_eq!(case.next("lb"), Some(Next::After(Kind::FloatingIp)));
+        assert_eq!(case.next("lb"), Some(Next::AfterDeleting(LeakKind::FloatingIp)));
     }
     for description in ["", &names("prod", "other", OTHER).floating_ip_description()] {
         let case =
@@ -298,7 +300,7 @@ fn an_address_is_only_detached_unless_its_release_is_asked_for() {
         case.action("ip"),
         Action::DetachAddress { disown: true, .. } | Action::DisownAddress(_)
     ));
-    assert_eq!(case.next("lb"), Some(Next::After(Kind::FloatingIp)));
+    assert_eq!(case.next("lb"), Some(Next::AfterDeleting(LeakKind::FloatingIp)));
 }
 
 #[test]

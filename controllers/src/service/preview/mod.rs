@@ -10,7 +10,7 @@ use load_balancer::{
     apply::{Failure, History, Progress},
     feedback::{MonitorRollout, Refusals},
     finding::Finding,
-    impact::Summary,
+    impact::ChangeSummary,
     model::Model,
     observe::{CloudReader, observe},
     plan::Wait,
@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 use self::simulation::Simulation;
 use super::{
     annotations::{ID, RECORD},
-    backends::{Endpoints, Nodes, read_endpoints},
+    backends::{Nodes, PodLocations, read_endpoints},
     build::build,
     cluster_id::ClusterId,
     other_services,
@@ -92,7 +92,7 @@ impl Previewer<'_> {
         original: &Arc<Service>,
         preview: &mut Preview,
     ) -> Result<(), Failure> {
-        let mut first = build(original, self.settings, &self.nodes, &Endpoints::NotWatched);
+        let mut first = build(original, self.settings, &self.nodes, &PodLocations::NotWatched);
         if let Some(outcome) = reconcile::outcome_if_skipped(self.cloud, &first).await? {
             match first.is_paused {
                 true => preview.notes.extend(outcome.findings().iter().map(Finding::to_string)),
@@ -129,7 +129,7 @@ impl Previewer<'_> {
         let earlier = self.services.iter().filter(|it| it.meta.key < service.meta.key);
         let gets_passes = |it: &&Arc<Service>| {
             self.settings.serves(it)
-                && !build(it, self.settings, &Nodes::default(), &Endpoints::NotWatched).is_paused
+                && !build(it, self.settings, &Nodes::default(), &PodLocations::NotWatched).is_paused
         };
         earlier.filter(|it| leaves(it).as_ref() == Some(&id)).filter(gets_passes).collect()
     }
@@ -142,15 +142,14 @@ impl Previewer<'_> {
     ) -> Result<(), Failure> {
         let endpoints = match original.follows_endpoints() {
             true => read_endpoints(self.client, &original.meta.key).await.map_err(failure)?,
-            false => Endpoints::NotWatched,
+            false => PodLocations::NotWatched,
         };
         let first = build(original, self.settings, &self.nodes, &endpoints);
         let key_pairs = secrets::read(self.client, &first).await.map_err(failure)?;
-        let all = || self.services.to_vec();
         // The preview assumes that the Service gets its turn in the rollout of default monitors.
         let rollout = MonitorRollout {
             has_turn: true,
-            failed_for: other_services::failed_monitor(&first, all),
+            failed_for: other_services::failed_monitor(&first, || self.services.to_vec()),
             ..MonitorRollout::default()
         };
         let mut service = Service { has_finalizer: true, ..(**original).clone() };
@@ -161,10 +160,7 @@ impl Previewer<'_> {
                 build(&Arc::new(service.clone()), self.settings, &self.nodes, &endpoints);
             desired.spec.names.cluster_id.clone_from(&self.cluster_id);
             desired.spec.certificates.key_pairs.clone_from(&key_pairs);
-            desired.spec.address.asked_is_reserved_by =
-                other_services::address_holder(&desired, all);
-            desired.spec.claim.others =
-                other_services::sharing(&service, &self.settings.cluster_name, self.services);
+            other_services::add_claims(&mut desired, &self.settings.cluster_name, self.services);
             let (referenced, style, rollout) =
                 (&self.cloud_reader, &desired.style, rollout.clone());
             let mut simulation =
@@ -193,7 +189,7 @@ impl Previewer<'_> {
         if preview.changes.is_empty() && service.meta.annotations != original.meta.annotations {
             let [old, new] =
                 [&**original, &service].map(|it| json!({"annotations": it.meta.annotations}));
-            let summary = Summary::update("service", &service.meta.key, old, new);
+            let summary = ChangeSummary::update("service", &service.meta.key, old, new);
             preview.changes.push(Change::new(
                 format!("bring the annotation {} up to date", RECORD.key),
                 summary,
@@ -232,7 +228,7 @@ fn of_wait(wait: &Wait) -> Change {
         Wait::LoadBalancer(id, status) => (id, json!({"provisioning_status": status})),
         Wait::Parts(id) => (id, Value::Null),
     };
-    Change::new(wait, Summary::update("load_balancer", id, old, Value::Null))
+    Change::new(wait, ChangeSummary::update("load_balancer", id, old, Value::Null))
 }
 
 /// None for the controller's own bookkeeping. `before` and `after` are the Service around the pass.
@@ -244,7 +240,7 @@ fn of_step(
     after: &Service,
 ) -> Option<Change> {
     let Action::Service(change) = &step.action else {
-        let mut summary = Summary::of(step, cloud)?;
+        let mut summary = ChangeSummary::of(step, cloud)?;
         summary.id.take_if(|id| id.starts_with(PLACEHOLDER_PREFIX));
         return Some(Change::new(&step.action, summary));
     };
@@ -277,6 +273,6 @@ fn of_step(
     };
     Some(Change::new(
         description,
-        Summary::update("service", &before.meta.key, shown(before), shown(after)),
+        ChangeSummary::update("service", &before.meta.key, shown(before), shown(after)),
     ))
 }

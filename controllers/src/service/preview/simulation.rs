@@ -37,16 +37,16 @@ impl<S: ReadReferenced> Environment for Simulation<'_, S> {
         self.referenced
     }
 
-    fn with_rollouts(&self, feedback: Feedback) -> Feedback {
+    fn add_rollout_state(&self, feedback: Feedback) -> Feedback {
         let replacement = ReplacementProgress::UNHINDERED;
         Feedback { default_monitor: self.rollout.clone(), replacement, ..feedback }
     }
 
-    async fn review(&mut self, _: &Plan, _: &mut Feedback) -> Result<bool, Failure> {
+    async fn update_rollouts(&mut self, _: &Plan, _: &mut Feedback) -> Result<bool, Failure> {
         Ok(false)
     }
 
-    async fn begin(&mut self, _: &Plan, observed: Option<Observed>) -> Result<(), Failure> {
+    async fn before_apply(&mut self, _: &Plan, observed: Option<Observed>) -> Result<(), Failure> {
         if let Some(Observed { resources, referenced, .. }) = observed {
             self.model.neutron.add_subnets(referenced.subnets);
             self.observed = Some(resources);
@@ -56,12 +56,12 @@ impl<S: ReadReferenced> Environment for Simulation<'_, S> {
 }
 
 impl<S> Executor for Simulation<'_, S> {
-    async fn take(&mut self, action: &Action) -> Result<ActionResult, Failure> {
+    async fn execute(&mut self, action: &Action) -> Result<ActionResult, Failure> {
         if let Action::Service(change) = action {
             writes(change, self.service, self.style)
                 .into_iter()
                 .for_each(|it| it.apply_to(self.service));
         }
-        Ok(self.model.take(action))
+        Ok(self.model.execute(action))
     }
 }

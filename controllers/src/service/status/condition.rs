@@ -6,6 +6,7 @@ use k8s_openapi::{
 };
 use serde_json::{Value, json};
 
+use super::reasons::{DELETING, PROVISIONING};
 use crate::cluster::{ConditionStatus, READY_CONDITION, Service};
 
 /// The API server's limit is 32 KiB.
@@ -38,7 +39,7 @@ impl NewCondition {
 
     /// The readiness of a Service whose load balancer is being changed.
     pub fn in_progress(service: &Service, message: &str) -> Self {
-        let reason = if service.wants_load_balancer() { "Provisioning" } else { "Deleting" };
+        let reason = if service.wants_load_balancer() { PROVISIONING } else { DELETING };
         Self::readiness(false, reason, message.to_owned())
     }
 

@@ -2,6 +2,8 @@
 //! nothing is decided for one spec and recorded on another.
 
 mod condition;
+pub mod health;
+pub mod reasons;
 pub mod writes;
 
 use std::sync::Arc;

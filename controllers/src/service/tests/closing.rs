@@ -505,13 +505,28 @@ fn a_restriction_of_one_port_closes_a_service_that_is_open_to_everyone() {
     }
 }
 
-#[test]
-fn ipv6_members_that_cannot_be_removed_close_their_port() {
+/// A dual-stack Service whose IPv6 ranges have just lost their effect.
+fn with_ipv6_open() -> World {
     let mut world = on_ovn(true);
     world.service.spec.ip_families = vec![IpFamily::V4, IpFamily::V6];
     world.set(&a::SOURCE_RANGES, "192.0.2.0/24,2001:db8:a::/48");
     world.converge();
     world.admit("::/0", None);
+    world
+}
+
+#[test]
+fn closing_ipv6_also_removes_the_member_of_a_node_that_cannot_be_read() {
+    let mut world = with_ipv6_open();
+    world.unreadable_nodes = vec![world.nodes.remove(0).meta.key];
+    world.converge();
+    let members = &world.tree().unwrap().pools[0].members;
+    assert!(members.iter().map(|it| it.address.is_ipv4()).eq([true; 2]));
+}
+
+#[test]
+fn ipv6_members_that_cannot_be_removed_close_their_port() {
+    let mut world = with_ipv6_open();
     world.tree().unwrap().pools[0].pool.provisioning_status = ProvisioningStatus::Error;
     assert!(closings(&world).contains("port 80/TCP is closed"));
     world.converge();

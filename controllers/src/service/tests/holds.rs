@@ -7,7 +7,7 @@ use super::{
     scenarios::{addresses, reasons},
     world::World,
 };
-use crate::service::{annotations as a, backends::Endpoints};
+use crate::service::{annotations as a, backends::PodLocations};
 
 #[test]
 fn a_hold_outlasts_a_moment_without_nodes_and_ends_with_an_edit() {
@@ -62,9 +62,9 @@ fn a_setting_is_held_although_something_else_is_wrong_at_the_takeover() {
             |world| world.set(&a::MEMBER_SUBNET, "second-v4"),
             |world| {
                 world.make_local();
-                world.endpoints = Endpoints::NotReadYet;
+                world.endpoints = PodLocations::NotReadYet;
             },
-            |world| world.endpoints = Endpoints::NotWatched,
+            |world| world.endpoints = PodLocations::NotWatched,
         ),
         (
             proxy,

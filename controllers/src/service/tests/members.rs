@@ -7,7 +7,7 @@ use openstack_client::network::IpProtocol;
 use super::{scenarios::reasons, world::World};
 use crate::{
     cluster::ConditionStatus,
-    service::backends::{Endpoints, PodState},
+    service::backends::{PodLocations, PodState},
 };
 
 /// Each pool's members by their nodes' numbers, with the backup ones in brackets.
@@ -24,7 +24,7 @@ fn pools(world: &mut World) -> Vec<String> {
 
 fn place_pods(world: &mut World, pods: &[(u8, PodState)]) {
     let pods = pods.iter().map(|(node, state)| (format!("node-{node}"), *state));
-    world.endpoints = Endpoints::Known(Arc::new(pods.collect()));
+    world.endpoints = PodLocations::Known(Arc::new(pods.collect()));
 }
 
 fn local_on_tcp_and_udp() -> World {
@@ -61,7 +61,7 @@ fn members_stay_while_no_pod_is_left_and_all_nodes_return_once_pods_cannot_be_wa
 
     place_pods(&mut world, &[]);
     assert_eq!(world.converge(), []);
-    world.endpoints = Endpoints::NotWatched;
+    world.endpoints = PodLocations::NotWatched;
     assert_eq!(pools(&mut world), ["123"; 2]);
 }
 
@@ -70,7 +70,7 @@ fn members_and_backups_stay_until_the_endpoints_have_been_read() {
     let mut world = local_on_tcp_and_udp();
     place_pods(&mut world, &[(2, PodState::Ready)]);
     world.converge();
-    world.endpoints = Endpoints::NotReadYet;
+    world.endpoints = PodLocations::NotReadYet;
     assert_eq!(world.converge(), []);
 }
 

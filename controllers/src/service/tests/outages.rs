@@ -21,7 +21,7 @@ use super::{
 use crate::{
     cluster::{AddressType, NodeAddress, SessionAffinity},
     fixtures,
-    service::{annotations as a, retry::condition_reason},
+    service::{annotations as a, status::reasons::condition_reason},
 };
 
 fn steps(world: &mut World) -> Vec<String> {

@@ -16,7 +16,7 @@ use super::{
     scenarios::{addresses, reasons, served},
     world::World,
 };
-use crate::service::{annotations as a, backends::Endpoints};
+use crate::service::{annotations as a, backends::PodLocations};
 
 type Edit = fn(&mut World);
 
@@ -230,7 +230,7 @@ fn a_new_load_balancer_waits_while_the_endpoints_are_unread() {
     let (mut world, _) = being_probed();
     world.feedback.replacement = ReplacementProgress::UNHINDERED;
     world.make_local();
-    world.endpoints = Endpoints::NotReadYet;
+    world.endpoints = PodLocations::NotReadYet;
     assert_eq!((world.converge(), world.octavia.trees.len()), (vec![], 2));
 }
 

@@ -9,12 +9,12 @@ use std::{
 };
 
 use futures::FutureExt;
-use kube_support::{Meta, Object};
+use kube_support::{Key, Meta, Object};
 use load_balancer::{
     apply::{ActionResult, Executor, Failure, FailureKind, History, Progress},
     feedback::{Feedback, MonitorRollout, Refusals, ReplacementProgress},
     finding::Reason,
-    impact::Summary,
+    impact::ChangeSummary,
     key_pair::KeyPair,
     model::{Model, NeutronModel, OctaviaModel},
     naming::{Names, fingerprint_prefix},
@@ -40,7 +40,7 @@ use crate::{
     fixtures,
     service::{
         annotations::{ADDRESS, Annotation, ID},
-        backends::{Endpoints, Nodes},
+        backends::{Nodes, PodLocations},
         build::build,
         desired::Desired,
         other_services,
@@ -59,7 +59,8 @@ pub struct World {
     pub cluster: Option<String>,
     pub service: Service,
     pub nodes: Vec<Node>,
-    pub endpoints: Endpoints,
+    pub unreadable_nodes: Vec<Key>,
+    pub endpoints: PodLocations,
     model: Model,
     pub version: ApiVersion,
     /// The first is the default.
@@ -112,7 +113,8 @@ impl World {
             cluster: Some("prod-uid".into()),
             service: Service::from_wire(fixtures::parse(service)).unwrap(),
             nodes: Vec::new(),
-            endpoints: Endpoints::NotWatched,
+            unreadable_nodes: Vec::new(),
+            endpoints: PodLocations::NotWatched,
             model: Model {
                 octavia: OctaviaModel {
                     project: of("project"),
@@ -246,8 +248,10 @@ impl World {
     }
 
     pub fn desired(&self) -> Desired {
-        let nodes =
-            Nodes::new(&Vec::from_iter(self.nodes.iter().cloned().map(Arc::new)), Vec::new());
+        let nodes = Nodes::new(
+            &Vec::from_iter(self.nodes.iter().cloned().map(Arc::new)),
+            self.unreadable_nodes.clone(),
+        );
         let mut desired =
             build(&Arc::new(self.service.clone()), &self.settings, &nodes, &self.endpoints);
         let read = |name: &str| {
@@ -359,8 +363,9 @@ impl<'w> Run<'w> {
         }
         self.refusals = history.feedback().refusals;
         let Some(Observed { resources: cloud, .. }) = &self.observed else { return outcome };
-        let interrupts =
-            |step: &&_| Summary::of(step, cloud).is_some_and(|it| it.impact.interrupts_traffic());
+        let interrupts = |step: &&_| {
+            ChangeSummary::of(step, cloud).is_some_and(|it| it.impact.interrupts_traffic())
+        };
         self.interruptions.extend(outcome.done().filter(interrupts).map(|it| it.action.clone()));
         outcome
     }
@@ -416,23 +421,23 @@ impl Environment for Run<'_> {
         self.world
     }
 
-    fn with_rollouts(&self, feedback: Feedback) -> Feedback {
+    fn add_rollout_state(&self, feedback: Feedback) -> Feedback {
         let Feedback { default_monitor, replacement, .. } = self.world.feedback.clone();
         Feedback { default_monitor, replacement, ..feedback }
     }
 
-    async fn review(&mut self, _: &Plan, _: &mut Feedback) -> Result<bool, Failure> {
+    async fn update_rollouts(&mut self, _: &Plan, _: &mut Feedback) -> Result<bool, Failure> {
         Ok(false)
     }
 
-    async fn begin(&mut self, _: &Plan, observed: Option<Observed>) -> Result<(), Failure> {
+    async fn before_apply(&mut self, _: &Plan, observed: Option<Observed>) -> Result<(), Failure> {
         self.observed = observed.or(self.observed.take());
         Ok(())
     }
 }
 
 impl Executor for Run<'_> {
-    async fn take(&mut self, action: &Action) -> Result<ActionResult, Failure> {
+    async fn execute(&mut self, action: &Action) -> Result<ActionResult, Failure> {
         const DEAD: Result<ActionResult, Failure> = Ok(ActionResult::NotYet(Progress::Settled));
         if let Some(kind) = (self.failure)(action) {
             return Err(Failure { kind, message: "no".into(), cause: None });
@@ -448,7 +453,7 @@ impl Executor for Run<'_> {
                 }
                 ActionResult::Done
             }
-            _ if self.may_write() => self.world.model.take(action),
+            _ if self.may_write() => self.world.model.execute(action),
             _ => return DEAD,
         };
         validity::check_step(&before, action, self.world);

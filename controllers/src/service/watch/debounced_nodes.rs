@@ -20,7 +20,7 @@ use tokio::{
 
 use crate::{
     cluster::Node,
-    service::backends::{NodeState, NodeSummary, Nodes},
+    service::backends::{MemberFitness, NodeSummary, Nodes},
 };
 
 /// The list is refreshed once no node has changed for `QUIET`, and at the latest after `DELAY_CAP`.
@@ -60,13 +60,13 @@ impl DebouncedNodes {
     }
 
     /// The nodes as of the last refresh.
-    pub fn steady(&self) -> Arc<Nodes> {
+    pub fn debounced(&self) -> Arc<Nodes> {
         self.refreshed_if(|| false)
     }
 
     /// The current nodes. This refreshes the shared list too, or a later pass would undo the
     /// caller's changes.
-    pub fn latest(&self) -> Arc<Nodes> {
+    pub fn refresh(&self) -> Arc<Nodes> {
         self.refreshed_if(|| self.signals.is_outdated.swap(false, Ordering::SeqCst))
     }
 
@@ -93,7 +93,7 @@ impl DebouncedNodes {
                 _ = timeout(DELAY_CAP, quiet) => {}
                 () = leaving.notified() => {}
             }
-            self.latest();
+            self.refresh();
             moved();
             sleep(LEAST_PAUSE).await;
         }
@@ -109,9 +109,9 @@ fn may_change_members(change: &Change<'_, Node>) -> bool {
 
 /// A node that is merely unreachable waits, since many more may be about to follow.
 fn is_leaving(change: &Change<'_, Node>) -> bool {
-    change
-        .old
-        .is_some_and(|old| change.new.is_none_or(|new| NodeState::of(new) > NodeState::of(old)))
+    change.old.is_some_and(|old| {
+        change.new.is_none_or(|new| MemberFitness::of(new) > MemberFitness::of(old))
+    })
 }
 
 #[cfg(test)]
@@ -137,11 +137,11 @@ mod tests {
                 join(&debounced, index);
                 sleep(Duration::from_millis(300)).await;
                 if let Some(last) = steps.lock().last() {
-                    assert_eq!(count(&debounced.steady()), *last);
+                    assert_eq!(count(&debounced.debounced()), *last);
                 }
             }
         };
-        let run = debounced.run(|| steps.lock().push(count(&debounced.steady())));
+        let run = debounced.run(|| steps.lock().push(count(&debounced.debounced())));
         let _ = tokio::join!(timeout(Duration::from_secs(60), run), burst);
         assert_eq!(*steps.lock(), [17, 34, 40]);
     }
@@ -164,7 +164,7 @@ mod tests {
     #[test]
     fn passes_share_the_servers_of_unchanged_nodes_and_see_a_changed_one() {
         let debounced = DebouncedNodes::new(Informer::default());
-        let servers = || debounced.latest().servers.clone();
+        let servers = || debounced.refresh().servers.clone();
         join(&debounced, 0);
         join(&debounced, 1);
         let before = servers();
@@ -183,7 +183,7 @@ mod tests {
         let debounced = DebouncedNodes::new(Informer::default());
         *debounced.held.lock() = Some(Arc::default());
         join(&debounced, 0);
-        let seen = [debounced.steady(), debounced.latest(), debounced.steady()];
+        let seen = [debounced.debounced(), debounced.refresh(), debounced.debounced()];
         assert_eq!(seen.map(|nodes| count(&nodes)), [0, 1, 1]);
     }
 }

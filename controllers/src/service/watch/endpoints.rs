@@ -21,14 +21,14 @@ use kube_support::{Key, WorkQueue, may_watch, with_backoff};
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
-    task::AbortHandle,
     time::{sleep, timeout},
 };
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, warn};
 
 use crate::{
     cluster::Service,
-    service::backends::{Endpoints, Pods, slices_of},
+    service::backends::{PodLocations, PodStateByNode, best_per_node, pods_of, slices_of},
 };
 
 /// How long a Service's first pass waits for its slices.
@@ -45,14 +45,8 @@ pub struct EndpointWatches {
 }
 
 struct Watch {
-    latest: watch::Receiver<Endpoints>,
-    task: AbortHandle,
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
+    latest: watch::Receiver<PodLocations>,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl EndpointWatches {
@@ -61,18 +55,19 @@ impl EndpointWatches {
     }
 
     /// Starts or ends the Service's watch, as it needs.
-    pub async fn of(&self, service: &Service) -> Endpoints {
+    pub async fn watch_and_get(&self, service: &Service) -> PodLocations {
         let key = &service.meta.key;
         if !service.follows_endpoints() {
             self.forget(key);
-            return Endpoints::NotWatched;
+            return PodLocations::NotWatched;
         }
         if let Some(watch) = self.active.lock().get(key) {
             return watch.latest.borrow().clone();
         }
-        let (sender, mut latest) = watch::channel(Endpoints::NotReadYet);
+        let (sender, mut latest) = watch::channel(PodLocations::NotReadYet);
         let follow = follow(self.client.clone(), key.clone(), sender, self.queue.clone());
-        let watch = Watch { latest: latest.clone(), task: tokio::spawn(follow).abort_handle() };
+        let watch =
+            Watch { latest: latest.clone(), _task: AbortOnDropHandle::new(tokio::spawn(follow)) };
         self.active.lock().insert(key.clone(), watch);
         _ = timeout(FIRST_LIST, latest.changed()).await;
         latest.borrow().clone()
@@ -86,11 +81,11 @@ impl EndpointWatches {
 async fn follow(
     client: kube::Client,
     service: Key,
-    latest: watch::Sender<Endpoints>,
+    latest: watch::Sender<PodLocations>,
     queue: WorkQueue<Key>,
 ) {
     let (api, labels) = slices_of(&client, &service);
-    let publish = |endpoints: Endpoints| {
+    let publish = |endpoints: PodLocations| {
         if latest.send_replace(endpoints.clone()) != endpoints {
             queue.add(service.clone());
         }
@@ -98,7 +93,7 @@ async fn follow(
     let has_just_worked = AtomicBool::new(false);
     let publish_pods = |pods| {
         has_just_worked.store(true, Ordering::Relaxed);
-        publish(Endpoints::Known(Arc::new(pods)));
+        publish(PodLocations::Known(Arc::new(pods)));
     };
     loop {
         match may_watch(&api).await {
@@ -114,13 +109,17 @@ async fn follow(
         if has_just_worked.swap(false, Ordering::Relaxed) {
             sleep(SECOND_TRY).await;
         } else {
-            publish(Endpoints::NotWatched);
+            publish(PodLocations::NotWatched);
             sleep(RETRY_PERIOD).await;
         }
     }
 }
 
-async fn watch_until_forbidden(api: &Api<EndpointSlice>, labels: &str, publish: impl Fn(Pods)) {
+async fn watch_until_forbidden(
+    api: &Api<EndpointSlice>,
+    labels: &str,
+    publish: impl Fn(PodStateByNode),
+) {
     let events = watcher(api.clone(), watcher::Config::default().labels(labels));
     let mut events = pin!(with_backoff(events));
     let mut slices = BTreeMap::new();
@@ -129,7 +128,7 @@ async fn watch_until_forbidden(api: &Api<EndpointSlice>, labels: &str, publish: 
         match event {
             Ok(Event::Init) => slices.clear(),
             Ok(Event::InitApply(it) | Event::Apply(it)) => {
-                _ = slices.insert(it.name_any(), Pods::of([&it]))
+                _ = slices.insert(it.name_any(), best_per_node(pods_of(&it)))
             }
             Ok(Event::Delete(it)) => _ = slices.remove(&it.name_any()),
             Ok(Event::InitDone) => {}
@@ -144,7 +143,7 @@ async fn watch_until_forbidden(api: &Api<EndpointSlice>, labels: &str, publish: 
             }
         }
         if !is_listing {
-            publish(slices.values().cloned().flatten().collect());
+            publish(best_per_node(slices.values().flat_map(Clone::clone)));
         }
     }
 }

@@ -1,5 +1,6 @@
-//! Tells which changes of Services, Nodes and EndpointSlices call for a pass.
+//! Watches of Nodes, EndpointSlices and Secrets, and the repair after `kubectl replace`.
 
 pub mod debounced_nodes;
 pub mod endpoints;
 pub mod replaced;
+pub mod secrets;

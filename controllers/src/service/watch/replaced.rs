@@ -11,7 +11,7 @@ use crate::{
     cluster::Service,
     service::{
         annotations::RECORD,
-        backends::{Endpoints, Nodes},
+        backends::{Nodes, PodLocations},
         build::build,
         settings::ServiceSettings,
         status::{ServiceWriter, Writers, writes::ServiceWrite},
@@ -25,7 +25,7 @@ pub async fn restore_finalizer(
     settings: &ServiceSettings,
     last: &Arc<Service>,
 ) -> Result<(), KubeError> {
-    let spec = build(last, settings, &Nodes::default(), &Endpoints::NotWatched).spec;
+    let spec = build(last, settings, &Nodes::default(), &PodLocations::NotWatched).spec;
     let record = spec
         .claim
         .record

@@ -3,15 +3,15 @@
 
 use openstack_client::network::FloatingIp;
 
-use super::finder::{Finder, Unused};
+use super::finder::{Finder, UnusedLoadBalancer};
 use crate::{
-    leaks::leak::{Kind, Leak},
+    leaks::leak::{Leak, LeakKind},
     naming::{KEEP_PREFIX, address_cluster, describe_same_service},
     plan::release_or_keep,
 };
 
 impl Finder<'_> {
-    pub fn addresses(&self, unused: &[Unused]) -> Vec<Leak> {
+    pub fn addresses(&self, unused: &[UnusedLoadBalancer]) -> Vec<Leak> {
         let attached = unused.iter().flat_map(|on| {
             self.addresses_on(on.load_balancer).filter_map(|ip| self.attached(ip, on))
         });
@@ -20,9 +20,9 @@ impl Finder<'_> {
             .collect()
     }
 
-    fn attached(&self, ip: &FloatingIp, on: &Unused) -> Option<Leak> {
+    fn attached(&self, ip: &FloatingIp, on: &UnusedLoadBalancer) -> Option<Leak> {
         let load_balancer = on.load_balancer;
-        let leak = Leak::new(Kind::FloatingIp, &ip.id, ip.address);
+        let leak = Leak::new(LeakKind::FloatingIp, &ip.id, ip.address);
         let was_allocated = describe_same_service(&ip.description, &load_balancer.description);
         if !on.is_proven() {
             let fact = format!("it is on load balancer {}, which is unproven", load_balancer.id);
@@ -55,7 +55,7 @@ impl Finder<'_> {
             && !self.in_use.addresses.contains(&ip.address)
             && !self.in_use.asked.contains_key(&ip.address);
         is_leak.then(|| {
-            Leak::new(Kind::FloatingIp, &ip.id, ip.address)
+            Leak::new(LeakKind::FloatingIp, &ip.id, ip.address)
                 .because("it is on no port, and no Service has it or asks for it")
                 .because(format!("its description is {:?}", ip.description))
                 .because("but it may have been kept on purpose, or be another cluster's")

@@ -9,24 +9,24 @@ use crate::{
     leaks::{
         in_use::ResourcesInUse,
         leak::{Leak, Next, SweepStep, Verdict},
-        project::{Project, Scope},
+        project::{CleanupScope, Project},
     },
     naming::{OwnershipTags, marked_uid},
 };
 
 pub struct Finder<'a> {
-    pub scope: &'a Scope,
+    pub scope: &'a CleanupScope,
     pub project: &'a Project,
     pub in_use: &'a ResourcesInUse,
 }
 
 /// A load balancer that no Service uses.
-pub struct Unused<'a> {
+pub struct UnusedLoadBalancer<'a> {
     pub load_balancer: &'a LoadBalancer,
     pub leak: Leak,
 }
 
-impl Unused<'_> {
+impl UnusedLoadBalancer<'_> {
     pub fn is_proven(&self) -> bool {
         self.leak.verdict == Verdict::Proven
     }
@@ -70,6 +70,6 @@ impl<'a> Finder<'a> {
     }
 }
 
-pub fn has_mark_of(load_balancer: &LoadBalancer, service: &str) -> bool {
+pub fn has_uid_tag(load_balancer: &LoadBalancer, service: &str) -> bool {
     load_balancer.tags.iter().filter_map(|tag| marked_uid(tag)).any(|uid| uid == service)
 }

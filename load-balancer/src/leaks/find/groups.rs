@@ -3,9 +3,9 @@
 
 use openstack_client::network::{Port, SecurityGroupSummary};
 
-use super::finder::{Finder, Unused, has_mark_of};
+use super::finder::{Finder, UnusedLoadBalancer, has_uid_tag};
 use crate::{
-    leaks::leak::{Kind, Leak, Next, SweepStep},
+    leaks::leak::{Leak, LeakKind, Next, SweepStep},
     naming::{group_cluster, group_description_for_cleanup, group_service},
 };
 
@@ -17,7 +17,7 @@ impl<'a> Finder<'a> {
             let service =
                 group_service(&group.name).filter(|it| !self.in_use.uids.contains(*it))?;
             let is_marked = |load_balancer| {
-                self.is_ours(load_balancer) == Some(true) && has_mark_of(load_balancer, service)
+                self.is_ours(load_balancer) == Some(true) && has_uid_tag(load_balancer, service)
             };
             let looks_ours = group_cluster(&group.description) == Some(&self.scope.name)
                 || self.is_marked_by_cleanup(group)
@@ -27,7 +27,7 @@ impl<'a> Finder<'a> {
         self.project.groups.iter().filter_map(unused).collect()
     }
 
-    pub fn groups(&self, unused: &[Unused]) -> Vec<Leak> {
+    pub fn groups(&self, unused: &[UnusedLoadBalancer]) -> Vec<Leak> {
         let groups = self.unused_groups().into_iter();
         groups.map(|(group, service)| self.group(group, service, unused)).collect()
     }
@@ -39,8 +39,13 @@ impl<'a> Finder<'a> {
             .is_some_and(|id| group.description == group_description_for_cleanup(id))
     }
 
-    fn group(&self, group: &SecurityGroupSummary, service: &str, unused: &[Unused]) -> Leak {
-        let leak = Leak::new(Kind::SecurityGroup, &group.id, &group.name)
+    fn group(
+        &self,
+        group: &SecurityGroupSummary,
+        service: &str,
+        unused: &[UnusedLoadBalancer],
+    ) -> Leak {
+        let leak = Leak::new(LeakKind::SecurityGroup, &group.id, &group.name)
             .because("no Service has the UID in its name");
         let ports =
             self.project.ports.iter().filter(|port| port.security_groups.contains(&group.id));
@@ -55,7 +60,7 @@ impl<'a> Finder<'a> {
             group.id.clone(),
             ports.iter().map(|port| port.id.clone()).collect(),
         );
-        match (unused.iter().find(|it| has_mark_of(it.load_balancer, service)), &self.scope.id) {
+        match (unused.iter().find(|it| has_uid_tag(it.load_balancer, service)), &self.scope.id) {
             (Some(on), _) if on.is_proven() => leak
                 .because(format!("the leaked load balancer {} has that UID", on.load_balancer.id))
                 .proven(on.when_idle(delete)),

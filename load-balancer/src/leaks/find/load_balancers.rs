@@ -7,9 +7,9 @@ use openstack_client::{
     network::Port,
 };
 
-use super::finder::{Finder, Unused, has_mark_of};
+use super::finder::{Finder, UnusedLoadBalancer, has_uid_tag};
 use crate::{
-    leaks::leak::{Kind, Leak, Next},
+    leaks::leak::{Leak, LeakKind, Next},
     naming::{
         OwnershipTags, group_service, is_generated, is_generated_listener, is_named_for, marked_uid,
     },
@@ -27,7 +27,7 @@ impl<'a> Finder<'a> {
         self.load_balancers().filter(is_wanted).collect()
     }
 
-    pub fn unused(&self) -> Vec<Unused<'a>> {
+    pub fn unused(&self) -> Vec<UnusedLoadBalancer<'a>> {
         let looks_ours = |load_balancer: &LoadBalancer| {
             self.is_ours(load_balancer)
                 .unwrap_or_else(|| is_named_for(&load_balancer.name, &self.scope.name))
@@ -36,7 +36,10 @@ impl<'a> Finder<'a> {
             .load_balancers()
             .filter(|load_balancer| looks_ours(load_balancer) && !self.is_used(load_balancer));
         unused
-            .map(|load_balancer| Unused { load_balancer, leak: self.judge(load_balancer) })
+            .map(|load_balancer| UnusedLoadBalancer {
+                load_balancer,
+                leak: self.judge(load_balancer),
+            })
             .collect()
     }
 
@@ -76,7 +79,7 @@ impl<'a> Finder<'a> {
     }
 
     fn judge(&self, load_balancer: &'a LoadBalancer) -> Leak {
-        let leak = Leak::new(Kind::LoadBalancer, &load_balancer.id, &load_balancer.name)
+        let leak = Leak::new(LeakKind::LoadBalancer, &load_balancer.id, &load_balancer.name)
             .because("no Service has its name, ID or address, or a UID in its tags");
         if self.is_ours(load_balancer) != Some(true) {
             return leak.because(
@@ -122,8 +125,9 @@ impl<'a> Finder<'a> {
             doubts.push("its members have not been read".to_owned());
             return doubts;
         };
-        let stranger = tree.members().find_map(|it| Some((it.address, self.foreign_port_at(it)?)));
-        doubts.extend(stranger.map(|(address, port)| {
+        let foreign_member =
+            tree.members().find_map(|it| Some((it.address, self.foreign_port_at(it)?)));
+        doubts.extend(foreign_member.map(|(address, port)| {
             format!(
                 "its member {address} is server {}, which exists and is not a known node",
                 port.device_id
@@ -166,22 +170,22 @@ impl<'a> Finder<'a> {
     /// Holds a load balancer back while it is the proof for one of `others`.
     pub fn delay_while_needed_as_proof(
         &self,
-        Unused { load_balancer, leak }: Unused,
+        UnusedLoadBalancer { load_balancer, leak }: UnusedLoadBalancer,
         others: &[Leak],
     ) -> Leak {
         let rests_on_it = |other: &&Leak| match other.kind {
-            Kind::FloatingIp => {
+            LeakKind::FloatingIp => {
                 self.addresses_on(load_balancer).any(|ip| ip.id.as_str() == other.id)
             }
-            Kind::SecurityGroup => {
-                group_service(&other.name).is_some_and(|it| has_mark_of(load_balancer, it))
+            LeakKind::SecurityGroup => {
+                group_service(&other.name).is_some_and(|it| has_uid_tag(load_balancer, it))
             }
-            Kind::LoadBalancer | Kind::Secret | Kind::Route => false,
+            LeakKind::LoadBalancer | LeakKind::Secret | LeakKind::Route => false,
         };
         let first = others.iter().filter(|other| other.next.is_some()).find(rests_on_it);
         match (&leak.next, first) {
             (Some(Next::Take(_)), Some(first)) => {
-                Leak { next: Some(Next::After(first.kind)), ..leak }
+                Leak { next: Some(Next::AfterDeleting(first.kind)), ..leak }
             }
             _ => leak,
         }

@@ -5,9 +5,9 @@ use openstack_client::{
     load_balancer::Listener,
 };
 
-use super::finder::{Finder, Unused, has_mark_of};
+use super::finder::{Finder, UnusedLoadBalancer, has_uid_tag};
 use crate::{
-    leaks::leak::{Kind, Leak, Next},
+    leaks::leak::{Leak, LeakKind, Next},
     naming::{CertificateName, is_named_for},
     step::Action,
 };
@@ -15,7 +15,7 @@ use crate::{
 impl<'a> Finder<'a> {
     /// The Barbican secrets that no Service uses, and whether each has our cluster's ID. They are
     /// leaks unless a listener refers to them.
-    pub fn unclaimed_secrets(&self) -> Vec<(&'a StoredSecret, bool)> {
+    pub fn unused_secrets(&self) -> Vec<(&'a StoredSecret, bool)> {
         let unclaimed = |secret: &'a StoredSecret| {
             let name = CertificateName::parse(&secret.name)?;
             let has_our_id = name.cluster.zip(self.scope.id.as_deref()).map(|(a, b)| a == b);
@@ -30,12 +30,17 @@ impl<'a> Finder<'a> {
         self.project.secrets.iter().filter_map(unclaimed).collect()
     }
 
-    pub fn secrets(&self, unused: &[Unused]) -> Vec<Leak> {
-        let unclaimed = self.unclaimed_secrets().into_iter();
+    pub fn secrets(&self, unused: &[UnusedLoadBalancer]) -> Vec<Leak> {
+        let unclaimed = self.unused_secrets().into_iter();
         unclaimed.filter_map(|(secret, is_ours)| self.secret(secret, is_ours, unused)).collect()
     }
 
-    fn secret(&self, secret: &StoredSecret, is_ours: bool, unused: &[Unused]) -> Option<Leak> {
+    fn secret(
+        &self,
+        secret: &StoredSecret,
+        is_ours: bool,
+        unused: &[UnusedLoadBalancer],
+    ) -> Option<Leak> {
         let is_of_proven_leak = |listener: &Listener| {
             unused
                 .iter()
@@ -53,14 +58,17 @@ impl<'a> Finder<'a> {
                 Next::Take(Action::DeleteCertificate(secret.clone()).into()),
             )
         } else {
-            ("only a leaked load balancer refers to it", Next::After(Kind::LoadBalancer))
+            (
+                "only a leaked load balancer refers to it",
+                Next::AfterDeleting(LeakKind::LoadBalancer),
+            )
         };
-        let leak = Leak::new(Kind::Secret, &secret.id, &secret.name)
+        let leak = Leak::new(LeakKind::Secret, &secret.id, &secret.name)
             .because("no Service has the UID in its name")
             .because(fact);
         let service = CertificateName::parse(&secret.name)?.service;
         let in_doubt =
-            unused.iter().find(|on| !on.is_proven() && has_mark_of(on.load_balancer, service));
+            unused.iter().find(|on| !on.is_proven() && has_uid_tag(on.load_balancer, service));
         Some(if let Some(on) = in_doubt {
             leak.because(format!(
                 "load balancer {} has that UID, and is unproven",

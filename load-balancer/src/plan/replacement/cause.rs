@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// With no flavor or zone asked for, any fits, because some clouds fill in a default.
-pub fn difference(cx: Context, it: &LoadBalancer) -> Option<String> {
+pub fn why_different(cx: Context, it: &LoadBalancer) -> Option<String> {
     let (creation, can) = (&cx.spec.creation, Capabilities::new(cx.cloud.version, &it.provider));
     let placement = match &cx.referenced.placement {
         Lookup::Found(placement) => placement,
@@ -53,7 +53,7 @@ pub fn is_reverted(cx: Context, old: &LoadBalancer, new: &LoadBalancer) -> bool 
     let is_same_otherwise =
         is_same_provider(&old.provider, &new.provider) && old.vip_subnet_id == new.vip_subnet_id;
     matches!(cx.referenced.placement, Lookup::Found(_))
-        && difference(cx, old).is_none()
-        && (difference(cx, new).is_some()
+        && why_different(cx, old).is_none()
+        && (why_different(cx, new).is_some()
             || (is_same_otherwise && has_nothing_else(old) && !has_nothing_else(new)))
 }

@@ -15,13 +15,14 @@ mod standby;
 
 use openstack_client::{
     LoadBalancerId,
-    load_balancer::{LoadBalancer, MonitorTiming, ProvisioningStatus},
+    load_balancer::{LoadBalancer, ProvisioningStatus},
 };
 
 use super::{
     changes::{Changes, Wait},
     create::{self, Draft},
     exposure::Exposure,
+    ordered::ReplacementStage,
     removal::delete_load_balancer,
 };
 use crate::{
@@ -40,32 +41,8 @@ pub use self::{
     standby::Standby,
 };
 
-/// Members may be unknown only until the endpoints are read, so a replacement waits for them.
+/// The reason given while no server can be a member, as before the endpoints are read.
 const NO_MEMBERS: &str = "no node is known to be fit as a member";
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum ReplacementStage {
-    #[default]
-    None,
-    /// The new load balancer is made once the Service has the turn. The current one of a rescue is
-    /// in ERROR.
-    Wanted {
-        is_rescue: bool,
-    },
-    Building,
-    /// Octavia is at work on the standby, so its stage can't be told.
-    Busy,
-    /// The new load balancer is complete. Members count as healthy until they are probed, so
-    /// `is_healthy` means something only once monitors with these `timings` have had their time.
-    Probing {
-        id: LoadBalancerId,
-        timings: Vec<MonitorTiming>,
-        is_healthy: bool,
-    },
-    /// The old load balancer stays for a while, so that the move can be undone.
-    Keeping(LoadBalancerId),
-    Removing,
-}
 
 #[derive(Default)]
 pub struct Replacement<'a> {
@@ -89,13 +66,10 @@ impl Replacement<'_> {
             ReplacementStage::Wanted { .. } => had_begun || cx.feedback.replacement.has_turn,
             _ => true,
         };
-        // One that lacks our tags is nobody's while it is being deleted, and that may yet fail.
-        let is_pending_delete = |id: &&LoadBalancerId| {
-            let mut all = cx.cloud.load_balancers.iter().map(|tree| &tree.load_balancer);
-            all.any(|it| {
-                it.id == **id && it.provisioning_status == ProvisioningStatus::PendingDelete
-            })
-        };
+        // The old load balancer's ID stays while it is being deleted. Without our tags nothing else
+        // identifies it, and the deletion may fail.
+        let status = |id| cx.cloud.load_balancer(id).map(|it| it.provisioning_status);
+        let is_pending_delete = |id: &_| status(*id) == Some(ProvisioningStatus::PendingDelete);
         let recorded = cx.spec.claim.record.as_ref().and_then(|it| it.replaced.as_ref());
         Record {
             replacing,
@@ -120,7 +94,7 @@ pub fn plan<'a>(
     other: Option<&'a Ownership>,
     exposure: Exposure,
 ) -> Replacement<'a> {
-    let it = Current { cx, current, exposure };
+    let it = ReplacementPlanner { cx, current, exposure };
     let Some(other) = other else { return it.begin() };
     let id = &other.load_balancer().id;
     if replaces(current.load_balancer(), id) {
@@ -131,13 +105,13 @@ pub fn plan<'a>(
 }
 
 #[derive(Clone, Copy)]
-struct Current<'a> {
+struct ReplacementPlanner<'a> {
     cx: Context<'a>,
     current: &'a Ownership,
     exposure: Exposure,
 }
 
-impl<'a> Current<'a> {
+impl<'a> ReplacementPlanner<'a> {
     /// Why the current load balancer is to be replaced, if the Service consents to that.
     fn cause(self) -> Option<String> {
         let (policy, it) = (&self.cx.spec.policy, self.current.load_balancer());
@@ -147,7 +121,7 @@ impl<'a> Current<'a> {
             true if policy.allow_replacement || policy.recreate_on_error => {
                 Some("it is in ERROR".to_owned())
             }
-            false if policy.allow_replacement => cause::difference(self.cx, it),
+            false if policy.allow_replacement => cause::why_different(self.cx, it),
             _ => None,
         }
     }
@@ -182,7 +156,7 @@ impl<'a> Current<'a> {
                     "load balancers are replaced one at a time, and this one waits for those of other Services",
                 )
         };
-        Replacement::at(ReplacementStage::Wanted { is_rescue: has_failed(it) }, changes)
+        Replacement::at(ReplacementStage::Wanted { current_has_failed: has_failed(it) }, changes)
     }
 
     fn before_the_move(self, new: &'a Ownership) -> Replacement<'a> {
@@ -194,13 +168,13 @@ impl<'a> Current<'a> {
                 it.id
             ))
         };
-        let Some(cause) = self.cause().filter(|_| !is_being_deleted(it)) else {
+        let (Some(cause), false) = (self.cause(), is_being_deleted(it)) else {
             return abandon(None);
         };
         if has_failed(it) {
             return abandon(Some(failure("is in ERROR, for a cause that Octavia's log has")));
         }
-        if let Some(difference) = cause::difference(cx, it) {
+        if let Some(difference) = cause::why_different(cx, it) {
             return abandon(Some(failure(&format!("doesn't fit ({difference})"))));
         }
         let standby = Standby::new(cx, new, true);
@@ -251,7 +225,9 @@ impl<'a> Current<'a> {
         let standby = Standby::new(cx, old, false);
         let mut changes = standby.changes(cx);
         let obstacle = self.obstacle(&standby.wanted, &standby.findings);
-        let fate = match obstacle.or_else(|| probes::missing_port(&standby, &changes.findings)) {
+        let outcome = match obstacle
+            .or_else(|| probes::why_not_serving(&standby, &changes.findings))
+        {
             Some(obstacle) if is_undone => format!("can't get it back yet: {obstacle}"),
             _ => {
                 if is_undone && changes.wait.is_none() && changes.steps.is_empty() {
@@ -261,7 +237,7 @@ impl<'a> Current<'a> {
             }
         };
         changes.findings = vec![Reason::Replacing.because(format!(
-            "load balancer {} has the floating IP; the old one, {}, {fate}",
+            "load balancer {} has the floating IP; the old one, {}, {outcome}",
             current.id, it.id
         ))];
         let stage = ReplacementStage::Keeping(it.id.clone());

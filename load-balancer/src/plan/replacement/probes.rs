@@ -10,7 +10,7 @@ use crate::{
     finding::Finding,
     health::{Health, HealthStatus},
     ownership::Ownership,
-    spec::Candidates,
+    spec::EligibleServers,
 };
 
 pub fn timings(standby: &Standby) -> Vec<MonitorTiming> {
@@ -21,7 +21,7 @@ pub fn timings(standby: &Standby) -> Vec<MonitorTiming> {
 }
 
 /// Says what keeps a port from being served as asked. `findings` are those of the standby's plan.
-pub fn missing_port(standby: &Standby, findings: &[Finding]) -> Option<String> {
+pub fn why_not_serving(standby: &Standby, findings: &[Finding]) -> Option<String> {
     let tree = &standby.ownership.tree;
     if let Some(problem) = findings.iter().find(|finding| finding.reason.is_problem()) {
         return Some(problem.message.clone());
@@ -51,7 +51,7 @@ pub fn why_not_ready(
     new: &Standby,
     findings: &[Finding],
 ) -> Option<String> {
-    if let Some(fault) = missing_port(new, findings) {
+    if let Some(fault) = why_not_serving(new, findings) {
         return Some(fault);
     }
     let is_down = |it: &Member| it.operating_status == Some(OperatingStatus::Error);
@@ -62,9 +62,9 @@ pub fn why_not_ready(
         .map(|it| (it.address, it.protocol_port))
         .collect();
     // Anything is better than a load balancer in ERROR, and nodes without pods are rightly down.
-    let is_rescue = has_failed(current.load_balancer());
-    let one_member_is_enough =
-        is_rescue || matches!(cx.spec.backends.candidates, Candidates::EndpointsUnknown(_));
+    let current_has_failed = has_failed(current.load_balancer());
+    let one_member_is_enough = current_has_failed
+        || matches!(cx.spec.backends.candidates, EligibleServers::EndpointsUnknown(_));
     let must_be_up = |it: &&Member| {
         !one_member_is_enough
             && !it.backup
@@ -73,7 +73,7 @@ pub fn why_not_ready(
 
     let probed = new.ownership.pools().filter(|(_, pool)| pool.monitor.is_some());
     let mut probed = probed.filter(|(_, pool)| !pool.members.is_empty()).peekable();
-    if probed.peek().is_none() && !is_rescue {
+    if probed.peek().is_none() && !current_has_failed {
         return Some("none of its pools can have a health monitor".to_owned());
     }
     probed.find_map(|(port, pool)| {

@@ -5,7 +5,7 @@ use super::*;
 const A_WHILE: Duration = Duration::from_secs(16);
 
 async fn list_pools(cloud: &Cloud) -> Result<Vec<Value>> {
-    cloud.api(Service::LoadBalancer).get("pool_list", &["lbaas", "pools"]).list("pools").await
+    cloud.api(Service::LoadBalancer).get("pool_list", &["pools"]).list("pools").await
 }
 
 /// A catalog is read in the background, so this asks until `cloud` has `url` for Octavia.
@@ -112,7 +112,7 @@ async fn a_path_that_the_access_rules_lack_is_named_and_holds_up_no_other() {
     cloud.project().await.unwrap();
     skip(A_WHILE).await;
 
-    let denied = (0..20).map(|_| api.get("listener_list", &["lbaas", "listeners"]).send());
+    let denied = (0..20).map(|_| api.get("listener_list", &["listeners"]).send());
     for outcome in join_all(denied).await {
         let error = outcome.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Forbidden);
@@ -120,8 +120,8 @@ async fn a_path_that_the_access_rules_lack_is_named_and_holds_up_no_other() {
     }
 
     assert_eq!(mock.logins(), 2);
-    assert!(!cloud.transport().channel(Service::LoadBalancer).breaker.is_open());
+    assert!(!cloud.transport().throttle(Service::LoadBalancer).breaker.is_open());
     // The list of providers is optional, and upstream never asks for it.
-    let providers = cloud.load_balancer().await.unwrap().unwrap().providers().await;
+    let providers = cloud.octavia_if_listed().await.unwrap().unwrap().providers().await;
     assert_eq!(providers.unwrap(), [""; 0]);
 }

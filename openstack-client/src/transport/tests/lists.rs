@@ -23,7 +23,7 @@ async fn every_page_keeps_the_origin_and_the_filters_and_repeats_are_dropped() {
     })
     .await;
     assert_eq!(list(mock.cloud()).await.unwrap(), ["a", "b", "c"]);
-    assert_eq!(mock.targets()[1], "/load-balancer/v2.0/pools?name=n&marker=b");
+    assert_eq!(mock.targets()[1], "/load-balancer/v2.0/lbaas/pools?name=n&marker=b");
 }
 
 #[tokio::test]

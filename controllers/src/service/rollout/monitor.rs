@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Endpoints;
 use kube::{Api, api::ListParams};
-use kube_support::{Key, KubeError};
+use kube_support::{Key, KubeError, unless_forbidden};
 use load_balancer::{DefaultMonitor, feedback::MonitorRollout};
 use openstack_client::load_balancer::MonitorTiming;
 use tokio::time::Instant;
 
-use super::{backends::slices_of, desired::Desired, rollout_queue::RolloutQueue};
-use crate::cluster::TrafficPolicy;
+use super::queue::RolloutQueue;
+use crate::{
+    cluster::TrafficPolicy,
+    service::{backends::slices_of, desired::Desired},
+};
 
 /// An amphora reports its members' health this often.
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -53,7 +56,7 @@ impl DefaultMonitorState {
     }
 
     /// How long every member may be down, although there are pods, before the monitor is blamed.
-    fn patience(&self, timing: MonitorTiming) -> Duration {
+    fn max_down_time(&self, timing: MonitorTiming) -> Duration {
         // A pod that has only just become ready has yet to pass its probes.
         let rise = time_to_show(timing, timing.max_retries);
         if self.has_worked { rise + NODE_FAILURE } else { rise }
@@ -71,7 +74,7 @@ impl DefaultMonitorState {
 
     /// Takes note of what a plan has found. Says whether `rollout` has changed, so that the plan
     /// is to be made again.
-    pub async fn observe(
+    pub async fn note_plan(
         &mut self,
         client: &kube::Client,
         queue: &RolloutQueue,
@@ -81,7 +84,7 @@ impl DefaultMonitorState {
     ) -> Result<bool, KubeError> {
         let DefaultMonitor::InPlace { timing, all_members_are_down } = state else {
             let key = &desired.service.meta.key;
-            let has_turn = state == DefaultMonitor::Queued && queue.has_turn(key);
+            let has_turn = state == DefaultMonitor::Queued && queue.join_and_is_first(key);
             *self = DefaultMonitorState { state, has_turn, ..DefaultMonitorState::default() };
             rollout.has_turn = has_turn;
             return Ok(has_turn);
@@ -95,7 +98,7 @@ impl DefaultMonitorState {
             return Ok(false);
         }
         let down_for = self.down_since.get_or_insert_with(Instant::now).elapsed();
-        rollout.members_stay_down = down_for >= self.patience(timing);
+        rollout.members_stay_down = down_for >= self.max_down_time(timing);
         Ok(rollout.members_stay_down)
     }
 
@@ -153,16 +156,6 @@ fn time_to_show(timing: MonitorTiming, probes: u32) -> Duration {
         + HEARTBEAT
 }
 
-fn unless_forbidden<T>(
-    reply: kube::Result<T>,
-    action: impl Fn() -> String,
-) -> Result<Option<T>, KubeError> {
-    match reply.map_err(|error| KubeError::new(action(), error)) {
-        Err(error) if error.code() == Some(403) => Ok(None),
-        reply => reply.map(Some),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -170,8 +163,9 @@ mod tests {
     #[test]
     fn a_monitor_that_has_worked_outlasts_the_crash_of_the_only_node_with_a_pod() {
         let timing = MonitorTiming { delay: 5, timeout: 3, max_retries: 1, max_retries_down: 3 };
-        let patience =
-            |has_worked| DefaultMonitorState { has_worked, ..Default::default() }.patience(timing);
-        assert_eq!([patience(false), patience(true)].map(|it| it.as_secs()), [18, 138]);
+        let max_down_time = |has_worked| {
+            DefaultMonitorState { has_worked, ..Default::default() }.max_down_time(timing)
+        };
+        assert_eq!([max_down_time(false), max_down_time(true)].map(|it| it.as_secs()), [18, 138]);
     }
 }

@@ -6,15 +6,15 @@ use kube_support::Key;
 use load_balancer::{feedback::ReplacementProgress, plan::ReplacementStage};
 use tokio::time::Instant;
 
-use super::{monitor_rollout::trial_period, rollout_queue::RolloutQueue};
+use super::{monitor::trial_period, queue::RolloutQueue};
 
 /// How often a replacement is looked at while nothing else would wake its Service.
 const RECHECK: Duration = Duration::from_secs(5);
 const SLOW_RECHECK: Duration = Duration::from_secs(60);
 /// A Service gives up its turn once its probes have failed for this long after their trial.
-const PROBE_PATIENCE: Duration = Duration::from_secs(30);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The same for Octavia's work. Booting an amphora can take minutes.
-const OCTAVIA_PATIENCE: Duration = Duration::from_secs(600);
+const OCTAVIA_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Stalled replacements hold quota, and this many point to a mistake that the next would repeat.
 const MOST_UNFINISHED: usize = 3;
@@ -36,7 +36,7 @@ impl ReplacementState {
 
     /// Takes note of the stage that a plan has found, and says what the replacement may do now.
     /// `others` counts the other Services whose replacements have begun.
-    pub fn observe(
+    pub fn note_plan(
         &mut self,
         stage: &ReplacementStage,
         keep_period: Duration,
@@ -52,11 +52,12 @@ impl ReplacementState {
         };
         let since = if goes_on { self.since } else { Instant::now() };
         *self = Self { stage, since, keep_period, is_halted: false };
-        if self.stage == (Wanted { is_rescue: true }) {
+        if self.stage == (Wanted { current_has_failed: true }) {
             queue.join_next(key);
         }
-        self.is_halted = self.stage == (Wanted { is_rescue: false }) && others() >= MOST_UNFINISHED;
-        let has_turn = self.wants_turn() && queue.has_turn(key);
+        self.is_halted =
+            self.stage == (Wanted { current_has_failed: false }) && others() >= MOST_UNFINISHED;
+        let has_turn = self.wants_turn() && queue.join_and_is_first(key);
         if matches!(self.stage, Wanted { .. }) && !has_turn {
             self.since = Instant::now();
         }
@@ -84,8 +85,8 @@ impl ReplacementState {
     /// A Service that is stuck must not hold up the others.
     fn is_stalled(&self) -> bool {
         let patience = match self.stage {
-            ReplacementStage::Probing { is_healthy: false, .. } => PROBE_PATIENCE,
-            _ => OCTAVIA_PATIENCE,
+            ReplacementStage::Probing { is_healthy: false, .. } => PROBE_TIMEOUT,
+            _ => OCTAVIA_TIMEOUT,
         };
         self.since.elapsed() > self.wait().unwrap_or_default().saturating_add(patience)
     }
@@ -144,7 +145,7 @@ mod tests {
         let (mut state, queue) = (ReplacementState::new(false), RolloutQueue::default());
         let mut after = async |seconds, stage: ReplacementStage| {
             advance(Duration::from_secs(seconds)).await;
-            state.observe(&stage, KEEP, (&queue, &key("web")), || 0).has_waited
+            state.note_plan(&stage, KEEP, (&queue, &key("web")), || 0).has_waited
         };
         assert!(!after(0, probing(true)).await);
         assert!(!after(20, ReplacementStage::Busy).await);
@@ -157,10 +158,15 @@ mod tests {
     #[tokio::test]
     async fn a_rescue_is_next_in_line_and_begins_although_other_replacements_have_stalled() {
         let queue = RolloutQueue::default();
-        let has_turn = |name, is_rescue, others| {
+        let has_turn = |name, current_has_failed, others| {
             let (mut state, key) = (ReplacementState::new(false), key(name));
             state
-                .observe(&ReplacementStage::Wanted { is_rescue }, KEEP, (&queue, &key), || others)
+                .note_plan(
+                    &ReplacementStage::Wanted { current_has_failed },
+                    KEEP,
+                    (&queue, &key),
+                    || others,
+                )
                 .has_turn
         };
         assert!(!has_turn("halted", false, MOST_UNFINISHED));
@@ -180,13 +186,13 @@ mod tests {
     async fn a_service_whose_probes_keep_failing_gives_way_and_comes_back_in_line() {
         let (mut state, queue, web) =
             (ReplacementState::new(false), RolloutQueue::default(), key("web"));
-        assert!(state.observe(&probing(false), KEEP, (&queue, &web), || 0).has_turn);
-        assert!(!queue.has_turn(&key("shop")));
+        assert!(state.note_plan(&probing(false), KEEP, (&queue, &web), || 0).has_turn);
+        assert!(!queue.join_and_is_first(&key("shop")));
         assert_eq!(state.end_turn(&queue, &web, false), None);
 
         advance(Duration::from_secs(64)).await;
         assert_eq!(state.end_turn(&queue, &web, false), Some(key("shop")));
-        assert!(!state.observe(&probing(true), KEEP, (&queue, &web), || 0).has_turn);
+        assert!(!state.note_plan(&probing(true), KEEP, (&queue, &web), || 0).has_turn);
         assert_eq!(queue.leave(&key("shop")), Some(web));
     }
 }

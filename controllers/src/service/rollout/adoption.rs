@@ -14,14 +14,14 @@ use openstack_client::{
 pub async fn halted(octavia: &Octavia, names: &Names) -> Result<Option<Finding>> {
     let failed = octavia.load_balancers(&Filter::Status(ProvisioningStatus::Error)).await?;
     let failed = failed.into_iter().find(|it| {
-        let marks = OwnershipTags(&it.tags);
+        let tags = OwnershipTags(&it.tags);
         it.provisioning_status == ProvisioningStatus::Error
-            && marks.has(ADOPTED_TAG)
-            && marks.services().any(|tag| names.is_of_our_cluster_name(tag))
+            && tags.has(ADOPTED_TAG)
+            && tags.services().any(|tag| names.is_of_our_cluster_name(tag))
     });
     Ok(failed.map(|it| {
         Reason::AdoptionHalted.because(format!(
-            "the load balancer is served but not yet marked as ours, because {} ({}) is in ERROR since it was; repair or delete that one",
+            "the load balancer is served but not yet marked as ours, because load balancer {} ({}) went to ERROR after it was marked; repair or delete that one",
             it.id, it.name
         ))
     }))

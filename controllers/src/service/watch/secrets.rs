@@ -16,7 +16,8 @@ use kube::{
 };
 use kube_support::{Key, with_backoff};
 use parking_lot::Mutex;
-use tokio::{sync::mpsc, task::AbortHandle};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::debug;
 
 pub struct SecretWatches {
@@ -28,13 +29,7 @@ pub struct SecretWatches {
 
 struct Watch {
     services: BTreeSet<Key>,
-    task: AbortHandle,
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
+    _task: AbortOnDropHandle<()>,
 }
 
 pub struct ChangedSecrets(mpsc::UnboundedReceiver<Key>);
@@ -58,7 +53,10 @@ impl SecretWatches {
         for secret in secrets {
             let watch = active.entry(secret).or_insert_with_key(|secret| {
                 let follow = follow(self.client.clone(), secret.clone(), self.changed.clone());
-                Watch { services: BTreeSet::new(), task: tokio::spawn(follow).abort_handle() }
+                Watch {
+                    services: BTreeSet::new(),
+                    _task: AbortOnDropHandle::new(tokio::spawn(follow)),
+                }
             });
             watch.services.insert(service.clone());
         }

@@ -27,7 +27,7 @@ impl RolloutQueue {
     }
 
     /// Whether it is this Service's turn. If not, it has a place in the line.
-    pub fn has_turn(&self, key: &Key) -> bool {
+    pub fn join_and_is_first(&self, key: &Key) -> bool {
         self.join(key);
         self.is_first(key)
     }

@@ -1,12 +1,12 @@
 //! Shows a load balancer's health as the `LoadBalancerHealthy` condition, an event and a gauge.
 
-use kube_support::{Event, Key};
+use kube_support::{Event, Key, Recorder};
 use load_balancer::{
     health::{Health, HealthStatus},
     resources::ListenerPort,
 };
 
-use super::{events::Events, status::NewCondition};
+use super::NewCondition;
 use crate::{
     cluster::{ConditionStatus, HEALTHY_CONDITION, Service, TrafficPolicy},
     telemetry::Telemetry,
@@ -70,7 +70,12 @@ impl ShownHealth {
     }
 
     /// `service` is as it was before `condition` was written.
-    pub fn note_written(&mut self, events: &Events, service: &Service, condition: NewCondition) {
+    pub fn note_written(
+        &mut self,
+        recorder: &Recorder,
+        service: &Service,
+        condition: NewCondition,
+    ) {
         let shown = service.healthy.as_ref().map(|it| it.reason.as_str());
         let before = self.condition.as_ref().map(|it| it.reason).or(shown);
         let event = match condition.reason {
@@ -84,7 +89,7 @@ impl ShownHealth {
             }
             _ => Some(Event::normal("LoadBalancerHealthUnknown", &condition.message)),
         };
-        event.into_iter().for_each(|event| events.recorder.record(service, event));
+        event.into_iter().for_each(|event| recorder.record(service, event));
         self.condition = Some(condition);
     }
 

@@ -1,7 +1,5 @@
 //! Reads the TLS Secrets that a Service names.
 
-mod watches;
-
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
@@ -13,7 +11,6 @@ use load_balancer::{
     key_pair::KeyPair,
 };
 
-pub use self::watches::SecretWatches;
 use super::desired::Desired;
 
 const TLS_TYPE: &str = "kubernetes.io/tls";
