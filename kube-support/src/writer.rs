@@ -27,8 +27,9 @@ impl<T: Object> Writer<T> {
         Self { client, informer }
     }
 
-    /// Sends a merge patch, strategic where the kind allows. It fails if the object has been replaced by another of its
-    /// name; add `metadata.resourceVersion` to make it fail on any change.
+    /// Sends a merge patch, strategic where the kind allows. It fails if the object has been
+    /// replaced by another of its name; add `metadata.resourceVersion` to make it fail on any
+    /// change.
     ///
     /// The result is None if the object is no longer one that we keep.
     pub async fn patch(&self, object: &T, patch: Value) -> Result<Option<Arc<T>>, KubeError> {

@@ -137,7 +137,7 @@ fn publish(update: UpdateContext, priority: Priority, address: Option<IpAddr>) -
         ServiceChange::Publish(publication),
     )
     // A guest that shows an address counts as having joined.
-    .needing([Goal::Tagged])
+    .needing([Goal::JoinedOrTransferred])
 }
 
 pub fn publication(cx: Context, ownership: &Ownership, address: Option<IpAddr>) -> Publication {
@@ -337,7 +337,7 @@ impl<'a> FloatingIpPlan<'a> {
 /// that were asked for could reach it.
 fn when_safe_to_open(mut changes: Changes) -> Changes {
     for step in &mut changes.steps {
-        step.needs.extend([Goal::AllNarrowed, Goal::Tagged]);
+        step.needs.extend([Goal::AllNarrowed, Goal::JoinedOrTransferred]);
     }
     changes
 }

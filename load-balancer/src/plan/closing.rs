@@ -17,7 +17,7 @@ use super::{
 use crate::{
     finding::{Finding, Reason},
     naming::{mark_closed, unmark_closed},
-    resources::{ListenerPort, is_stuck},
+    resources::{ListenerPort, is_pending},
     step::{Change, Goal, ListenerPorts, Priority, Step},
     validate::Vip,
 };
@@ -34,7 +34,9 @@ pub fn plan(update: UpdateContext, others: &[Step]) -> Changes {
     for listener in update.ownership.listeners() {
         let port = ListenerPort::of(listener);
         let is_deleted = goals.contains(&Goal::ListenerRemoved(port));
-        let cause = cause_to_close(update, listener, is_deleted);
+        let cause = cause_to_close(update, listener, is_deleted)
+            .or_else(|| open_metrics(update, listener))
+            .or_else(|| stuck_exposing_member(update, listener));
         changes += match cause.or_else(|| refused_narrowing(update, port, &goals)) {
             Some(cause) => close(update, listener) + cause.shutting_out_clients(),
             None if is_deleted => Changes::none(),
@@ -82,25 +84,15 @@ pub fn cause_to_close(
     if access.closed.is_some() {
         return access.closed.clone();
     }
-    // With unreadable settings, a restricted listener keeps its old ranges. Only a listener that is
-    // open to everyone is closed.
-    let is_open = || wanted.families.iter().any(|it| wanted.admits_everyone(cx, listener, *it));
     if listener.protocol == Protocol::Prometheus {
-        return (wanted.metrics.is_err() && is_open()).then(|| {
-            Reason::InvalidConfiguration.because(format!(
-                "the metrics on port {port} are closed, because their settings can't be used and they would be open to everyone; correct those"
-            ))
-        });
+        return None;
     }
-    if wanted.source_ranges.is_err() && is_open() {
+    // With unreadable source ranges, a restricted listener keeps its old ones. Only a listener that
+    // is open to everyone is closed.
+    if wanted.source_ranges.is_err() && is_open_to_everyone(update, listener) {
         return Some(Reason::InvalidConfiguration.because(format!(
             "the Service is closed, because its source ranges can't be read and it would be open to everyone; correct them, or remove spec.loadBalancerSourceRanges and {} to serve everyone",
             names.source_ranges
-        )));
-    }
-    if has_stuck_exposed_member(update, listener) {
-        return Some(Reason::SourceRangesUnenforceable.because(format!(
-            "port {port} is closed, because a member lets in more than was asked for, and can't be removed while the listener or pool is in ERROR or stuck"
         )));
     }
     let asks_for_tls = cx.spec.listeners.iter().any(|it| it.port == port && it.asks_for_tls);
@@ -112,11 +104,33 @@ pub fn cause_to_close(
     })
 }
 
-fn has_stuck_exposed_member(update: UpdateContext, listener: &Listener) -> bool {
-    update.ownership.tree.pool_of(listener).is_some_and(|tree| {
-        (listener.provisioning_status == ProvisioningStatus::Error
-            || is_stuck(tree.pool.provisioning_status))
-            && tree.members.iter().any(|it| update.wanted.excluded_addresses.contains(&it.address))
+fn is_open_to_everyone(update: UpdateContext, listener: &Listener) -> bool {
+    let UpdateContext { cx, wanted, .. } = update;
+    wanted.families.iter().any(|family| wanted.admits_everyone(cx, listener, *family))
+}
+
+fn open_metrics(update: UpdateContext, listener: &Listener) -> Option<Finding> {
+    let is_exposed = listener.protocol == Protocol::Prometheus
+        && update.wanted.metrics.is_err()
+        && is_open_to_everyone(update, listener);
+    is_exposed.then(|| {
+        Reason::InvalidConfiguration.because(
+            "the metrics are closed, because their settings can't be used and they would be open to everyone; correct those",
+        )
+    })
+}
+
+fn stuck_exposing_member(update: UpdateContext, listener: &Listener) -> Option<Finding> {
+    let tree = update.ownership.tree.pool_of(listener)?;
+    let status = tree.pool.provisioning_status;
+    let is_stuck = [status, listener.provisioning_status].contains(&ProvisioningStatus::Error)
+        || (is_pending(status) && update.cx.feedback.parts_are_overdue);
+    let excluded = &update.wanted.excluded_addresses;
+    (is_stuck && tree.members.iter().any(|it| excluded.contains(&it.address))).then(|| {
+        Reason::SourceRangesUnenforceable.because(format!(
+            "port {} is closed, because a member lets in more than was asked for, and can't be removed while the listener or pool is in ERROR or stuck",
+            ListenerPort::of(listener)
+        ))
     })
 }
 

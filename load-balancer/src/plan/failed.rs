@@ -214,11 +214,14 @@ fn narrow_in_neutron(
         it.admin_state_up
             && (cause_to_close(update, it, false).is_some() || wanted.is_wider_than_asked(it))
     };
+    let mut members = ownership.members().map(|member| member.address);
+    let has_exposing_member =
+        members.any(|it| it.is_ipv4() && wanted.excluded_addresses.contains(&it));
     if !ownership.is_sole_owner() {
         (false, changes)
-    } else if ownership.listeners().any(is_too_open) {
+    } else if has_exposing_member || ownership.listeners().any(is_too_open) {
         let closing = close_by_detaching(update);
-        (closing.is_some() && load_balancer.additional_vips.is_empty(), changes + closing)
+        (closing.is_some() && load_balancer.vips().count() < 2, changes + closing)
     } else {
         (false, changes + reopen_by_attaching(update, exposure))
     }
@@ -232,8 +235,8 @@ fn close_by_detaching(update: UpdateContext) -> Option<Changes> {
     if cx.spec.address.is_internal() {
         return None;
     }
-    let effect = match second_vip(&cx.spec.address, load_balancer).address() {
-        Some(vip) => format!("the address {vip} can't be closed, but"),
+    let effect = match load_balancer.vips().nth(1) {
+        Some((vip, _)) => format!("the address {vip} can't be closed, but"),
         None => "the Service is closed and".to_owned(),
     };
     let cause = Reason::LoadBalancerError.because(format!(
@@ -243,7 +246,15 @@ fn close_by_detaching(update: UpdateContext) -> Option<Changes> {
     let detach = ip.is_on(load_balancer.vip_port_id.as_ref()).then(|| {
         Step::new(Priority::Close, Action::DetachAddress { ip: ip.clone(), disown: false })
     });
-    Some(Changes::from(cause.shutting_out_clients()) + detach)
+    // Only the Service's claim leads back to a detached address, so one that is to stay its own is
+    // published first.
+    let stays = cx.is_takeover || cx.detached_address().is_none();
+    let publish = (stays && cx.spec.claim.address != Some(ip.address)).then(|| {
+        let publication = publication(cx, update.ownership, Some(ip.address));
+        address_step(Priority::Close, ServiceChange::Publish(publication))
+    });
+    let detach = detach.map(|step| step.needing([Goal::AddressSet]));
+    Some(Changes::from(cause.shutting_out_clients()) + publish + detach)
 }
 
 fn reopen_by_attaching(update: UpdateContext, exposure: Exposure) -> Option<Changes> {

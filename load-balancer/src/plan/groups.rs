@@ -173,7 +173,9 @@ fn load_balancer_sources(update: UpdateContext) -> Vec<IpNet> {
     let mut subnets: Vec<_> = ids.into_iter().filter_map(|id| cx.referenced.subnet(id)).collect();
     // While member-subnet-id can't be used, the members stay as they were without it.
     let mut chosen = cx.spec.backends.subnet.iter().flatten();
-    let is_chosen = chosen.any(|id| cx.referenced.subnet(id).is_some());
+    let is_chosen = chosen.any(|id| {
+        cx.referenced.subnet(id).is_some_and(|it| wanted.families.contains(&it.family()))
+    });
     let some_name_no_subnet = ownership.members().any(|member| member.subnet_id.is_none());
     let is_source = |vip: &&Subnet| {
         some_name_no_subnet

@@ -28,7 +28,8 @@ use crate::{
 };
 
 /// What has to hold before a listener is made.
-pub const MAY_OPEN: [Goal; 3] = [Goal::Recorded, Goal::Tagged, Goal::Narrowed(ListenerPorts::All)];
+pub const MAY_OPEN: [Goal; 3] =
+    [Goal::Recorded, Goal::JoinedOrTransferred, Goal::Narrowed(ListenerPorts::All)];
 
 /// Plans the listeners, and the pools behind those that stay.
 pub fn plan(update: UpdateContext) -> Changes {

@@ -53,7 +53,9 @@ pub fn plan(update: UpdateContext, is_internal: Option<bool>) -> Option<Step> {
         return None;
     }
     let step = if is_claim {
-        update.step(Priority::JoinOrTransfer, Change::Update(fields)).achieving([Goal::Tagged])
+        update
+            .step(Priority::JoinOrTransfer, Change::Update(fields))
+            .achieving([Goal::JoinedOrTransferred])
     } else if is_adoption && update.wanted.can.tags {
         update.step(Priority::Tag, Change::Adopt(fields))
     } else {

@@ -61,7 +61,7 @@ pub enum Goal {
     /// The owner has stored the record.
     Recorded,
     /// The load balancer's tags name a new guest or owner.
-    Tagged,
+    JoinedOrTransferred,
     /// Floating IPs have been moved, and the owner says so.
     AddressSet,
     /// These ports admit no more than was asked for. If a step with this goal can't be taken, the

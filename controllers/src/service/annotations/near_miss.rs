@@ -59,7 +59,21 @@ impl<'a> NearMiss<'a> {
     }
 }
 
-pub fn asks_for_nothing(text: &str) -> bool {
+/// Whether `text`, under a key with a port's suffix, asks for a safeguard that the whole Service
+/// lacks. One that the whole Service has must stay in force.
+pub fn guards_only_one_port(service: &Service, known: &AnnotationInfo, text: &str) -> bool {
+    let listed = service.spec.load_balancer_source_ranges.join(",");
+    let for_all = match service.meta.annotation(known.key) {
+        _ if known.key == a::SOURCE_RANGES.key && !listed.is_empty() => &listed,
+        written => written.unwrap_or_default(),
+    };
+    let admits_everyone = for_all.split(',').any(|range| range.trim().ends_with("/0"));
+    SAFEGUARDS.contains(&known.key)
+        && !asks_for_nothing(text)
+        && (asks_for_nothing(for_all) || admits_everyone)
+}
+
+fn asks_for_nothing(text: &str) -> bool {
     text.trim().is_empty() || bool::parse(text.trim()) == Some(false)
 }
 

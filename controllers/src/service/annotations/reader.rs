@@ -9,10 +9,10 @@ use load_balancer::{
 };
 
 use super::{
-    near_miss::{NearMiss, asks_for_nothing},
+    near_miss::{NearMiss, guards_only_one_port},
     table::{
-        ANNOTATIONS, Annotation, AnnotationInfo, KEEP_FLOATING_IP, PREFIX, SAFEGUARDS,
-        TLS_CERTIFICATE, TLS_SECRET, split,
+        ANNOTATIONS, Annotation, AnnotationInfo, KEEP_FLOATING_IP, PREFIX, TLS_CERTIFICATE,
+        TLS_SECRET, split,
     },
     values::Value,
 };
@@ -113,7 +113,7 @@ impl<'a> Reader<'a> {
                 }
                 Some((known, Some(_))) => {
                     // Whoever wrote it may believe that a port is private.
-                    if SAFEGUARDS.contains(&known.key) && !asks_for_nothing(text) {
+                    if guards_only_one_port(service, known, text) {
                         reader.near_misses.insert((known.key, None));
                     }
                     if reader.findings.len() < MAX_UNKNOWN_REPORTED {

@@ -52,7 +52,7 @@ impl MemberFitness {
 pub struct NodeSummary {
     pub server: Arc<Server>,
     pub labels: Labels,
-    pub state: MemberFitness,
+    pub fitness: MemberFitness,
     /// Whether the kubelet reports Ready. `Server::is_ready` is also true for an unreachable node.
     pub reports_ready: bool,
     /// Kubernetes adds the taint that has this time a moment after the cordon.
@@ -65,7 +65,7 @@ impl NodeSummary {
         Self {
             server: Arc::new(server(node)),
             labels: node.labels.clone(),
-            state: MemberFitness::of(node),
+            fitness: MemberFitness::of(node),
             reports_ready: node.ready == ConditionStatus::True,
             cordoned_at: cordon.and_then(|taint| Some(taint.time_added.as_ref()?.0)),
         }

@@ -48,7 +48,7 @@ impl Nodes {
                 summary.server = same.clone();
             }
             if node.is_unreachable && most_are_reachable {
-                summary.state = summary.state.max(MemberFitness::Down);
+                summary.fitness = summary.fitness.max(MemberFitness::Down);
             }
             Arc::new(summary)
         };
@@ -67,7 +67,7 @@ impl Nodes {
     pub fn matching(&self, selector: &NodeSelector) -> Arc<MatchingNodes> {
         let search = || {
             let is_match = |node: &&Arc<NodeSummary>| {
-                node.state != MemberFitness::Excluded && selector.matches(&node.labels)
+                node.fitness != MemberFitness::Excluded && selector.matches(&node.labels)
             };
             Arc::new(MatchingNodes::new(self.summaries.iter().filter(is_match).cloned().collect()))
         };

@@ -52,7 +52,7 @@ impl MatchingNodes {
 
     fn by_endpoint(&self, pods: &PodStateByNode) -> EligibleServers {
         let by_name = self.by_name.get_or_init(|| {
-            let up = self.nodes.iter().filter(|node| node.state < MemberFitness::Down);
+            let up = self.nodes.iter().filter(|node| node.fitness < MemberFitness::Down);
             up.map(|node| (node.server.name.clone(), node.clone())).collect()
         });
         let with_pods =
@@ -76,7 +76,7 @@ impl MatchingNodes {
             draining: servers(draining),
             serving: servers(serving),
             usable: self.shared(&self.in_service, |mut nodes| {
-                nodes.retain(|node| node.state == MemberFitness::InService);
+                nodes.retain(|node| node.fitness == MemberFitness::InService);
                 nodes
             }),
         }
@@ -101,10 +101,10 @@ impl MatchingNodes {
 /// The nodes in service, and as many cordoned ones as it takes to keep half. A node that isn't
 /// ready counts for nothing, since it may have yet to start, or be dead.
 fn nodes_that_stay(mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
-    let in_service = |node: &&&NodeSummary| node.state == MemberFitness::InService;
+    let in_service = |node: &&&NodeSummary| node.fitness == MemberFitness::InService;
     let ready = nodes.iter().filter(in_service).filter(|node| node.reports_ready).count();
     let mut cordoned: Vec<_> =
-        nodes.iter().copied().filter(|it| it.state == MemberFitness::Cordoned).collect();
+        nodes.iter().copied().filter(|it| it.fitness == MemberFitness::Cordoned).collect();
     if ready == 0 && !cordoned.iter().any(|node| node.reports_ready) {
         return nodes_no_worse_than(MemberFitness::Deleting, nodes);
     }
@@ -113,15 +113,17 @@ fn nodes_that_stay(mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
         .sort_by_key(|it| Reverse((it.reports_ready, it.cordoned_at.unwrap_or(Timestamp::MAX))));
     cordoned.truncate((ready + cordoned.len()).div_ceil(2).saturating_sub(ready));
     let kept: HashSet<_> = cordoned.iter().map(|node| &node.server.name).collect();
-    nodes.retain(|node| node.state == MemberFitness::InService || kept.contains(&node.server.name));
+    nodes.retain(|node| {
+        node.fitness == MemberFitness::InService || kept.contains(&node.server.name)
+    });
     nodes
 }
 
 /// With no such node, the next best. An empty pool serves nobody, while nodes that are down serve
 /// again the moment they are back.
 fn nodes_no_worse_than(worst: MemberFitness, mut nodes: Vec<&NodeSummary>) -> Vec<&NodeSummary> {
-    let best = nodes.iter().map(|node| node.state).min().unwrap_or(worst);
-    nodes.retain(|node| node.state <= worst.max(best));
+    let best = nodes.iter().map(|node| node.fitness).min().unwrap_or(worst);
+    nodes.retain(|node| node.fitness <= worst.max(best));
     nodes
 }
 

@@ -548,3 +548,39 @@ fn a_load_balancer_in_error_loses_whichever_floating_ip_it_has_and_says_what_sta
     world.converge();
     assert!(world.neutron.floating_ips.iter().all(|ip| ip.port.is_none()));
 }
+
+#[test]
+fn a_restriction_of_one_port_leaves_that_of_the_whole_service_in_force() {
+    let mut world = served();
+    for (key, text) in [(a::SOURCE_RANGES.key, RANGE), (a::INTERNAL.key, "true")] {
+        let keys = [key.to_owned(), format!("{key}.80")];
+        world.service.meta.annotations.extend(keys.map(|key| (key, text.into())));
+    }
+    world.converge();
+    let Listener { admin_state_up, allowed_cidrs, .. } = listener(&mut world);
+    assert_eq!((admin_state_up, allowed_cidrs, addresses(&world)), (true, vec![of(RANGE)], vec![]));
+}
+
+#[test]
+fn an_unclaimed_floating_ip_that_is_detached_in_error_comes_back_after_the_repair() {
+    let mut world = served();
+    world.unset(&a::ADDRESS);
+    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Error;
+    world.set(&a::SOURCE_RANGES, RANGE);
+    world.converge();
+    assert_eq!(world.neutron.floating_ips[0].port, None);
+    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Active;
+    world.converge();
+    check_end(&world);
+    assert_eq!(addresses(&world), ["203.0.113.1"]);
+}
+
+#[test]
+fn what_only_ipv6_exposes_costs_a_load_balancer_in_error_no_floating_ip() {
+    let mut world = with_ipv6_open();
+    let tree = world.tree().unwrap();
+    tree.load_balancer.provisioning_status = ProvisioningStatus::Error;
+    tree.pools[0].pool.provisioning_status = ProvisioningStatus::Error;
+    world.converge();
+    assert!(world.neutron.floating_ips[0].port.is_some());
+}

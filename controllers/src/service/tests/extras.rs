@@ -310,8 +310,9 @@ fn kube_proxy_bypasses_no_listener_that_still_terminates_tls() {
 #[test]
 fn the_group_keeps_the_rules_for_members_that_cannot_be_changed() {
     type Edit = fn(&mut World);
-    let edits: [Edit; 3] = [
+    let edits: [Edit; 4] = [
         |world| world.set(&a::MEMBER_SUBNET, "absent"),
+        |world| world.set(&a::MEMBER_SUBNET, "nodes-v6"),
         |world| world.set(&a::MEMBER_SUBNET, "not an ID"),
         |world| {
             world.tree().unwrap().pools[0].members.iter_mut().for_each(|it| it.subnet_id = None);
