@@ -92,6 +92,22 @@ async fn a_failed_snapshot_is_reported_with_cinders_reason_and_not_left_behind()
 }
 
 #[tokio::test]
+async fn the_handle_of_a_snapshot_that_is_being_deleted_is_never_given_out() {
+    let (cloud, driver) = start().await;
+    let request = snapshot("snapshot-1", &cloud.add_volume(json!({})));
+    cloud.fail_next(Task::CreateSnapshot);
+    cloud.pause(Task::DeleteSnapshot);
+    driver.stays_pending(&request, &["is deleting"]).await;
+    driver.restart().await;
+
+    driver.stays_pending(&request, &["is being deleted"]).await;
+    cloud.resume(Task::DeleteSnapshot);
+    let first = driver.retries(&request).await;
+
+    assert_eq!(cloud.ids(Kind::VolumeSnapshot), [first.snapshot_id]);
+}
+
+#[tokio::test]
 async fn a_used_up_quota_is_named_and_nothing_leaks() {
     let (cloud, driver) = start().await;
     let request = snapshot("snapshot-1", &cloud.add_volume(json!({})));

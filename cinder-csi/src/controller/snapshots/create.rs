@@ -49,13 +49,14 @@ impl Call {
             zone: None,
         };
         let mut operation = self.begin(name).await?;
-        let Named { mut snapshot, is_new } = match self.find_named(kind, &new).await? {
-            Some(snapshot) => Named { snapshot, is_new: false },
-            None if kind == SnapshotKind::Snapshot => {
-                self.take_snapshot(&new, &mut operation).await?
-            }
-            None => self.start_backup(new, zone, &mut operation).await?,
-        };
+        let Named { mut snapshot, is_new } =
+            match self.find_named(kind, &new, &mut operation).await? {
+                Some(snapshot) => Named { snapshot, is_new: false },
+                None if kind == SnapshotKind::Snapshot => {
+                    self.take_snapshot(&new, &mut operation).await?
+                }
+                None => self.start_backup(new, zone, &mut operation).await?,
+            };
         // Callers take an answer to mean that a snapshot has been cut, so that gets all their time.
         let until = Instant::now() + WAIT_FOR_BACKUP;
         while snapshot.status == Status::Creating
@@ -93,8 +94,30 @@ impl Call {
             .and("delete the VolumeSnapshot, and take another"))
     }
 
-    /// The oldest, if a lost reply has led to several.
-    async fn find_named(&self, kind: SnapshotKind, new: &NewSnapshot) -> Result<Option<Snapshot>> {
+    /// Waits for one that is being deleted to go. The snapshotter keeps the first handle that it
+    /// gets, and would call that one ready when its successor is.
+    async fn find_named(
+        &self,
+        kind: SnapshotKind,
+        new: &NewSnapshot,
+        operation: &mut Operation,
+    ) -> Result<Option<Snapshot>> {
+        loop {
+            match self.oldest_named(kind, new).await? {
+                Some(Snapshot { id, status: Status::Deleting, .. }) => {
+                    operation.wait(format!("the earlier {kind} {id} is being deleted")).await?;
+                }
+                found => return Ok(found),
+            }
+        }
+    }
+
+    /// A lost reply may have led to several.
+    async fn oldest_named(
+        &self,
+        kind: SnapshotKind,
+        new: &NewSnapshot,
+    ) -> Result<Option<Snapshot>> {
         let found = self.session.cinder.snapshots(kind, SnapshotFilter::Named(&new.name)).await;
         let found = found.map_err(|error| match error.kind() {
             ErrorKind::Invalid if kind == SnapshotKind::Backup => Code::FailedPrecondition
@@ -142,7 +165,7 @@ impl Call {
         zone: Option<String>,
         operation: &mut Operation,
     ) -> Result<Named> {
-        let mut temporary = match self.find_named(SnapshotKind::Snapshot, &new).await? {
+        let mut temporary = match self.find_named(SnapshotKind::Snapshot, &new, operation).await? {
             Some(snapshot) => snapshot,
             None => self.take_snapshot(&new, operation).await?.snapshot,
         };
@@ -174,7 +197,7 @@ impl Call {
             let refusal = |error: &_| Error::refusal(error, Code::FailedPrecondition);
             let snapshot = match operation.send(cinder.create_snapshot(kind, new), refusal).await? {
                 Some(id) => Some(cinder.snapshot(kind, &id).await?.ok_or_else(|| vanished(kind))?),
-                None => self.find_named(kind, new).await?,
+                None => self.find_named(kind, new, operation).await?,
             };
             if let Some(snapshot) = snapshot {
                 operation.done();
