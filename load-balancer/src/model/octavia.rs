@@ -20,6 +20,8 @@ pub struct OctaviaModel {
     pub trees: Vec<LoadBalancerTree>,
     /// How many things have been made.
     pub serial: usize,
+    /// Members are numbered apart, so that their order doesn't change the IDs of the rest.
+    pub member_serial: usize,
 }
 
 impl OctaviaModel {
@@ -69,7 +71,12 @@ impl OctaviaModel {
             pools: Vec::new(),
         });
         for listener in &new.listeners {
-            Editor { tree: &mut tree, serial: &mut self.serial }.create_listener(listener);
+            Editor {
+                tree: &mut tree,
+                serial: &mut self.serial,
+                member_serial: &mut self.member_serial,
+            }
+            .create_listener(listener);
         }
         let id = tree.load_balancer.id.clone();
         self.trees.push(tree);
@@ -79,7 +86,8 @@ impl OctaviaModel {
     /// Makes the change at once, and leaves the load balancer's status as it is.
     pub fn edit(&mut self, id: &LoadBalancerId, change: &Change) -> Option<&mut LoadBalancerTree> {
         let tree = self.trees.iter_mut().find(|tree| tree.load_balancer.id == *id)?;
-        Editor { tree, serial: &mut self.serial }.change(change);
+        Editor { tree, serial: &mut self.serial, member_serial: &mut self.member_serial }
+            .change(change);
         Some(tree)
     }
 }
@@ -87,12 +95,18 @@ impl OctaviaModel {
 struct Editor<'a> {
     tree: &'a mut LoadBalancerTree,
     serial: &'a mut usize,
+    member_serial: &'a mut usize,
 }
 
 impl Editor<'_> {
     fn next(&mut self) -> usize {
         *self.serial += 1;
         *self.serial
+    }
+
+    fn next_member(&mut self) -> usize {
+        *self.member_serial += 1;
+        *self.member_serial
     }
 
     fn listener(&mut self, id: &ListenerId) -> Option<&mut Listener> {
@@ -228,7 +242,7 @@ impl Editor<'_> {
         for new in members {
             let mut member =
                 old.remove(&(new.address, new.protocol_port)).unwrap_or_else(|| Member {
-                    id: MemberId::placeholder("member", self.next()),
+                    id: MemberId::placeholder("member", self.next_member()),
                     provisioning_status: Active,
                     operating_status: Some(OperatingStatus::Online),
                     address: new.address,

@@ -70,7 +70,7 @@ impl Model {
         let (project, ports, floating_ips, groups) =
             (resources.project, resources.ports, resources.floating_ips, resources.groups);
         Ok(Self {
-            octavia: OctaviaModel { project, default_provider, trees, serial: 0 },
+            octavia: OctaviaModel { project, default_provider, trees, serial: 0, member_serial: 0 },
             neutron: NeutronModel { ports, floating_ips, groups, ..NeutronModel::default() },
             barbican,
             certificate_serial: 0,

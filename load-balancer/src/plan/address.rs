@@ -326,6 +326,8 @@ impl<'a> FloatingIpPlan<'a> {
         let description = cx.spec.names.floating_ip_description();
         let new = NewFloatingIp { network, subnets, address, port, description };
         let step = address_step(Priority::Address, Action::AllocateAddress(new));
+        // A replacement that had no floating IP to move can begin once there is one.
+        let step = Step { needs_new_plan: cx.spec.policy.allow_replacement, ..step };
         (
             Some(address.map_or(AddressOutcome::Allocating, AddressOutcome::Requesting)),
             when_safe_to_open(step.into()),

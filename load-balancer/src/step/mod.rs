@@ -26,6 +26,8 @@ pub struct Step {
     pub makes_room_for: Option<Goal>,
     /// Whether it repeats a write to a part that is in ERROR or stuck.
     pub is_resend: bool,
+    /// Whether the plan has to be made again afterwards, although its action doesn't call for that.
+    pub needs_new_plan: bool,
 }
 
 /// Steps are taken in this order. Those of one priority keep the order in which they were planned.
@@ -228,7 +230,15 @@ pub enum DeleteReason {
 impl Step {
     pub fn new(priority: Priority, action: impl Into<Action>) -> Self {
         let (goals, needs, action) = (Vec::new(), Vec::new(), action.into());
-        Self { action, priority, goals, needs, makes_room_for: None, is_resend: false }
+        Self {
+            action,
+            priority,
+            goals,
+            needs,
+            makes_room_for: None,
+            is_resend: false,
+            needs_new_plan: false,
+        }
     }
 
     pub fn on(load_balancer: &LoadBalancerId, priority: Priority, change: Change) -> Self {
@@ -266,6 +276,7 @@ impl Step {
     /// Whether the rest of the plan has to wait for a new look at the cloud.
     pub fn outdates_plan(&self) -> bool {
         match &self.action {
+            _ if self.needs_new_plan => true,
             Action::AllocateAddress(new) => new.address.is_some(),
             // Servers can come and go without end, and the address must not wait for that.
             Action::Octavia(..) => !self.replaces_members(),

@@ -352,3 +352,15 @@ fn a_certificate_stays_while_a_busy_standby_may_present_it() {
     world.converge();
     assert_eq!(world.certificates().len(), 1);
 }
+
+#[test]
+fn a_replacement_begins_as_soon_as_there_is_a_floating_ip_to_move() {
+    let mut world = World::new();
+    world.set(&a::INTERNAL, true);
+    world.set(&a::ALLOW_REPLACEMENT, true);
+    world.converge();
+    world.set(&a::FLAVOR, "large");
+    world.set(&a::INTERNAL, false);
+    world.converge();
+    assert_eq!(newest(&mut world).load_balancer.flavor_id, Some(of("large")));
+}

@@ -121,6 +121,7 @@ impl World {
                     default_provider: "amphora".into(),
                     trees: Vec::new(),
                     serial: 0,
+                    member_serial: 0,
                 },
                 neutron: NeutronModel { subnets: network::subnets(), ..NeutronModel::default() },
                 barbican: Ok(Some(Vec::new())),
