@@ -7,7 +7,7 @@ use load_balancer::{
 };
 use openstack_client::{
     load_balancer::{ApiVersion, Listener, Protocol, ProvisioningStatus},
-    network::{IpFamily, IpProtocol, RemoteGroup},
+    network::{IpProtocol, RemoteGroup},
 };
 
 use super::{
@@ -24,14 +24,14 @@ use crate::service::{
     settings::{BlockedServices, Misspelling},
 };
 
-const RANGE: &str = "192.0.2.0/24";
+pub(super) const RANGE: &str = "192.0.2.0/24";
 
-fn listener(world: &mut World) -> Listener {
+pub(super) fn listener(world: &mut World) -> Listener {
     world.tree().unwrap().listeners[0].clone()
 }
 
 /// What `plan` lists first.
-fn closings(world: &World) -> String {
+pub(super) fn closings(world: &World) -> String {
     world
         .plan()
         .findings
@@ -41,7 +41,7 @@ fn closings(world: &World) -> String {
         .collect()
 }
 
-fn on_ovn(manages_groups: bool) -> World {
+pub(super) fn on_ovn(manages_groups: bool) -> World {
     let mut world = World::new();
     world.use_ovn();
     world.config().manage_security_groups = manages_groups.then_some(true);
@@ -285,28 +285,6 @@ fn an_address_stays_reserved_through_the_loss_of_the_load_balancer() {
 }
 
 #[test]
-fn a_load_balancer_in_error_is_closed_by_detaching_and_gets_its_address_back() {
-    let mut world = served();
-    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Error;
-    world.set(&a::SOURCE_RANGES, RANGE);
-    assert!(matches!(world.converge()[..], [Action::DetachAddress { .. }]));
-    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Active;
-    world.converge();
-    check_end(&world);
-    assert_eq!(addresses(&world), ["203.0.113.1"]);
-}
-
-#[test]
-fn undoing_the_setting_reopens_a_load_balancer_that_is_still_in_error() {
-    let mut world = served();
-    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Error;
-    world.set(&a::SOURCE_RANGES, RANGE);
-    world.converge();
-    world.unset(&a::SOURCE_RANGES);
-    assert!(matches!(world.converge()[..], [Action::AttachAddress { .. }]));
-}
-
-#[test]
 fn no_floating_ip_comes_while_the_amphora_may_lack_the_ranges() {
     let mut world = World::new();
     world.set(&a::INTERNAL, true);
@@ -390,75 +368,6 @@ fn a_misspelling_in_cloud_conf_blocks_only_what_it_might_have_prevented() {
     assert_eq!((world.converge().len(), reasons(&world)), (1, vec![]));
 }
 
-fn internal_on_global_ipv6(mut world: World, families: &[IpFamily]) -> World {
-    world.make_ipv6_global();
-    world.service.spec.ip_families = families.into();
-    world.settings.cluster_cidrs = vec![of("10.244.0.0/16"), of("2001:db8:244::/48")];
-    world.set(&a::INTERNAL, true);
-    world.converge();
-    world
-}
-
-#[test]
-fn an_internal_services_global_ipv6_vip_admits_only_its_surroundings() {
-    let near = ["2001:db8:1::/64", "2001:db8:244::/48", "fc00::/7"].map(of);
-    let mut world = internal_on_global_ipv6(World::new(), &[IpFamily::V6]);
-    assert_eq!(listener(&mut world).allowed_cidrs, near);
-    let mut world = internal_on_global_ipv6(World::new(), &[IpFamily::V4, IpFamily::V6]);
-    assert_eq!(listener(&mut world).allowed_cidrs, [&[of("0.0.0.0/0")], &near[..]].concat());
-
-    let mut unique_local = World::new();
-    unique_local.service.spec.ip_families = vec![IpFamily::V6];
-    unique_local.set(&a::INTERNAL, true);
-    unique_local.converge();
-    assert_eq!(listener(&mut unique_local).allowed_cidrs, [of("::/0")]);
-}
-
-#[test]
-fn where_nothing_can_narrow_the_ipv6_vip_only_ipv6_is_closed() {
-    let mut world = internal_on_global_ipv6(on_ovn(false), &[IpFamily::V6, IpFamily::V4]);
-    let tree = world.tree().unwrap().clone();
-    assert!(tree.listeners[0].admin_state_up);
-    assert!(tree.pools[0].members.iter().map(|it| it.address.is_ipv4()).eq([true; 2]));
-    assert_eq!(
-        (world.service.ingress.len(), reasons(&world)),
-        (1, vec![Reason::SourceRangesUnenforceable])
-    );
-
-    world.set(&a::SOURCE_RANGES, "0.0.0.0/0,::/0");
-    world.converge();
-    assert_eq!((world.tree().unwrap().pools[0].members.len(), world.service.ingress.len()), (4, 2));
-}
-
-#[test]
-fn an_annotation_that_turns_unreadable_keeps_the_ipv6_vip_narrow() {
-    for text in ["", "flase", "ture"] {
-        let mut world = internal_on_global_ipv6(World::new(), &[IpFamily::V6]);
-        world.set(&a::INTERNAL, text);
-        assert_eq!(world.converge(), [], "{text:?}");
-    }
-}
-
-#[test]
-fn closed_ipv6_stays_closed_while_the_groups_or_the_ranges_cannot_be_read() {
-    type Edit = fn(&mut World);
-    let losses: [Edit; 2] = [
-        |world| world.default_group.id = of("out-of-sight"),
-        |world| world.set(&a::SOURCE_RANGES, "192.0.2.0/33"),
-    ];
-    for lose in losses {
-        let mut world = on_ovn(true);
-        world.service.spec.ip_families = vec![IpFamily::V4, IpFamily::V6];
-        world.set(&a::SOURCE_RANGES, "192.0.2.0/24,2001:db8:a::/48");
-        world.admit("::/0", None);
-        world.converge();
-        lose(&mut world);
-        world.converge();
-        let members = &world.tree().unwrap().pools[0].members;
-        assert!(members.iter().map(|it| it.address.is_ipv4()).eq([true; 2]));
-    }
-}
-
 #[test]
 fn a_takeover_keeps_the_address_of_a_shared_load_balancer_whose_services_are_all_internal() {
     let [mut world, _] = public_against_its_word();
@@ -505,50 +414,6 @@ fn a_restriction_of_one_port_closes_a_service_that_is_open_to_everyone() {
     }
 }
 
-/// A dual-stack Service whose IPv6 ranges have just lost their effect.
-fn with_ipv6_open() -> World {
-    let mut world = on_ovn(true);
-    world.service.spec.ip_families = vec![IpFamily::V4, IpFamily::V6];
-    world.set(&a::SOURCE_RANGES, "192.0.2.0/24,2001:db8:a::/48");
-    world.converge();
-    world.admit("::/0", None);
-    world
-}
-
-#[test]
-fn closing_ipv6_also_removes_the_member_of_a_node_that_cannot_be_read() {
-    let mut world = with_ipv6_open();
-    world.unreadable_nodes = vec![world.nodes.remove(0).meta.key];
-    world.converge();
-    let members = &world.tree().unwrap().pools[0].members;
-    assert!(members.iter().map(|it| it.address.is_ipv4()).eq([true; 2]));
-}
-
-#[test]
-fn ipv6_members_that_cannot_be_removed_close_their_port() {
-    let mut world = with_ipv6_open();
-    world.tree().unwrap().pools[0].pool.provisioning_status = ProvisioningStatus::Error;
-    assert!(closings(&world).contains("port 80/TCP is closed"));
-    world.converge();
-    let tree = world.tree().unwrap();
-    assert!(tree.listeners[0].admin_state_up);
-    assert!(tree.pools[0].members.iter().all(|it| it.address.is_ipv4()));
-}
-
-#[test]
-fn a_load_balancer_in_error_loses_whichever_floating_ip_it_has_and_says_what_stays_open() {
-    let mut world = World::new();
-    world.service.spec.ip_families = vec![IpFamily::V4, IpFamily::V6];
-    world.converge();
-    let port = world.neutron.floating_ips[0].port.take();
-    world.floating_ip("", port);
-    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Error;
-    world.set(&a::SOURCE_RANGES, RANGE);
-    assert!(closings(&world).contains("can't be closed, but floating IP"));
-    world.converge();
-    assert!(world.neutron.floating_ips.iter().all(|ip| ip.port.is_none()));
-}
-
 #[test]
 fn a_restriction_of_one_port_leaves_that_of_the_whole_service_in_force() {
     let mut world = served();
@@ -559,28 +424,4 @@ fn a_restriction_of_one_port_leaves_that_of_the_whole_service_in_force() {
     world.converge();
     let Listener { admin_state_up, allowed_cidrs, .. } = listener(&mut world);
     assert_eq!((admin_state_up, allowed_cidrs, addresses(&world)), (true, vec![of(RANGE)], vec![]));
-}
-
-#[test]
-fn an_unclaimed_floating_ip_that_is_detached_in_error_comes_back_after_the_repair() {
-    let mut world = served();
-    world.unset(&a::ADDRESS);
-    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Error;
-    world.set(&a::SOURCE_RANGES, RANGE);
-    world.converge();
-    assert_eq!(world.neutron.floating_ips[0].port, None);
-    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::Active;
-    world.converge();
-    check_end(&world);
-    assert_eq!(addresses(&world), ["203.0.113.1"]);
-}
-
-#[test]
-fn what_only_ipv6_exposes_costs_a_load_balancer_in_error_no_floating_ip() {
-    let mut world = with_ipv6_open();
-    let tree = world.tree().unwrap();
-    tree.load_balancer.provisioning_status = ProvisioningStatus::Error;
-    tree.pools[0].pool.provisioning_status = ProvisioningStatus::Error;
-    world.converge();
-    assert!(world.neutron.floating_ips[0].port.is_some());
 }

@@ -12,6 +12,8 @@
 //! ```
 
 mod closing;
+mod closing_in_error;
+mod closing_ipv6;
 mod extras;
 mod failures;
 mod generate;
