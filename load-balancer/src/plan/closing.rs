@@ -84,6 +84,7 @@ pub fn cause_to_close(
     if access.closed.is_some() {
         return access.closed.clone();
     }
+    // The causes below are about the Service's own ports. The metrics have ranges of their own.
     if listener.protocol == Protocol::Prometheus {
         return None;
     }

@@ -246,8 +246,8 @@ fn close_by_detaching(update: UpdateContext) -> Option<Changes> {
     let detach = ip.is_on(load_balancer.vip_port_id.as_ref()).then(|| {
         Step::new(Priority::Close, Action::DetachAddress { ip: ip.clone(), disown: false })
     });
-    // Only the Service's claim leads back to a detached address, so one that is to stay its own is
-    // published first.
+    // A detached floating IP is found again only through the Service's address annotation, so that
+    // is written first.
     let stays = cx.is_takeover || cx.detached_address().is_none();
     let publish = (stays && cx.spec.claim.address != Some(ip.address)).then(|| {
         let publication = publication(cx, update.ownership, Some(ip.address));
