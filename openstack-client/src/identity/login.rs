@@ -21,7 +21,7 @@ use crate::{
     Error, ErrorKind, ProjectId, Result,
     config::{ApplicationCredential, Config, Domain, Login, Named, Scope, Service},
     error::ErrorDetails,
-    transport::{AUTH_TOKEN, Call, Effect, Transport, urls::versioned_url},
+    transport::{AUTH_TOKEN, Call, Effect, Transport, urls::Endpoint},
 };
 
 const SUBJECT_TOKEN: HeaderName = HeaderName::from_static("x-subject-token");
@@ -71,7 +71,8 @@ pub(super) async fn log_in(
     config: &Config,
     implied_region: &OnceLock<ImpliedRegion>,
 ) -> Result<IssuedToken> {
-    let url = versioned_url(&config.auth_url, Service::Identity, &["auth", "tokens"]);
+    let keystone = Endpoint { url: &config.auth_url, service: Service::Identity, project: None };
+    let url = keystone.versioned(&["auth", "tokens"]);
     let mut call = Call::new(Service::Identity, "token_create", Method::POST, url);
     call.effect = Effect::Read;
     call.region = config.region.clone().unwrap_or_default();

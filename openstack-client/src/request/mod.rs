@@ -23,11 +23,7 @@ use crate::{
     config::Service,
     error::ErrorDetails,
     identity::AccessRules,
-    transport::{
-        AccessRuleMatch, Call,
-        reply::Reply,
-        urls::{alias_url, root_url, versioned_url},
-    },
+    transport::{AccessRuleMatch, Call, reply::Reply, urls::Endpoint},
 };
 
 /// One service's API. Paths are relative to its versioned root, and `metric` is the `request`
@@ -244,7 +240,9 @@ impl Request {
         let (grant, endpoint) =
             cloud.identity().token_and_endpoint(cloud.transport(), *service).await?;
         let endpoint = endpoint.ok_or_else(|| cloud.identity().not_in_catalog(*service))?;
-        let (mut url, access) = self.url(&endpoint, grant.access_rules());
+        let endpoint =
+            Endpoint { url: &endpoint, service: *service, project: Some(grant.project()) };
+        let (mut url, access) = self.url(endpoint, grant.access_rules());
         for (key, value) in self.query.iter().chain(position) {
             url.query_pairs_mut().append_pair(key, value);
         }
@@ -280,15 +278,15 @@ impl Request {
     }
 
     /// The usual URL, unless the access rules allow only another with the same meaning.
-    fn url(&self, endpoint: &Url, rules: &AccessRules) -> (Url, AccessRuleMatch) {
-        let (service, root) = (self.api.service, root_url(endpoint));
+    fn url(&self, endpoint: Endpoint, rules: &AccessRules) -> (Url, AccessRuleMatch) {
+        let (service, root) = (endpoint.service, endpoint.root());
         // The list of versions is public.
         let Some(path) = &self.path else { return (root, AccessRuleMatch::Unrestricted) };
-        let usual = versioned_url(endpoint, service, path);
+        let usual = endpoint.versioned(path);
         if !rules.exist() {
             return (usual, AccessRuleMatch::Unrestricted);
         }
-        let mut urls = [usual.clone()].into_iter().chain(alias_url(endpoint, service, path));
+        let mut urls = [usual.clone()].into_iter().chain(endpoint.alias(path));
         match urls.find(|url| rules.allow(service, &self.method, &root, url)) {
             Some(allowed) => (allowed, AccessRuleMatch::Allowed),
             None => (usual, AccessRuleMatch::Denied),

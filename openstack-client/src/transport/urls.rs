@@ -2,32 +2,63 @@
 
 use url::Url;
 
-use crate::config::Service;
+use crate::{ProjectId, config::Service};
 
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
 
-/// `path` under the API version that we speak, spelt as upstream does.
-pub(crate) fn versioned_url(endpoint: &Url, service: Service, path: &[impl AsRef<str>]) -> Url {
-    let version = match service {
-        // Nova's endpoint may go on after the version, with the project's ID.
-        Service::Compute => return extended(endpoint.clone(), None, path),
-        Service::BlockStorage => {
-            // Older releases want the project's ID after the version, and their catalogs have it.
-            let last = endpoint.path().trim_end_matches('/').rsplit('/').next();
-            let project = last.filter(|it| is_project(it));
-            let root = extended(root_url(endpoint), Some("v3"), project.as_slice());
-            return extended(root, None, path);
-        }
-        Service::Identity => "v3",
-        Service::Network | Service::LoadBalancer => "v2.0",
-        Service::KeyManager => "v1",
-    };
-    extended(root_url(endpoint), Some(version), path)
+/// A service's URL from the catalog or the settings.
+#[derive(Clone, Copy)]
+pub(crate) struct Endpoint<'a> {
+    pub url: &'a Url,
+    pub service: Service,
+    /// The token's project. Its ID may follow the version, and needn't look like an ID.
+    pub project: Option<&'a ProjectId>,
 }
 
-/// Another URL with the meaning of [`versioned_url`]. Access rules may allow only this one.
-pub(crate) fn alias_url(endpoint: &Url, service: Service, path: &[impl AsRef<str>]) -> Option<Url> {
-    (service == Service::LoadBalancer).then(|| extended(root_url(endpoint), Some("v2"), path))
+impl Endpoint<'_> {
+    /// `path` under the API version that we speak, spelt as upstream does.
+    pub fn versioned(self, path: &[impl AsRef<str>]) -> Url {
+        let version = match self.service {
+            // Nova's endpoint may go on after the version, with the project's ID.
+            Service::Compute => return extended(self.url.clone(), None, path),
+            Service::BlockStorage => {
+                // Older releases want the project's ID after the version, and their catalogs have it.
+                let last = self.url.path().trim_end_matches('/').rsplit('/').next();
+                let project = last.filter(|it| self.is_project(it));
+                return extended(extended(self.root(), Some("v3"), project.as_slice()), None, path);
+            }
+            Service::Identity => "v3",
+            Service::Network | Service::LoadBalancer => "v2.0",
+            Service::KeyManager => "v1",
+        };
+        extended(self.root(), Some(version), path)
+    }
+
+    /// Another URL with the meaning of [`Self::versioned`]. Access rules may allow only this one.
+    pub fn alias(self, path: &[impl AsRef<str>]) -> Option<Url> {
+        (self.service == Service::LoadBalancer).then(|| extended(self.root(), Some("v2"), path))
+    }
+
+    /// The endpoint up to its version, with a final slash.
+    pub fn root(self) -> Url {
+        let segments: Vec<_> = self.url.path().split('/').filter(|part| !part.is_empty()).collect();
+        // Only a project's ID can follow the version; an earlier "v1" is part of a gateway's prefix.
+        let prefix = match &segments[..] {
+            [prefix @ .., version, last] if is_version(version) && self.is_project(last) => prefix,
+            [prefix @ .., version] if is_version(version) => prefix,
+            all => all,
+        };
+        let mut root = self.url.clone();
+        root.set_path(&prefix.iter().flat_map(|part| [part, "/"]).collect::<String>());
+        root
+    }
+
+    /// An endpoint in the settings may name another project than the token's.
+    fn is_project(self, segment: &str) -> bool {
+        let is_in_uuid = |byte: u8| byte.is_ascii_hexdigit() || byte == b'-';
+        self.project.is_some_and(|project| project.as_str() == segment)
+            || (segment.len() >= 32 && segment.bytes().all(is_in_uuid))
+    }
 }
 
 fn extended(mut url: Url, version: Option<&str>, path: &[impl AsRef<str>]) -> Url {
@@ -37,25 +68,9 @@ fn extended(mut url: Url, version: Option<&str>, path: &[impl AsRef<str>]) -> Ur
     url
 }
 
-/// The endpoint up to its version, with a final slash.
-pub(crate) fn root_url(endpoint: &Url) -> Url {
-    let segments: Vec<_> = endpoint.path().split('/').filter(|part| !part.is_empty()).collect();
-    // Only a project's ID can follow the version; an earlier "v1" is part of a gateway's prefix.
-    let version = (segments.iter().enumerate().rev().take(2))
-        .find(|(at, part)| is_version(part) && segments.iter().skip(at + 1).all(|s| is_project(s)))
-        .map_or(segments.len(), |(at, _)| at);
-    let mut root = endpoint.clone();
-    root.set_path(&segments.iter().take(version).flat_map(|part| [part, "/"]).collect::<String>());
-    root
-}
-
 fn is_version(segment: &str) -> bool {
     let number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     segment.strip_prefix('v').is_some_and(|version| version.split('.').all(number))
-}
-
-fn is_project(segment: &str) -> bool {
-    segment.len() >= 32 && segment.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }
 
 /// The settings that decide where requests for `service` go.
@@ -89,17 +104,21 @@ mod tests {
             (Service::BlockStorage, "/volume", "/volume/v3/x".into()),
             (Service::BlockStorage, "/v3/", "/v3/x".into()),
             (Service::BlockStorage, &format!("/v2/{project}"), format!("/v3/{project}/x")),
+            (Service::BlockStorage, "/volume/v3/team_7", "/volume/v3/team_7/x".into()),
+            (Service::KeyManager, "/v1/team_7/", "/v1/x".into()),
             (Service::Compute, &format!("/v2.1/{project}/"), format!("/v2.1/{project}/x")),
         ] {
-            let endpoint = Url::parse(&format!("https://cloud.test{endpoint}")).unwrap();
-            assert_eq!(versioned_url(&endpoint, service, &["x"]).path(), expected);
+            let url = &Url::parse(&format!("https://cloud.test{endpoint}")).unwrap();
+            let endpoint = Endpoint { url, service, project: Some(&"team_7".parse().unwrap()) };
+            assert_eq!(endpoint.versioned(&["x"]).path(), expected);
         }
     }
 
     #[test]
     fn a_segment_stays_one_segment() {
-        let endpoint = Url::parse("https://cloud.test").unwrap();
-        let url = versioned_url(&endpoint, Service::Network, &["ports", "a/b?c#d%2f"]);
+        let url = &Url::parse("https://cloud.test").unwrap();
+        let endpoint = Endpoint { url, service: Service::Network, project: None };
+        let url = endpoint.versioned(&["ports", "a/b?c#d%2f"]);
         assert_eq!(url.path(), "/v2.0/ports/a%2Fb%3Fc%23d%252f");
     }
 }
