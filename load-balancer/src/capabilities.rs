@@ -26,8 +26,7 @@ pub struct Capabilities {
     pub http: bool,
     pub http_monitors_on_udp: bool,
     pub sctp_monitors: bool,
-    /// Whether a TCP pool's `backup` members get traffic only while all the others are down.
-    pub backup_members: bool,
+    backup_members: bool,
     /// Whether members see the client's address, so that their security groups can filter by it.
     pub keeps_client_address: bool,
     pub changes_algorithm: bool,
@@ -37,6 +36,8 @@ pub struct Capabilities {
     pub reloads_on_write: bool,
     /// Whether naming a member's subnet gives the load balancer a port or an address on it.
     pub plugs_member_subnets: bool,
+    /// Whether all the monitors of a subnet probe from one port, which the first of them makes.
+    pub shares_monitor_port: bool,
     /// Whether the VIP's port is leaked when a request for a whole load balancer is refused.
     pub leaks_port_on_refusal: bool,
     /// Whether an update of a pool gets stuck unless it has `admin_state_up`.
@@ -78,6 +79,7 @@ impl Capabilities {
             },
             reloads_on_write: is_proxy,
             plugs_member_subnets: is_proxy,
+            shares_monitor_port: !is_proxy,
             leaks_port_on_refusal: !is_proxy,
             pool_updates_need_admin_state: !is_proxy,
             limiting_version: is_proxy.then_some(version),
@@ -86,6 +88,12 @@ impl Capabilities {
 
     pub fn http_monitor(self, protocol: IpProtocol) -> bool {
         if protocol == IpProtocol::Tcp { self.http } else { self.http_monitors_on_udp }
+    }
+
+    /// Whether a pool's `backup` members get traffic only while all the others are down. A UDP check
+    /// takes silence for health, so it can't tell.
+    pub fn has_backup_members(self, protocol: IpProtocol) -> bool {
+        self.backup_members && protocol == IpProtocol::Tcp
     }
 
     pub fn balances_by(self, algorithm: Algorithm) -> bool {

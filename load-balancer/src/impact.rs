@@ -168,17 +168,17 @@ impl ChangeSummary {
             Action::CreateGroup { name, .. } => {
                 Self::create("security_group", json!({"name": name}))
             }
-            Action::AddRules(group, openings) => {
+            Action::AddRules(group, added) => {
                 // The group's current rules show who can connect now, even if this plan deletes
                 // them.
                 let present = groups().filter(|it| it.id == *group).flat_map(|it| &it.rules);
                 let present: Vec<_> = present.filter_map(|rule| rule.ingress.as_ref()).collect();
-                let is_wider = openings.iter().any(|new| {
+                let is_wider = added.iter().any(|new| {
                     !present.iter().any(|old| {
                         old.opens(new.protocol, new.port) && old.from.contains(&new.from)
                     })
                 });
-                let rules = openings.iter().map(|it| rule_values(&IngressRule::from(*it)));
+                let rules = added.iter().map(|it| rule_values(&IngressRule::from(*it)));
                 Self::create(
                     "security_group_rule",
                     json!({"security_group_id": group, "rules": Vec::from_iter(rules)}),

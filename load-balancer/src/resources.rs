@@ -1,14 +1,10 @@
 //! The resources that a plan can change. Some may be other people's: being here proves nothing.
 
-use std::{
-    collections::{HashMap, HashSet},
-    net::IpAddr,
-    sync::Arc,
-};
+use std::{collections::HashSet, net::IpAddr, sync::Arc};
 
 use derive_more::Display;
 use openstack_client::{
-    ListenerId, LoadBalancerId, ProjectId, ServerId,
+    ListenerId, LoadBalancerId, ProjectId,
     key_manager::StoredSecret,
     load_balancer::{
         ApiVersion, Listener, LoadBalancer, Member, Monitor, Pool, Protocol, ProvisioningStatus,
@@ -16,7 +12,7 @@ use openstack_client::{
     network::{FloatingIp, IpProtocol, Port, SecurityGroup},
 };
 
-use crate::finding::Finding;
+use crate::{finding::Finding, server_ports::ServerPorts};
 
 #[derive(Debug, Clone)]
 pub struct CloudResources {
@@ -28,8 +24,10 @@ pub struct CloudResources {
     pub floating_ips: Vec<FloatingIp>,
     /// Those with the name of the owner's group.
     pub groups: Vec<SecurityGroup>,
-    /// The ports of servers, of members and in `groups`, as far as the plan needs them.
+    /// The ports in `groups`, and those behind members as far as the plan needs them.
     pub ports: Vec<Port>,
+    /// Empty unless the plan needs them.
+    pub server_ports: Arc<ServerPorts>,
     /// What Barbican holds for the owner, oldest first, or why that can't be known.
     pub certificates: Result<Vec<StoredSecret>, Finding>,
 }
@@ -180,19 +178,8 @@ impl CloudResources {
         self.ports = ports;
     }
 
-    pub fn ports_by_server(&self) -> PortsByServer<'_> {
-        let mut by_server = HashMap::<_, Vec<_>>::new();
-        for port in &self.ports {
-            by_server.entry(port.device_id.as_str()).or_default().push(port);
-        }
-        PortsByServer(by_server)
-    }
-}
-
-pub struct PortsByServer<'a>(HashMap<&'a str, Vec<&'a Port>>);
-
-impl<'a> PortsByServer<'a> {
-    pub fn of(&self, server: &Option<ServerId>) -> &[&'a Port] {
-        server.as_ref().and_then(|id| self.0.get(id.as_str())).map_or(&[], Vec::as_slice)
+    /// A port may come twice.
+    pub fn all_ports(&self) -> impl Iterator<Item = &Port> {
+        self.ports.iter().chain(self.server_ports.all())
     }
 }

@@ -19,6 +19,7 @@ mod listeners;
 mod members;
 mod missing_keys;
 mod misspellings;
+mod monitor_ports;
 mod monitors;
 mod node_failures;
 mod node_rolls;

@@ -88,6 +88,7 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
             replacements: RolloutQueue::default(),
             load_balancer_locks: Locks::new(),
             address_locks: Locks::new(),
+            monitor_port_locks: Locks::new(),
             queue,
             woken: Mutex::default(),
             events: Events { recorder, telemetry, nodes },
@@ -243,6 +244,7 @@ impl Controller {
 
     async fn reconcile(&self, mut desired: Desired, memory: &mut Memory) {
         let (shared, began) = (&self.shared, Instant::now());
+        let _running = shared.cloud_reader.pacing().begin_pass();
         let operation = match memory.cause {
             _ if !desired.service.wants_load_balancer() => "loadbalancer_delete",
             Cause::Nodes => "loadbalancer_update",
@@ -339,6 +341,7 @@ impl Controller {
         let is_held_up = outcome.failure().is_some_and(Failure::is_refusal)
             || (*progress == Progress::Settled && outcome.problem().is_some())
             || memory.waiting_since.is_some_and(|since| since.elapsed() >= retry::WAIT_RECHECK);
+        memory.monitor_port.note_pass(progress, is_held_up);
         // An adoption's turn lasts until Octavia has shown how the load balancer took it.
         let adopts = |step: &Step| matches!(step.action.change(), Some(Change::Adopt(_)));
         let is_settled = *progress == Progress::Settled;

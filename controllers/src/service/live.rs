@@ -1,5 +1,7 @@
 //! A pass that reads and writes OpenStack and the Service itself.
 
+use std::collections::BTreeSet;
+
 use load_balancer::{
     apply::{ActionResult, Executor, Failure, Progress, WriteDelay},
     feedback::{Feedback, ReplacementProgress},
@@ -8,6 +10,7 @@ use load_balancer::{
     plan::Plan,
     step::{Action, Change},
 };
+use openstack_client::SubnetId;
 
 use super::{
     annotations::SHARE_WITH,
@@ -182,6 +185,10 @@ impl Executor for LiveEnvironment<'_, '_> {
                     return Ok(ActionResult::NotYet(Progress::Settled));
                 }
             }
+            Action::JoinGroup(..) | Action::LeaveGroup(..) => {
+                let _excused = shared.cloud_reader.pacing().excuse_pass();
+                return shared.cloud_writer.execute(action).await;
+            }
             // The watch may be behind, and a person may just have asked to keep the address.
             _ if action.is_irreversible() && !self.writer.refresh().await.map_err(failure)? => {
                 return Ok(ActionResult::NotYet(Progress::Again));
@@ -189,5 +196,10 @@ impl Executor for LiveEnvironment<'_, '_> {
             _ => {}
         }
         shared.cloud_writer.execute(action).await
+    }
+
+    async fn claim_monitor_ports(&mut self, subnets: &BTreeSet<SubnetId>) -> Result<(), SubnetId> {
+        let Shared { cloud, monitor_port_locks, .. } = self.shared;
+        self.memory.monitor_port.take(&cloud.network(), monitor_port_locks, subnets).await
     }
 }

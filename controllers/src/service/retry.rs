@@ -135,10 +135,10 @@ fn waiting(service: &Service, wait: &Wait, events: &Events, memory: &mut Memory)
 fn until_next_check(wait: &Wait, memory: &mut Memory) -> Duration {
     memory.idle_passes = memory.idle_passes.saturating_add(1);
     match wait {
-        // The shared poll sees neither pending parts nor unknown statuses.
-        Wait::LoadBalancer(_, ProvisioningStatus::Unknown) | Wait::Parts(_) => {
-            PARTS_BACKOFF.after(memory.idle_passes)
-        }
+        // The shared poll sees only load balancers, and only in a status that we know.
+        Wait::LoadBalancer(_, ProvisioningStatus::Unknown)
+        | Wait::Parts(_)
+        | Wait::MonitorPort(_) => PARTS_BACKOFF.after(memory.idle_passes),
         Wait::LoadBalancer(..) => jittered(WAIT_RECHECK),
     }
 }

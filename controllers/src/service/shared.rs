@@ -8,7 +8,7 @@ use load_balancer::{
     health::HealthPoll,
     observe::CloudReader,
 };
-use openstack_client::{Cloud, LoadBalancerId};
+use openstack_client::{Cloud, LoadBalancerId, SubnetId};
 use parking_lot::Mutex;
 
 use super::{
@@ -35,6 +35,7 @@ pub struct Shared {
     pub replacements: RolloutQueue,
     pub load_balancer_locks: Locks<LoadBalancerId>,
     pub address_locks: Locks<IpAddr>,
+    pub monitor_port_locks: Locks<SubnetId>,
     pub queue: WorkQueue<Key>,
     /// Services that need a pass although nothing about them has changed in the cluster.
     pub woken: Mutex<HashSet<Key>>,

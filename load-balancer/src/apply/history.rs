@@ -301,7 +301,7 @@ fn digest(action: &Action) -> u64 {
         | Action::DisownAddress(ip)
         | Action::ReleaseAddress(ip) => ip.id.hash(&mut hasher),
         Action::MoveAddress { ip, to, .. } => (&ip.id, to).hash(&mut hasher),
-        Action::AddRules(group, openings) => (group, openings).hash(&mut hasher),
+        Action::AddRules(group, rules) => (group, rules).hash(&mut hasher),
         Action::DeleteRule(id) => id.hash(&mut hasher),
         Action::JoinGroup(group, ports) | Action::LeaveGroup(group, ports) => {
             (group, Vec::from_iter(ports.iter().map(|port| &port.id))).hash(&mut hasher);

@@ -1,10 +1,13 @@
 //! One pass over a plan.
 
-use std::{collections::HashMap, net::IpAddr};
+use std::{
+    collections::{BTreeSet, HashMap},
+    net::IpAddr,
+};
 
-use openstack_client::config::Service;
-
-use openstack_client::{LoadBalancerId, load_balancer::ProvisioningStatus};
+use openstack_client::{
+    LoadBalancerId, SubnetId, config::Service, load_balancer::ProvisioningStatus,
+};
 
 use super::{
     failure::{Failure, FailureKind},
@@ -20,6 +23,12 @@ use crate::{
 /// Carries out actions, in OpenStack or in a model of it.
 pub trait Executor {
     async fn execute(&mut self, action: &Action) -> Result<ActionResult, Failure>;
+
+    /// Comes before a step with [`Step::newly_monitored`] subnets. The error is one whose port is
+    /// being made for another owner. A model has no other owners.
+    async fn claim_monitor_ports(&mut self, _: &BTreeSet<SubnetId>) -> Result<(), SubnetId> {
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -143,10 +152,15 @@ impl Pass<'_> {
                 Some(Progress::Waiting(wait))
             };
         }
+        if matches!(step.action, Action::Create(_)) && self.history.create_delay().is_some() {
+            return Some(Progress::AwaitingCreate);
+        }
+        if !step.newly_monitored.is_empty()
+            && let Err(subnet) = executor.claim_monitor_ports(&step.newly_monitored).await
+        {
+            return Some(Progress::Waiting(Wait::MonitorPort(subnet)));
+        }
         let result = match &step.action {
-            Action::Create(_) if self.history.create_delay().is_some() => {
-                return Some(Progress::AwaitingCreate);
-            }
             Action::Service(ServiceChange::Publish(it @ Publication { address: None, .. })) => {
                 let publication = Publication { address: self.allocated, ..*it };
                 executor.execute(&ServiceChange::Publish(publication).into()).await

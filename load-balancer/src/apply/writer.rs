@@ -88,9 +88,7 @@ impl CloudWriter {
             Action::CreateGroup { name, description } => {
                 neutron.create_security_group(name, description).await?
             }
-            Action::AddRules(group, openings) => {
-                neutron.create_security_rules(group, openings).await?
-            }
+            Action::AddRules(group, rules) => neutron.create_security_rules(group, rules).await?,
             Action::DeleteRule(id) => neutron.delete_security_rule(id).await?,
             Action::JoinGroup(group, ports) => {
                 self.port_groups.change(&neutron, group, ports, true).await?

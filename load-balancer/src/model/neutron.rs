@@ -68,9 +68,8 @@ impl NeutronModel {
                     (SecurityGroupId::placeholder("group", number), format!("9{number:09}"));
                 self.groups.push(SecurityGroup { id, name: name.clone(), created_at, rules });
             }
-            Action::AddRules(id, openings) => {
-                let rules: Vec<_> =
-                    openings.iter().map(|opening| self.rule(Some(*opening))).collect();
+            Action::AddRules(id, wanted) => {
+                let rules: Vec<_> = wanted.iter().map(|rule| self.rule(Some(*rule))).collect();
                 self.groups.iter_mut().find(|group| group.id == *id)?.rules.extend(rules);
             }
             Action::DeleteRule(id) => {
@@ -96,10 +95,10 @@ impl NeutronModel {
         self.serial
     }
 
-    fn rule(&mut self, opening: Option<PortRule>) -> SecurityRule {
+    fn rule(&mut self, rule: Option<PortRule>) -> SecurityRule {
         SecurityRule {
             id: SecurityRuleId::placeholder("rule", self.next()),
-            ingress: opening.map(Into::into),
+            ingress: rule.map(Into::into),
         }
     }
 

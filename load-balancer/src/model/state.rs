@@ -15,7 +15,8 @@ use crate::{
     observe::{Listing, ReadReferenced, ReadResources, read_resources, unknown_member_addresses},
     plan::Wait,
     resources::{LoadBalancerTree, is_pending},
-    spec::LoadBalancerSpec,
+    server_ports::ServerPorts,
+    spec::{LoadBalancerSpec, ServerSet},
     step::Action,
 };
 
@@ -51,9 +52,11 @@ impl Model {
             }
             trees.push(with_parts_finished(tree));
         }
-        let mut ports = cloud.ports_of_servers(spec.backends.ids().collect()).await?;
+        let of_servers = cloud.all_server_ports(&spec.backends.all).await?;
         let unknown =
-            unknown_member_addresses(trees.iter().flat_map(LoadBalancerTree::members), &ports);
+            unknown_member_addresses(trees.iter().flat_map(LoadBalancerTree::members), &of_servers);
+        let servers = spec.backends.all.all().iter();
+        let mut ports = Vec::from_iter(servers.flat_map(|it| of_servers.of(&it.id)).cloned());
         ports.extend(cloud.ports_with_addresses(&unknown).await?);
         resources.add_ports(ports);
 
@@ -209,6 +212,11 @@ impl ReadResources for Model {
     async fn ports_of_servers(&self, servers: Vec<ServerId>) -> Result<Vec<Port>> {
         let servers: HashSet<_> = servers.iter().map(ServerId::as_str).collect();
         matching(&self.neutron.ports, |port| servers.contains(&*port.device_id))
+    }
+
+    async fn all_server_ports(&self, servers: &Arc<ServerSet>) -> Result<Arc<ServerPorts>> {
+        let ports = self.neutron.ports.iter().filter(|port| servers.has_device(&port.device_id));
+        Ok(Arc::new(ports.cloned().collect()))
     }
 
     async fn ports_with_addresses(&self, addresses: &[IpAddr]) -> Result<Vec<Port>> {

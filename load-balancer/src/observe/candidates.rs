@@ -7,7 +7,7 @@ use openstack_client::{
     ErrorKind, Result,
     key_manager::StoredSecret,
     load_balancer::{ApiVersion, Filter, LoadBalancer, Member},
-    network::{FloatingIp, IpFamily, Port},
+    network::{FloatingIp, IpFamily},
 };
 
 use super::reader::{ReadReferenced, ReadResources};
@@ -15,6 +15,7 @@ use crate::{
     finding::{Finding, Reason},
     naming::{Names, OwnershipTags},
     resources::{CloudResources, LoadBalancerTree},
+    server_ports::ServerPorts,
     spec::LoadBalancerSpec,
 };
 
@@ -35,6 +36,7 @@ pub async fn read_resources(
         version,
         project: referenced.project().await?,
         ports: reader.ports_in_groups(groups.iter().map(|it| it.id.clone()).collect()).await?,
+        server_ports: Arc::default(),
         certificates: certificates(reader, spec).await,
         load_balancers,
         floating_ips,
@@ -145,19 +147,19 @@ pub async fn add_evidence(
     if trees.is_empty() {
         return Ok(false);
     }
-    let mut ports = reader.ports_of_servers(spec.backends.ids().collect()).await?;
+    let ports = reader.all_server_ports(&spec.backends.all).await?;
     let unknown = unknown_member_addresses(trees.iter().flat_map(|tree| tree.members()), &ports);
-    ports.extend(reader.ports_with_addresses(&unknown).await?);
-    cloud.add_ports(ports);
+    cloud.add_ports(reader.ports_with_addresses(&unknown).await?);
+    cloud.server_ports = ports;
     Ok(true)
 }
 
 /// The addresses of the members that are on none of `ports`.
 pub fn unknown_member_addresses<'a>(
     members: impl Iterator<Item = &'a Member>,
-    ports: &[Port],
+    ports: &ServerPorts,
 ) -> Vec<IpAddr> {
-    let fixed_ips = ports.iter().flat_map(|port| &port.fixed_ips);
+    let fixed_ips = ports.all().flat_map(|port| &port.fixed_ips);
     let known: HashSet<_> = fixed_ips.map(|ip| (ip.ip_address, Some(&ip.subnet_id))).collect();
     let unknown = members.filter(|it| !known.contains(&(it.address, it.subnet_id.as_ref())));
     unknown.map(|member| member.address).collect()

@@ -5,7 +5,6 @@ use std::{
     collections::{BTreeSet, HashMap},
     net::IpAddr,
     sync::Arc,
-    time::Duration,
 };
 
 use futures::future::try_join_all;
@@ -17,37 +16,39 @@ use openstack_client::{
     network::{FloatingIp, Network, Neutron, Port, SecurityGroup, Subnet},
 };
 use parking_lot::Mutex;
-use tokio::{
-    sync::OnceCell,
-    time::{Instant, sleep_until},
-};
+use tokio::sync::OnceCell;
 
-use super::reader::{Listing, ReadReferenced, ReadResources};
-use crate::resources::{LoadBalancerTree, PoolTree};
+use super::{
+    list_pacing::ListPacing,
+    reader::{Listing, ReadReferenced, ReadResources},
+};
+use crate::{
+    resources::{LoadBalancerTree, PoolTree},
+    server_ports::ServerPorts,
+    spec::ServerSet,
+};
 
 /// Up to this many are read one by one. The project may be large and shared, so a list of all it
 /// has must save several requests to be worth it.
 const FEW: usize = 3;
-/// Less than the time that a pass's write takes under the default rate limit, so that waiting for
-/// the others costs a burst nothing.
-const SPACING_PER_WORKER: Duration = Duration::from_millis(8);
-const LONGEST_SPACING: Duration = Duration::from_millis(500);
 
 type ListBatcher<K, V> = Batcher<K, Result<Arc<Vec<V>>>>;
+/// By the hash of the servers' IDs.
+type PortsBySet = HashMap<u64, Arc<ServerPorts>>;
 
 pub struct CloudReader {
     cloud: Cloud,
     octavia: Octavia,
     neutron: Neutron,
     load_balancers: Batcher<Filter, Result<Arc<Listing>>>,
-    project_list_spacing: Duration,
-    next_project_list: Mutex<Instant>,
+    pacing: ListPacing,
     parts: Batcher<LoadBalancerId, Result<Arc<Parts>>>,
     floating_ips_on: ListBatcher<PortId, FloatingIp>,
     floating_ips_at: ListBatcher<IpAddr, FloatingIp>,
     groups_by_name: ListBatcher<String, SecurityGroup>,
     groups_by_id: ListBatcher<SecurityGroupId, SecurityGroup>,
     server_ports: ListBatcher<ServerId, Port>,
+    all_server_ports: Batcher<Arc<ServerSet>, Result<Arc<PortsBySet>>>,
     group_ports: ListBatcher<SecurityGroupId, Port>,
     /// A subnet's network and range never change.
     subnets: Mutex<HashMap<SubnetId, Arc<OnceCell<Subnet>>>>,
@@ -67,25 +68,26 @@ impl CloudReader {
             octavia: cloud.octavia(),
             neutron: cloud.network(),
             load_balancers: Batcher::default(),
-            project_list_spacing: Duration::ZERO,
-            next_project_list: Mutex::new(Instant::now()),
+            pacing: ListPacing::default(),
             parts: Batcher::default(),
             floating_ips_on: Batcher::default(),
             floating_ips_at: Batcher::default(),
             groups_by_name: Batcher::default(),
             groups_by_id: Batcher::default(),
             server_ports: Batcher::default(),
+            all_server_ports: Batcher::default(),
             group_ports: Batcher::default(),
             subnets: Mutex::default(),
         }
     }
 
-    /// Spaces the lists of all the project's load balancers. Every pass begins with that read, so in
-    /// a burst the passes go on in large groups, which share their other reads too.
     #[must_use]
     pub fn shared_by(self, workers: usize) -> Self {
-        let spacing = SPACING_PER_WORKER.saturating_mul(workers.try_into().unwrap_or(u32::MAX));
-        Self { project_list_spacing: spacing.min(LONGEST_SPACING), ..self }
+        Self { pacing: ListPacing::for_workers(workers), ..self }
+    }
+
+    pub fn pacing(&self) -> &ListPacing {
+        &self.pacing
     }
 
     /// None if the pool has been deleted since it was listed.
@@ -101,18 +103,13 @@ impl ReadResources for CloudReader {
     async fn load_balancers(&self, filters: Vec<Filter>) -> Result<Arc<Listing>> {
         let fetch = |filters: Vec<Filter>| async move {
             let is_complete = filters.len() > FEW;
-            if is_complete {
-                *self.next_project_list.lock() = Instant::now() + self.project_list_spacing;
-            }
+            self.pacing.note_list(is_complete);
             let filters = if is_complete { vec![Filter::All] } else { filters };
             let lists = filters.iter().map(|filter| self.octavia.load_balancers(filter));
             Ok(Arc::new(Listing { found: try_join_all(lists).await?.concat(), is_complete }))
         };
-        let spacing = async {
-            let due = *self.next_project_list.lock();
-            sleep_until(due).await;
-        };
-        self.load_balancers.load_after(spacing, filters, fetch).await
+        self.pacing.note_waiting();
+        self.load_balancers.load_after(self.pacing.next_list(), filters, fetch).await
     }
 
     async fn load_balancer(&self, id: &LoadBalancerId) -> Result<Option<LoadBalancer>> {
@@ -176,6 +173,12 @@ impl ReadResources for CloudReader {
             port.device_id.parse().is_ok_and(|id| servers.contains(&id))
         };
         batched(&self.server_ports, servers, fetch, is_for).await
+    }
+
+    async fn all_server_ports(&self, servers: &Arc<ServerSet>) -> Result<Arc<ServerPorts>> {
+        let fetch = |sets| read_server_ports(&self.neutron, sets);
+        let by_set = self.all_server_ports.load([servers.clone()], fetch).await?;
+        Ok(by_set.get(&servers.hash_of_ids()).cloned().unwrap_or_default())
     }
 
     async fn ports_with_addresses(&self, addresses: &[IpAddr]) -> Result<Vec<Port>> {
@@ -265,6 +268,20 @@ async fn batched<K: Clone + Ord, V: Clone, F: Future<Output = Result<Vec<V>>>>(
     let answer = batcher.load(keys.clone(), |all| async { fetch(all).await.map(Arc::new) }).await?;
     let keys = keys.into_iter().collect();
     Ok(answer.iter().filter(|item| is_for(item, &keys)).cloned().collect())
+}
+
+/// The sets differ only while nodes come and go.
+async fn read_server_ports(
+    neutron: &Neutron,
+    sets: Vec<Arc<ServerSet>>,
+) -> Result<Arc<PortsBySet>> {
+    let sets: HashMap<_, _> = sets.into_iter().map(|set| (set.hash_of_ids(), set)).collect();
+    let ids = Vec::from_iter(sets.values().flat_map(|set| set.ids()).cloned());
+    let ports = neutron.ports_of_servers(&ids).await?;
+    let ports_of = |set: &ServerSet| {
+        Arc::new(ports.iter().filter(|port| set.has_device(&port.device_id)).cloned().collect())
+    };
+    Ok(Arc::new(sets.iter().map(|(hash, set)| (*hash, ports_of(set))).collect()))
 }
 
 async fn read_parts(octavia: &Octavia, mut ids: Vec<LoadBalancerId>) -> Result<Arc<Parts>> {

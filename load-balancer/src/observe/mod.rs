@@ -4,6 +4,7 @@
 mod candidates;
 mod cloud_reader;
 mod fingerprint;
+mod list_pacing;
 mod placement;
 mod project_snapshot;
 mod reader;
@@ -24,6 +25,7 @@ pub(crate) use self::candidates::{read_resources, unknown_member_addresses};
 pub use self::{
     cloud_reader::CloudReader,
     fingerprint::Fingerprint,
+    list_pacing::ListPacing,
     placement::{FloatingSource, Lookup, VipPlacement, floating_source, ipv4_external_networks},
     project_snapshot::ProjectSnapshot,
     reader::{Listing, ReadReferenced, ReadResources},

@@ -188,7 +188,7 @@ impl<R: ReadResources, S: ReadReferenced> VipSearch<'_, R, S> {
             let has_asked_address = spec.address.asked.ok().flatten().is_some_and(has);
             let is_full = self.full.contains(&subnet.id);
             let has_former_vip = spec.claim.address.is_some_and(has);
-            let has_servers = spec.backends.candidates.iter().any(|it| it.addresses().any(has));
+            let has_servers = spec.backends.candidates.has_address_in(subnet.cidr);
             (!is_named, !has_asked_address, is_full, !has_former_vip, !has_servers, subnet.cidr)
         };
         Ok(subnets.into_iter().filter(|subnet| subnet.family() == family).min_by_key(rank))
@@ -196,15 +196,9 @@ impl<R: ReadResources, S: ReadReferenced> VipSearch<'_, R, S> {
 
     async fn subnet_of_servers(&self) -> Search<Subnet> {
         let (backends, family) = (&self.spec.backends, self.spec.address.family);
-        let (mut ids, mut addresses) = (Vec::new(), Vec::new());
-        for server in backends.candidates.iter().chain(backends.all.iter()) {
-            if let (Some(id), Some(address), ..SAMPLE) =
-                (&server.id, server.usual_address(family), ids.len())
-            {
-                ids.push(id.clone());
-                addresses.push(address);
-            }
-        }
+        let servers = backends.candidates.iter().chain(backends.all.all());
+        let located = servers.filter_map(|it| it.id.clone().zip(it.usual_address(family)));
+        let (ids, addresses): (Vec<_>, Vec<_>) = located.take(SAMPLE).unzip();
         let ports = self.resources.ports_of_servers(ids).await?;
         let fixed_ip = |address| {
             ports.iter().flat_map(|port| &port.fixed_ips).find(|ip| ip.ip_address == address)

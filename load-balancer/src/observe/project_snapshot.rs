@@ -21,7 +21,8 @@ use crate::{
     feedback::Refusals,
     naming::GROUP_PREFIX,
     resources::{LoadBalancerTree, PoolTree},
-    spec::LoadBalancerSpec,
+    server_ports::ServerPorts,
+    spec::{LoadBalancerSpec, ServerSet},
 };
 
 pub struct ProjectSnapshot<'a>(Lists<'a>);
@@ -37,8 +38,8 @@ struct Lists<'a> {
     groups: Index<String, SecurityGroup>,
     /// Those in any Service's group.
     group_ports: Vec<Port>,
-    /// Nearly all Services ask for the same servers.
-    server_ports: Mutex<HashMap<Vec<ServerId>, Result<Vec<Port>>>>,
+    /// By the hash of the servers' IDs, which can change during a round.
+    server_ports: Mutex<HashMap<u64, Result<Arc<ServerPorts>>>>,
 }
 
 impl<'a> ProjectSnapshot<'a> {
@@ -123,12 +124,16 @@ impl ReadResources for Lists<'_> {
     }
 
     async fn ports_of_servers(&self, servers: Vec<ServerId>) -> Result<Vec<Port>> {
+        self.live.ports_of_servers(servers).await
+    }
+
+    async fn all_server_ports(&self, servers: &Arc<ServerSet>) -> Result<Arc<ServerPorts>> {
         let mut known = self.server_ports.lock().await;
-        if let Some(ports) = known.get(&servers) {
+        if let Some(ports) = known.get(&servers.hash_of_ids()) {
             return ports.clone();
         }
-        let ports = self.live.ports_of_servers(servers.clone()).await;
-        known.insert(servers, ports.clone());
+        let ports = self.live.all_server_ports(servers).await;
+        known.insert(servers.hash_of_ids(), ports.clone());
         ports
     }
 

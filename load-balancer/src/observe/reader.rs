@@ -11,7 +11,7 @@ use openstack_client::{
     network::{FloatingIp, Network, Port, SecurityGroup, Subnet},
 };
 
-use crate::resources::LoadBalancerTree;
+use crate::{resources::LoadBalancerTree, server_ports::ServerPorts, spec::ServerSet};
 
 /// Load balancers, which may be more than the filters ask for.
 pub struct Listing {
@@ -31,6 +31,8 @@ pub trait ReadResources {
     async fn groups_named(&self, name: String) -> Result<Vec<SecurityGroup>>;
     async fn ports_in_groups(&self, groups: Vec<SecurityGroupId>) -> Result<Vec<Port>>;
     async fn ports_of_servers(&self, servers: Vec<ServerId>) -> Result<Vec<Port>>;
+    /// As [`Self::ports_of_servers`], in a form that passes can share.
+    async fn all_server_ports(&self, servers: &Arc<ServerSet>) -> Result<Arc<ServerPorts>>;
     async fn ports_with_addresses(&self, addresses: &[IpAddr]) -> Result<Vec<Port>>;
     /// None if the cloud has no Barbican.
     async fn certificates_named(&self, prefix: &str) -> Result<Option<Vec<StoredSecret>>>;

@@ -3,7 +3,6 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    net::IpAddr,
     slice,
 };
 
@@ -25,7 +24,7 @@ use crate::{
     finding::{Finding, Reason},
     ownership::{Ownership, Role},
     resources::CloudResources,
-    spec::{LoadBalancerSpec, Server, ServerSet, Tls},
+    spec::{KnownSubnets, LoadBalancerSpec, Tls},
 };
 
 #[derive(Debug, Clone, Default)]
@@ -87,6 +86,8 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
             found.nearby_ranges = self.ranges_around(&network).await?;
         }
         self.add_servers(cloud, &mut found, has_server_ports).await?;
+        // These come last, so that which ports are read doesn't depend on the present members.
+        self.add_subnets(&mut found, self.dual_stack_member_subnets()).await?;
         if let (Ok(floating), true) = (&spec.address.floating, self.may_allocate(cloud)) {
             found.floating_source =
                 floating_source(self.referenced, floating, vip_subnets.first()).await?;
@@ -124,11 +125,14 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
     fn named_subnets(&self, vip_subnets: &[SubnetId]) -> BTreeSet<SubnetId> {
         let backends = &self.spec.backends;
         let named = backends.subnet.iter().flatten().chain(&backends.default_subnet);
-        // Any member's subnet can cost a load balancer its additional VIP.
+        named.chain(vip_subnets).cloned().collect()
+    }
+
+    /// Any member's subnet can cost a load balancer its additional VIP.
+    fn dual_stack_member_subnets(&self) -> BTreeSet<SubnetId> {
         let dual_stack = self.ownership.filter(|it| !it.load_balancer().additional_vips.is_empty());
         let members = dual_stack.into_iter().flat_map(|it| it.tree.members());
-        let of_members = members.filter_map(|member| member.subnet_id.as_ref());
-        named.chain(vip_subnets).chain(of_members).cloned().collect()
+        members.filter_map(|member| member.subnet_id.clone()).collect()
     }
 
     async fn add_subnets(
@@ -171,11 +175,10 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
         let (backends, family) = (&self.spec.backends, self.spec.address.family);
         let needs_rules = self.depends_on_server_groups(cloud, found);
         let needs_subnets = needs_rules || self.spec.manages_group(cloud);
-        let has_no_backend = backends.selection.is_err()
-            || backends.candidates.iter().all(|server| server.usual_address(family).is_none());
+        let has_no_backend = backends.selection.is_err() || !backends.candidates.has_family(family);
         if !has_server_ports && (needs_subnets || has_no_backend || self.has_unplaced_server(found))
         {
-            cloud.add_ports(self.resources.ports_of_servers(backends.ids().collect()).await?);
+            cloud.server_ports = self.resources.all_server_ports(&backends.all).await?;
         }
         if has_no_backend {
             found.member_servers = Some(self.member_servers(cloud).await?);
@@ -183,28 +186,18 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
         if !needs_subnets {
             return Ok(());
         }
-        let (groups, subnets) = self.groups_and_subnets_of_servers(cloud);
+        let of_members = self.members().into_iter().filter_map(|it| it.subnet_id.as_ref());
+        let subnets = cloud.server_ports.subnets.iter().chain(of_members).cloned().collect();
         self.add_subnets(found, subnets).await?;
         if needs_rules {
-            found.server_groups = match self.referenced.groups(Vec::from_iter(groups)).await {
+            let groups = cloud.server_ports.groups.iter().cloned().collect();
+            found.server_groups = match self.referenced.groups(groups).await {
                 // The planner takes a group that it isn't shown as unknown.
                 Err(error) if !error.is_transient() => Vec::new(),
                 groups => groups?,
             };
         }
         Ok(())
-    }
-
-    fn groups_and_subnets_of_servers(
-        &self,
-        cloud: &CloudResources,
-    ) -> (BTreeSet<SecurityGroupId>, BTreeSet<SubnetId>) {
-        let by_server = cloud.ports_by_server();
-        let ports = || self.spec.backends.all.iter().flat_map(|server| by_server.of(&server.id));
-        let of_servers = ports().flat_map(|port| &port.fixed_ips).map(|ip| &ip.subnet_id);
-        let of_members = self.members().into_iter().filter_map(|it| it.subnet_id.as_ref());
-        let groups = ports().flat_map(|port| &port.security_groups);
-        (groups.cloned().collect(), of_servers.chain(of_members).cloned().collect())
     }
 
     /// Whether the plan needs the rules of the servers' other security groups. With a managed
@@ -245,35 +238,22 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
     fn has_unplaced_server(&self, found: &ReferencedResources) -> bool {
         let spec = self.spec;
         let Ok(chosen) = &spec.backends.subnet else { return true };
-        let chosen = chosen.as_ref().and_then(|id| found.subnet(id));
-        let is_known = |ip: IpAddr| found.subnets.iter().any(|it| it.cidr.contains(&ip));
-        let is_placed = |server: &Server| {
-            // A server's address on a second network may be missing from the spec.
-            chosen.is_none_or(|subnet| server.addresses().any(|ip| subnet.cidr.contains(&ip)))
-                && spec.address.families().filter_map(|it| server.usual_address(it)).all(is_known)
-        };
-        // Most clusters are on one subnet, which shows without a look at each server.
-        let is_on_one_subnet = |set: &ServerSet| {
-            let holds_all = |subnet: &Subnet| set.is_within(subnet.cidr);
-            let has_subnet =
-                |family| found.subnets.iter().any(|it| it.family() == family && holds_all(it));
-            chosen.is_none_or(holds_all) && spec.address.families().all(has_subnet)
+        let subnets = KnownSubnets {
+            ranges: found.subnets.iter().map(|subnet| subnet.cidr).collect(),
+            member_range: chosen.as_ref().and_then(|id| found.subnet(id)).map(|it| it.cidr),
+            families: spec.address.families().collect(),
         };
         let candidates = &spec.backends.candidates;
-        if candidates.server_set().is_some_and(is_on_one_subnet) {
-            !candidates.with_pods().all(|server| is_placed(server))
-        } else {
-            !candidates.iter().all(|server| is_placed(server))
-        }
+        !candidates.with_pods().all(|server| subnets.hold(server))
+            || candidates.server_set().is_some_and(|set| !set.is_within(subnets))
     }
 
     /// Finds out which servers have the members' addresses now, and adds their ports.
     async fn member_servers(&self, cloud: &mut CloudResources) -> Result<HashMap<String, String>> {
         let addresses: Vec<_> = self.members().iter().map(|member| member.address).collect();
         let ports = self.resources.ports_with_addresses(&addresses).await?;
-        let ours: HashSet<_> = self.spec.backends.ids().collect();
-        let ids = ports.iter().filter_map(|port| port.device_id.parse::<ServerId>().ok());
-        let ids: BTreeSet<_> = ids.filter(|id| !ours.contains(id)).collect();
+        let others = ports.iter().filter(|it| !self.spec.backends.all.has_device(&it.device_id));
+        let ids: BTreeSet<ServerId> = others.filter_map(|it| it.device_id.parse().ok()).collect();
         let names: Vec<_> = ids.iter().map(|id| self.referenced.server_name(id)).collect();
         let names = try_join_all(names).await?;
         cloud.add_ports(ports);

@@ -47,8 +47,8 @@ pub(super) fn proof_by_traffic(
     cloud: &CloudResources,
     ownership: &Ownership,
 ) -> Option<Proof> {
-    let (servers, ports) = (&spec.backends.all, cloud.ports_by_server());
-    let ours: Vec<&Port> = servers.iter().flat_map(|it| ports.of(&it.id)).copied().collect();
+    let (servers, ports) = (spec.backends.all.all(), &cloud.server_ports);
+    let ours: Vec<&Port> = ports.all().collect();
     // A server that we can't find in Neutron is known by its address alone.
     let unlocated = servers.iter().filter(|server| ports.of(&server.id).is_empty());
     let unlocated: HashSet<IpAddr> = unlocated.flat_map(|server| server.addresses()).collect();

@@ -26,7 +26,7 @@ impl Ownership {
 /// Why a load balancer with the Service's name is another cluster's. `None` if only nodes that are
 /// not initialized yet could tell.
 pub(super) fn why_foreign(spec: &LoadBalancerSpec, it: &LoadBalancer) -> Option<&'static str> {
-    let (tags, servers) = (OwnershipTags(&it.tags), &spec.backends.all);
+    let (tags, servers) = (OwnershipTags(&it.tags), spec.backends.all.all());
     if tags.is_of_cluster(spec.names.cluster_id.as_deref()) == Some(false) {
         Some("it has another cluster's ID as a tag")
     } else if tags.owners().next().is_some() {

@@ -4,7 +4,7 @@ use std::ops::{Add, AddAssign};
 
 use derive_more::Display;
 use openstack_client::{
-    LoadBalancerId,
+    LoadBalancerId, SubnetId,
     load_balancer::{LoadBalancer, ProvisioningStatus},
 };
 
@@ -20,6 +20,9 @@ pub enum Wait {
         "waiting for Octavia: a listener, pool, member or monitor of load balancer {_0} is pending"
     )]
     Parts(LoadBalancerId),
+    /// For the port that this subnet's monitors probe from.
+    #[display("waiting for Octavia: another Service is getting the first monitor of subnet {_0}")]
+    MonitorPort(SubnetId),
 }
 
 #[derive(Debug, Default)]

@@ -117,7 +117,7 @@ pub fn draft<'a>(
 fn obstacle(cx: Context) -> Option<Finding> {
     let (spec, family) = (cx.spec, cx.spec.address.family);
     // Without servers we couldn't have recognized a load balancer that is already ours.
-    if spec.backends.all.iter().all(|server| server.usual_address(family).is_none()) {
+    if !spec.backends.all.has_family(family) {
         return Some(Reason::NoMembers.because(format!(
             "no node has an {family} address yet; the load balancer is made once one has"
         )));

@@ -41,17 +41,17 @@ pub fn plan(update: UpdateContext, standby: Option<UpdateContext>) -> Changes {
 }
 
 fn rules(updates: &[UpdateContext], group: &SecurityGroup) -> Changes {
-    let wanted: Result<Vec<_>, _> = updates.iter().map(|it| wanted_openings(*it)).collect();
+    let wanted: Result<Vec<_>, _> = updates.iter().map(|it| wanted_rules(*it)).collect();
     // Neutron gives a new group rules that let everything out. They go before any port joins.
-    let openings: BTreeSet<_> = match wanted {
+    let wanted: BTreeSet<_> = match wanted {
         Ok(wanted) => wanted.into_iter().flatten().collect(),
         Err(problem) => {
-            let foreign = group.rules.iter().filter(|rule| rule.opening().is_none());
+            let foreign = group.rules.iter().filter(|rule| rule.port_rule().is_none());
             return replace_rules(group, foreign.collect(), &BTreeSet::new(), |_| false) + problem;
         }
     };
     let stale =
-        group.rules.iter().filter(|it| it.opening().is_none_or(|it| !openings.contains(&it)));
+        group.rules.iter().filter(|it| it.port_rule().is_none_or(|it| !wanted.contains(&it)));
     let direct = updates.iter().filter(|it| it.wanted.can.keeps_client_address);
     let ports: Vec<_> = direct.flat_map(|it| member_ports(*it)).collect();
     let admits_clients = |rule: &SecurityRule| {
@@ -60,11 +60,11 @@ fn rules(updates: &[UpdateContext], group: &SecurityGroup) -> Changes {
         };
         ports.iter().any(opens)
     };
-    replace_rules(group, stale.collect(), &openings, admits_clients)
+    replace_rules(group, stale.collect(), &wanted, admits_clients)
 }
 
 /// An error if they can't be known, with a finding unless the spec has one already.
-fn wanted_openings(update: UpdateContext) -> Result<BTreeSet<PortRule>, Option<Finding>> {
+fn wanted_rules(update: UpdateContext) -> Result<BTreeSet<PortRule>, Option<Finding>> {
     let UpdateContext { cx, wanted, .. } = update;
     let subnets = load_balancer_sources(update);
     if subnets.is_empty() && !wanted.backends.is_empty() {
@@ -78,8 +78,8 @@ fn wanted_openings(update: UpdateContext) -> Result<BTreeSet<PortRule>, Option<F
         Err(Unreadable) => return Err(None),
     };
     let health_check = cx.spec.firewall.health_check_port.map(|port| (IpProtocol::Tcp, port));
-    let mut all = openings(&member_ports(update), sources);
-    all.extend(openings(health_check.as_slice(), &subnets));
+    let mut all = port_rules(&member_ports(update), sources);
+    all.extend(port_rules(health_check.as_slice(), &subnets));
     Ok(all)
 }
 
@@ -96,22 +96,21 @@ pub fn narrow(cx: Context, load_balancer: &LoadBalancer, has_standby: bool) -> C
     };
     // A standby amphora connects from the servers' subnet, which hasn't been read.
     let is_for_standby = |from: IpNet| {
-        let mut addresses = cx.spec.backends.all.iter().flat_map(|server| server.addresses());
-        has_standby && from.prefix_len() > 0 && addresses.any(|it| from.contains(&it))
+        has_standby && from.prefix_len() > 0 && cx.spec.backends.all.has_address_in(from)
     };
-    let is_too_wide = |opening: PortRule| {
-        ports.contains(&(opening.protocol, opening.port))
+    let is_too_wide = |rule: PortRule| {
+        ports.contains(&(rule.protocol, rule.port))
             && !ranges.is_empty()
-            && !ranges.iter().any(|range| range.contains(&opening.from))
-            && !is_for_standby(opening.from)
+            && !ranges.iter().any(|range| range.contains(&rule.from))
+            && !is_for_standby(rule.from)
     };
     let stale: Vec<_> =
-        group.rules.iter().filter(|it| it.opening().is_some_and(is_too_wide)).collect();
+        group.rules.iter().filter(|it| it.port_rule().is_some_and(is_too_wide)).collect();
     let has_vip_for = |range: &IpNet| {
         load_balancer.vips().any(|(vip, _)| vip.is_ipv4() == range.addr().is_ipv4())
     };
     let mut wanted = BTreeSet::new();
-    for old in stale.iter().filter_map(|rule| rule.opening()) {
+    for old in stale.iter().filter_map(|rule| rule.port_rule()) {
         let within = ranges.iter().filter(|range| has_vip_for(range) && old.from.contains(*range));
         wanted.extend(within.map(|&from| PortRule { from, ..old }));
     }
@@ -125,7 +124,7 @@ fn replace_rules(
     wanted: &BTreeSet<PortRule>,
     admits_clients: impl Fn(&SecurityRule) -> bool,
 ) -> Changes {
-    let present: BTreeSet<_> = group.rules.iter().filter_map(SecurityRule::opening).collect();
+    let present: BTreeSet<_> = group.rules.iter().filter_map(SecurityRule::port_rule).collect();
     let missing: Vec<_> = wanted.difference(&present).copied().collect();
     let would_make_room = stale.len() >= missing.len();
     let add = (!missing.is_empty()).then(|| {
@@ -138,7 +137,7 @@ fn replace_rules(
     });
     let delete = |rule: &SecurityRule| {
         let step = Step::new(Priority::Firewall, Action::DeleteRule(rule.id.clone()));
-        if !rule.opening().is_some_and(|old| is_covered(old, wanted)) {
+        if !rule.port_rule().is_some_and(|old| is_covered(old, wanted)) {
             let narrows = admits_clients(rule).then_some(Goal::Narrowed(ListenerPorts::All));
             step.achieving([Goal::RulesRemoved]).achieving(narrows)
         } else if would_make_room {
@@ -156,7 +155,7 @@ fn is_covered(old: PortRule, wanted: &BTreeSet<PortRule>) -> bool {
     ranges.any(|from| wanted.contains(&PortRule { from, ..old }))
 }
 
-fn openings(ports: &[(IpProtocol, u16)], sources: &[IpNet]) -> BTreeSet<PortRule> {
+fn port_rules(ports: &[(IpProtocol, u16)], sources: &[IpNet]) -> BTreeSet<PortRule> {
     let to =
         |&(protocol, port): &_| sources.iter().map(move |&from| PortRule { protocol, port, from });
     ports.iter().flat_map(to).collect()
@@ -206,9 +205,8 @@ fn group_membership(cx: Context, updates: &[UpdateContext], group: &SecurityGrou
     // A server that has left the pools still has connections, which would hang without the group.
     // Any other port may belong to a server about which nothing is known.
     let backends = &cx.spec.backends;
-    let servers: HashSet<_> =
-        backends.all.iter().filter_map(|it| Some(it.id.as_ref()?.as_str())).collect();
-    let has_gone = |port: &Port| backends.unknown.is_empty() && !servers.contains(&*port.device_id);
+    let has_gone =
+        |port: &Port| backends.unknown.is_empty() && !backends.all.has_device(&port.device_id);
     Changes::from(join) + leave(cx, group, has_gone)
 }
 

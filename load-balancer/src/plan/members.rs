@@ -244,11 +244,11 @@ fn surviving_members(
     let survives = |member: &&Member| {
         let Some(others) = &cx.referenced.member_servers else { return true };
         let is_its_server = |id: &String| {
-            ours.iter().any(|server| server.id.as_ref().is_some_and(|it| it.as_str() == id))
+            ours.has_device(id)
                 || others.get(id).is_some_and(|name| naming::is_member_for(&member.name, name))
         };
-        let mut ports = cx.cloud.ports.iter().filter(|port| port.has_address(member.address));
-        ours.iter().flat_map(|server| server.addresses()).any(|it| it == member.address)
+        let mut ports = cx.cloud.all_ports().filter(|port| port.has_address(member.address));
+        ours.has_address_in(member.address.into())
             || is_of_unknown_server(cx, member)
             || ports.any(|port| is_its_server(&port.device_id))
     };

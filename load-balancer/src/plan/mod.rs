@@ -17,6 +17,7 @@ mod joining;
 mod listeners;
 mod members;
 mod metrics;
+mod monitor_ports;
 mod monitors;
 mod ordered;
 mod pools;
@@ -58,5 +59,5 @@ pub fn plan(spec: &LoadBalancerSpec, observed: &Observed, feedback: &Feedback) -
         }
         Resolution::Refused(refusal) => record::give_up_claim(cx, refusal).into(),
     };
-    plan.with_findings(spec.findings.clone())
+    monitor_ports::mark(cx, plan).with_findings(spec.findings.clone())
 }

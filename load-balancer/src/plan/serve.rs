@@ -21,7 +21,7 @@ use super::{
 use crate::{
     capabilities::Capabilities,
     context::Context,
-    finding::Reason,
+    finding::{Effect, Reason},
     ownership::{Ownership, Proof, Role, is_in_use, standby_among},
     record::Record,
     step::{Change, DeleteReason, Goal, Priority, ServiceChange, Step},
@@ -57,6 +57,8 @@ pub fn plan(cx: Context, ownership: &Ownership, duplicates: &[Ownership]) -> Pla
         changes += groups::narrow(cx, load_balancer, standby.is_some());
     }
     changes += record::amend(cx, load_balancer, exposure, &changes.findings);
+    // No listener can be disabled now, so the Service must not be told that it is closed.
+    changes.findings.retain(|finding| finding.effect != Effect::Closes);
     (changes + wait).into()
 }
 

@@ -2,6 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc};
 
+use ipnet::IpNet;
 use openstack_client::{ServerId, SubnetId, network::IpFamily};
 
 use super::{ServerSet, Setting};
@@ -13,7 +14,7 @@ pub struct Backends {
     /// How many servers a pool is to have at most, where `candidates` leave a choice.
     pub limit: usize,
     /// All of the cluster's, which are evidence of whose a load balancer is.
-    pub all: Arc<[Arc<Server>]>,
+    pub all: Arc<ServerSet>,
     /// The names of servers about which nothing is known. Their members stay as they are.
     pub unknown: Vec<Arc<str>>,
     /// While the selection is unreadable, members leave but none joins.
@@ -62,6 +63,16 @@ impl EligibleServers {
         self.with_pods().chain(self.server_set().into_iter().flat_map(ServerSet::all))
     }
 
+    pub fn has_family(&self, family: IpFamily) -> bool {
+        self.server_set().is_some_and(|set| set.has_family(family))
+            || self.with_pods().any(|server| server.usual_address(family).is_some())
+    }
+
+    pub(crate) fn has_address_in(&self, range: IpNet) -> bool {
+        self.server_set().is_some_and(|set| set.has_address_in(range))
+            || self.with_pods().flat_map(|it| it.addresses()).any(|ip| range.contains(&ip))
+    }
+
     /// Those that are known to have the Service's pods.
     pub fn with_pods(&self) -> impl Iterator<Item = &Arc<Server>> {
         let lists: [&[_]; 2] = match self {
@@ -79,12 +90,6 @@ impl EligibleServers {
             | Self::ByEndpoint { usable: servers, .. } => Some(servers),
             Self::Pending => None,
         }
-    }
-}
-
-impl Backends {
-    pub fn ids(&self) -> impl Iterator<Item = ServerId> {
-        self.all.iter().filter_map(|server| server.id.clone())
     }
 }
 

@@ -26,6 +26,7 @@ use crate::{
     subnet_filter::{SubnetPattern, SubnetTags},
 };
 
+pub(crate) use self::server_set::KnownSubnets;
 pub use self::{
     backends::{AddressKind, Backends, EligibleServers, Server},
     server_set::ServerSet,

@@ -2,11 +2,11 @@
 
 mod display;
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use openstack_client::{
     ListenerId, LoadBalancerId, MemberId, MonitorId, PoolId, PortId, SecurityGroupId,
-    SecurityRuleId,
+    SecurityRuleId, SubnetId,
     config::Service,
     key_manager::StoredSecret,
     load_balancer::*,
@@ -28,6 +28,9 @@ pub struct Step {
     pub is_resend: bool,
     /// Whether the plan has to be made again afterwards, although its action doesn't call for that.
     pub needs_new_plan: bool,
+    /// The subnets on which it gives the load balancer its first monitored members, if the provider
+    /// may have to make a port for that.
+    pub newly_monitored: BTreeSet<SubnetId>,
 }
 
 /// Steps are taken in this order. Those of one priority keep the order in which they were planned.
@@ -238,6 +241,7 @@ impl Step {
             makes_room_for: None,
             is_resend: false,
             needs_new_plan: false,
+            newly_monitored: BTreeSet::new(),
         }
     }
 

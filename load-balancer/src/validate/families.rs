@@ -126,7 +126,7 @@ fn second_subnet<'a>(
     } else if had_one_family && made_claimed_load_balancer(spec, cloud) {
         // A repair must not open an address that the Service never had.
         format!("the load balancer that this one replaces had no {family} VIP")
-    } else if spec.backends.all.iter().all(|server| server.usual_address(family).is_none()) {
+    } else if !spec.backends.all.has_family(family) {
         format!("no node has an {family} address")
     } else {
         let network = &placement.subnet.network_id;

@@ -18,7 +18,8 @@ use crate::{
     context::Context,
     finding::{Checked, Finding, Reason},
     record::HeldSetting,
-    resources::{ListenerPort, PoolTree, PortsByServer},
+    resources::{ListenerPort, PoolTree},
+    server_ports::ServerPorts,
     spec::{AddressKind, EligibleServers, Server, Setting, Unreadable},
 };
 
@@ -77,15 +78,15 @@ pub fn backends<'a>(
     pools: &[(ListenerPort, &PoolTree)],
 ) -> Checked<Vec<Backend<'a>>> {
     let present: Vec<_> = pools.iter().flat_map(|(_, pool)| &pool.members).collect();
-    let (ports, manages_group) = (cx.cloud.ports_by_server(), cx.manages_group());
+    let (ports, manages_group) = (&*cx.cloud.server_ports, cx.manages_group());
     let in_use = present.iter().map(|member| member.address).collect();
-    let servers = choose(cx, vips, pools, &ports, &in_use);
+    let servers = choose(cx, can, vips, pools, ports, &in_use);
     let (mut backends, mut findings) = (Vec::new(), Vec::new());
     for &vip in vips {
         let (chosen, problem) = chosen_subnet(cx, vip.family);
         findings.extend(problem);
         let named = named_subnet(cx, vip, chosen, &present);
-        let placer = MemberPlacer { cx, can, vip, chosen, named, ports: &ports, in_use: &in_use };
+        let placer = MemberPlacer { cx, can, vip, chosen, named, ports, in_use: &in_use };
         let hold = placer.hold();
         let keeps_addresses =
             hold.is_some() || chosen.is_err() || cx.spec.backends.address_kind.is_err();
@@ -122,9 +123,10 @@ pub fn backends<'a>(
 
 fn choose<'a>(
     cx: Context<'a>,
+    can: Capabilities,
     vips: &[Vip],
     pools: &[(ListenerPort, &PoolTree)],
-    ports: &PortsByServer,
+    ports: &ServerPorts,
     in_use: &HashSet<IpAddr>,
 ) -> Chosen<'a> {
     let of_family = |pool: &PoolTree, vip: &Vip| {
@@ -137,12 +139,15 @@ fn choose<'a>(
         is_member: &|server| all_addresses(server, ports).any(|it| in_use.contains(&it)),
         member_addresses: in_use,
         largest_pool: sizes.max().unwrap_or(0),
+        takes_backups: cx.spec.listeners.iter().any(|it| {
+            can.has_backup_members(it.port.protocol) && !matches!(it.pool.monitor, Ok(None))
+        }),
     };
-    chooser.choose(&cx.spec.backends)
+    chooser.choose(&cx.spec.backends.candidates, cx.spec.backends.limit)
 }
 
 /// The spec may lack a server's address on a second network, which Neutron knows.
-fn all_addresses(server: &Server, ports: &PortsByServer) -> impl Iterator<Item = IpAddr> {
+fn all_addresses(server: &Server, ports: &ServerPorts) -> impl Iterator<Item = IpAddr> {
     let fixed_ips = ports.of(&server.id).iter().flat_map(|port| &port.fixed_ips);
     server.addresses().chain(fixed_ips.map(|ip| ip.ip_address))
 }
@@ -197,7 +202,7 @@ struct MemberPlacer<'a, 'b> {
     vip: Vip<'b>,
     chosen: Setting<Option<&'a Subnet>>,
     named: Option<SubnetId>,
-    ports: &'b PortsByServer<'a>,
+    ports: &'a ServerPorts,
     /// The addresses of the present members.
     in_use: &'b HashSet<IpAddr>,
 }
@@ -219,7 +224,7 @@ impl<'a> MemberPlacer<'a, '_> {
     /// Set if a held setting would move a member from its server's usual address.
     fn hold(&self) -> Option<Finding> {
         let backends = &self.cx.spec.backends;
-        let would_move = |server: &Arc<Server>| {
+        let would_move = |server: &Server| {
             let present =
                 server.usual_address(self.vip.family).filter(|it| self.in_use.contains(it));
             present.is_some() && self.asked_address(server).is_some_and(|new| Some(new) != present)
@@ -229,7 +234,8 @@ impl<'a> MemberPlacer<'a, '_> {
             .cx
             .hold(HeldSetting::MemberSubnet, format_args!("change the members' addresses"))?;
         // All servers count, since the candidates may be unknown at the takeover.
-        (is_readable && backends.all.iter().any(would_move)).then_some(hold)
+        let mut members = self.in_use.iter().flat_map(|address| backends.all.having(*address));
+        (is_readable && members.any(would_move)).then_some(hold)
     }
 
     fn backend(
@@ -248,8 +254,7 @@ impl<'a> MemberPlacer<'a, '_> {
         if backends.selection.is_err() && !self.in_use.contains(&address) {
             return None;
         }
-        let port_with =
-            |ip| self.ports.of(&server.id).iter().find(|it| it.has_address(ip)).copied();
+        let port_with = |ip| self.ports.of(&server.id).iter().find(|it| it.has_address(ip));
         let port = match port_with(address) {
             // A floating IP is on no port, but leads to that of the usual address.
             None if backends.address_kind == Ok(AddressKind::External) => port_with(usual),

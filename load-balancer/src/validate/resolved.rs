@@ -182,7 +182,7 @@ impl ResolvedSpec<'_> {
                 group
                     .rules
                     .iter()
-                    .filter_map(|it| it.opening())
+                    .filter_map(|it| it.port_rule())
                     .all(|it| it.from != everyone(family))
             });
         !is_guarded && !cx.spec.firewall.ignore_source_ranges

@@ -178,7 +178,7 @@ fn ports_behind_members<'a>(
         return backends.iter().map(|backend| backend.port).collect();
     }
     let is_member = |port: &&Port| present.iter().any(|member| port.has_address(member.address));
-    cx.cloud.ports.iter().filter(is_member).map(Some).collect()
+    cx.cloud.all_ports().filter(is_member).map(Some).collect()
 }
 
 fn gap(
@@ -207,12 +207,8 @@ fn gap_in_other_groups(
     ranges: &[IpNet],
     ports: &[Option<&Port>],
 ) -> Option<EnforcementGap> {
-    let by_server = cx.cloud.ports_by_server();
-    let of_servers = || cx.spec.backends.all.iter().flat_map(|server| by_server.of(&server.id));
-    let cluster_groups: BTreeSet<_> = of_servers().flat_map(|port| &port.security_groups).collect();
-    let subnets = of_servers().flat_map(|port| &port.fixed_ips).map(|ip| &ip.subnet_id);
-    let subnets =
-        BTreeSet::from_iter(subnets).into_iter().filter_map(|id| cx.referenced.subnet(id));
+    let cluster_groups = &cx.cloud.server_ports.groups;
+    let subnets = cx.cloud.server_ports.subnets.iter().filter_map(|id| cx.referenced.subnet(id));
     let allowed = subnets.map(|it| &it.cidr).chain(&cx.spec.firewall.pod_ranges).chain(ranges);
     let allowed = IpNet::aggregate(&allowed.copied().collect());
     let is_wider = |rule: &IngressRule| {

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::spec::{Backends, EligibleServers, Server, ServerSet};
+use crate::spec::{EligibleServers, Server, ServerSet};
 
 /// What a choice among the candidates depends on.
 pub struct Chooser<'a> {
@@ -19,6 +19,8 @@ pub struct Chooser<'a> {
     /// How many servers the largest pool has. While a change has reached only some pools, more than
     /// that are members of one or another.
     pub largest_pool: usize,
+    /// Whether any pool can have backup members.
+    pub takes_backups: bool,
 }
 
 #[derive(Debug, Default)]
@@ -28,9 +30,8 @@ pub struct Chosen<'a> {
 }
 
 impl Chooser<'_> {
-    pub fn choose<'s>(&self, backends: &'s Backends) -> Chosen<'s> {
-        let limit = backends.limit;
-        let active = match &backends.candidates {
+    pub fn choose<'s>(&self, candidates: &'s EligibleServers, limit: usize) -> Chosen<'s> {
+        let active = match candidates {
             EligibleServers::Interchangeable(servers) => {
                 self.subset(self.shortlist(servers, &[], limit), limit, 0)
             }
@@ -40,13 +41,19 @@ impl Chooser<'_> {
             EligibleServers::ByEndpoint { serving, draining, usable } => {
                 let (serving, mut backup) =
                     (self.with_address(serving), self.with_address(draining));
-                let mut idle = self.shortlist(usable, &[&serving[..], &backup].concat(), limit);
+                let with_pods = [&serving[..], &backup].concat();
                 if !serving.is_empty() {
-                    idle.retain(|it| it.is_ready || (self.is_member)(it));
-                    backup.extend(self.subset(idle, limit, serving.len() + backup.len()));
+                    // Where idle servers can't be members, they only get the managed security group
+                    // ahead of a pod. A subset of them would seldom have the right one.
+                    if self.takes_backups || usable.all().len() <= limit {
+                        let mut idle = self.shortlist(usable, &with_pods, limit);
+                        idle.retain(|it| it.is_ready || (self.is_member)(it));
+                        backup.extend(self.subset(idle, limit, with_pods.len()));
+                    }
                     return Chosen { active: serving, backup };
                 }
                 // Nothing can answer. A pod that restarts comes back where the members are.
+                let mut idle = self.shortlist(usable, &with_pods, 0);
                 idle.append(&mut backup);
                 if idle.iter().any(|it| (self.is_member)(it)) {
                     idle.retain(|it| (self.is_member)(it));
@@ -62,21 +69,21 @@ impl Chooser<'_> {
         servers.iter().map(Arc::as_ref).filter(|it| (self.has_address)(it)).collect()
     }
 
-    /// The servers to choose from, besides those that are `taken`. If the members fill the pool and
+    /// The servers to choose from, besides those that are `taken`. If the members are `enough` and
     /// can all stay, no other needs a look.
     fn shortlist<'s>(
         &self,
         set: &'s ServerSet,
         taken: &[&Server],
-        limit: usize,
+        enough: usize,
     ) -> Vec<&'s Server> {
         let names: HashSet<_> = taken.iter().map(|it| &it.name).collect();
         let is_free = |it: &&Server| (self.has_address)(it) && !names.contains(&it.name);
-        if set.all().len() > limit {
+        if set.all().len() > enough {
             let of_taken: HashSet<_> = taken.iter().flat_map(|it| it.addresses()).collect();
             let members = set.at(self.member_addresses.difference(&of_taken).copied());
             let members = Vec::from_iter(members.into_iter().flatten().filter(is_free));
-            if !members.is_empty() && members.len() + taken.len() >= limit {
+            if !members.is_empty() && members.len() + taken.len() >= enough {
                 return members;
             }
         }
@@ -165,8 +172,14 @@ mod tests {
     fn subset(owner: &str, servers: &[Server], members: &Names, largest_pool: usize) -> Names {
         let is_member = &|it: &Server| members.contains(&it.name);
         let member_addresses = &HashSet::new();
-        let chooser =
-            Chooser { owner, has_address: &|_| true, is_member, member_addresses, largest_pool };
+        let chooser = Chooser {
+            owner,
+            has_address: &|_| true,
+            is_member,
+            member_addresses,
+            largest_pool,
+            takes_backups: true,
+        };
         chooser.subset(servers.iter().collect(), 30, 0).iter().map(|it| it.name.clone()).collect()
     }
 
@@ -214,6 +227,7 @@ mod tests {
                 is_member: &|_| unreachable!(),
                 member_addresses: &servers(members).iter().flat_map(Server::addresses).collect(),
                 largest_pool: 30,
+                takes_backups: true,
             };
             (chooser.shortlist(&set, &Vec::from_iter(taken), 30).len(), looks.get())
         };
@@ -224,11 +238,28 @@ mod tests {
     }
 
     #[test]
-    fn an_address_that_two_servers_have_names_neither() {
-        let set: ServerSet =
-            [servers(0..2), servers(1..2)].concat().into_iter().map(Arc::new).collect();
-        let count = |number| set.at(servers(number..number + 1)[0].addresses()).map(|it| it.len());
-        assert_eq!([count(0), count(1)], [Some(1), None]);
+    fn a_pool_without_backups_follows_its_pods_without_a_look_at_the_idle_servers() {
+        let usable: Arc<ServerSet> = Arc::new(servers(0..5000).into_iter().map(Arc::new).collect());
+        let choose = |with_pods: Range<usize>| {
+            let looks = Cell::new(0);
+            let chooser = Chooser {
+                owner: "a",
+                has_address: &|_| looks.replace(looks.get() + 1) < usize::MAX,
+                is_member: &|it| ["7", "8"].contains(&&*it.name),
+                member_addresses: &servers(7..9).iter().flat_map(Server::addresses).collect(),
+                largest_pool: 2,
+                takes_backups: false,
+            };
+            let candidates = EligibleServers::ByEndpoint {
+                serving: usable.all()[with_pods].to_vec(),
+                draining: Vec::new(),
+                usable: usable.clone(),
+            };
+            let Chosen { active, backup } = chooser.choose(&candidates, 30);
+            (String::from_iter(active.iter().map(|it| &*it.name)), backup.len(), looks.get())
+        };
+        assert_eq!(choose(8..10), ("89".to_owned(), 0, 2));
+        assert_eq!(choose(0..0), ("78".to_owned(), 0, 2), "with no pod, the members stay");
     }
 
     #[test]

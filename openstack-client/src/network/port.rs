@@ -1,6 +1,6 @@
 //! Ports. Neutron replaces a port's lists whole, so every update is checked against its revision.
 
-use std::{net::IpAddr, time::Duration};
+use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use ipnet::IpNet;
@@ -149,6 +149,17 @@ impl Neutron {
         let devices: Vec<_> = networks.iter().map(|network| format!("ovnmeta-{network}")).collect();
         let request = || self.api.get("port_list", &["ports"]);
         Ok(!list_any::<Port>(request, "ports", "device_id", devices).await?.is_empty())
+    }
+
+    /// Those of `subnets` that have the port from which the OVN provider's monitors probe.
+    pub async fn subnets_with_monitor_port(
+        &self,
+        subnets: &BTreeSet<SubnetId>,
+    ) -> Result<BTreeSet<SubnetId>> {
+        let names = Vec::from_iter(subnets.iter().map(|subnet| format!("ovn-lb-hm-{subnet}")));
+        let request = || self.api.get("port_list", &["ports"]);
+        let ports: Vec<Port> = list_any(request, "ports", "name", names).await?;
+        Ok(ports.into_iter().flat_map(|port| port.fixed_ips).map(|ip| ip.subnet_id).collect())
     }
 
     pub async fn ports_with_addresses(&self, addresses: &[IpAddr]) -> Result<Vec<Port>> {

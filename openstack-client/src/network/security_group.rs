@@ -71,12 +71,12 @@ pub enum RemoteGroup {
 
 impl SecurityRule {
     /// The rule as one protocol, port and source range. None for a rule of any other form.
-    pub fn opening(&self) -> Option<PortRule> {
+    pub fn port_rule(&self) -> Option<PortRule> {
         let rule = self.ingress.as_ref()?;
         let RuleProtocol::Only(protocol) = rule.protocol else { return None };
         let port = *rule.ports.start();
-        let opening = PortRule { protocol, port, from: rule.from };
-        (rule.remote.is_none() && port == *rule.ports.end()).then_some(opening)
+        let port_rule = PortRule { protocol, port, from: rule.from };
+        (rule.remote.is_none() && port == *rule.ports.end()).then_some(port_rule)
     }
 }
 
@@ -190,21 +190,21 @@ impl Neutron {
     pub async fn create_security_rules(
         &self,
         group: &SecurityGroupId,
-        openings: &[PortRule],
+        rules: &[PortRule],
     ) -> Result<()> {
-        let rule = |opening: &PortRule| {
+        let fields = |rule: &PortRule| {
             json!({
                 "security_group_id": group,
                 "direction": "ingress",
-                "ethertype": super::IpFamily::of(opening.from.addr()),
-                "protocol": opening.protocol,
-                "port_range_min": opening.port,
-                "port_range_max": opening.port,
-                "remote_ip_prefix": opening.from,
+                "ethertype": super::IpFamily::of(rule.from.addr()),
+                "protocol": rule.protocol,
+                "port_range_min": rule.port,
+                "port_range_max": rule.port,
+                "remote_ip_prefix": rule.from,
             })
         };
         let request = self.api.post("security_group_rule_create", &["security-group-rules"]);
-        request.write("security_group_rules", Vec::from_iter(openings.iter().map(rule))).await
+        request.write("security_group_rules", Vec::from_iter(rules.iter().map(fields))).await
     }
 
     pub async fn delete_security_rule(&self, id: &SecurityRuleId) -> Result<()> {

@@ -8,10 +8,9 @@ mod select;
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     mem::discriminant,
-    sync::Arc,
 };
 
-use load_balancer::spec::{EligibleServers, LoadBalancerSpec, Server};
+use load_balancer::spec::{EligibleServers, LoadBalancerSpec};
 use openstack_client::network::IpFamily;
 
 #[cfg(test)]
@@ -26,7 +25,6 @@ pub use self::{
 /// when the first or last node of the cluster gets or loses its addresses.
 pub fn hash(spec: &LoadBalancerSpec) -> u64 {
     let (backends, mut hasher) = (&spec.backends, DefaultHasher::new());
-    let has_address = |server: &&Arc<Server>| server.usual_address(spec.address.family).is_some();
     backends.candidates.with_pods().for_each(|server| server.hash(&mut hasher));
     for family in spec.address.families() {
         backends.candidates.server_set().map(|it| it.hash_in(family)).hash(&mut hasher);
@@ -36,11 +34,11 @@ pub fn hash(spec: &LoadBalancerSpec) -> u64 {
     if let EligibleServers::ByEndpoint { serving, draining, .. } = &backends.candidates {
         (serving.len(), draining.len()).hash(&mut hasher);
     }
-    backends.all.iter().any(|server| has_address(&server)).hash(&mut hasher);
+    backends.all.has_family(spec.address.family).hash(&mut hasher);
     // Nodes that aren't members matter too: they have the managed security group, and stay in a
     // pool that would be empty.
     if spec.firewall.manage_group == Some(true) || backends.candidates.iter().next().is_none() {
-        backends.all.iter().for_each(|server| server.id.hash(&mut hasher));
+        backends.all.hash_of_ids().hash(&mut hasher);
     }
     if spec.address.is_internal() && spec.address.families().any(|it| it == IpFamily::V6) {
         spec.firewall.pod_ranges.hash(&mut hasher);

@@ -7,7 +7,7 @@ use std::{
 
 use ipnet::IpNet;
 use kube_support::Key;
-use load_balancer::spec::Server;
+use load_balancer::spec::ServerSet;
 use parking_lot::Mutex;
 
 use super::{
@@ -24,7 +24,7 @@ use crate::{
 pub struct Nodes {
     summaries: Vec<Arc<NodeSummary>>,
     selections: Mutex<HashMap<NodeSelector, Arc<MatchingNodes>>>,
-    pub servers: Arc<[Arc<Server>]>,
+    pub servers: Arc<ServerSet>,
     pub unreadable: Vec<Key>,
     pod_ranges: Vec<IpNet>,
 }
@@ -41,7 +41,7 @@ impl Nodes {
         let most_are_reachable =
             2 * running().filter(|it| it.is_unreachable).count() <= running().count();
 
-        let earlier: HashSet<_> = self.servers.iter().collect();
+        let earlier: HashSet<_> = self.servers.all().iter().collect();
         let summarize = |node: &Arc<Node>| {
             let mut summary = NodeSummary::of(node);
             if let Some(&same) = earlier.get(&summary.server) {
@@ -55,7 +55,7 @@ impl Nodes {
         let summaries: Vec<_> = nodes.iter().map(summarize).collect();
         let pod_cidrs = nodes.iter().flat_map(|node| &node.pod_cidrs).copied().collect();
         Self {
-            servers: summaries.iter().map(|it| it.server.clone()).collect(),
+            servers: Arc::new(summaries.iter().map(|it| it.server.clone()).collect()),
             summaries,
             selections: Mutex::default(),
             unreadable,

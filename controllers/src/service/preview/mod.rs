@@ -224,11 +224,14 @@ fn add_findings(preview: &mut Preview, findings: &[Finding], lasts: bool) {
 }
 
 fn of_wait(wait: &Wait) -> Change {
-    let (id, old) = match wait {
-        Wait::LoadBalancer(id, status) => (id, json!({"provisioning_status": status})),
-        Wait::Parts(id) => (id, Value::Null),
+    let (kind, id, old) = match wait {
+        Wait::LoadBalancer(id, status) => {
+            ("load_balancer", id.as_str(), json!({"provisioning_status": status}))
+        }
+        Wait::Parts(id) => ("load_balancer", id.as_str(), Value::Null),
+        Wait::MonitorPort(id) => ("subnet", id.as_str(), Value::Null),
     };
-    Change::new(wait, ChangeSummary::update("load_balancer", id, old, Value::Null))
+    Change::new(wait, ChangeSummary::update(kind, id, old, Value::Null))
 }
 
 /// None for the controller's own bookkeeping. `before` and `after` are the Service around the pass.

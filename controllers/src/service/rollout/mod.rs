@@ -3,5 +3,6 @@
 
 pub mod adoption;
 pub mod monitor;
+pub mod monitor_port;
 pub mod queue;
 pub mod replacement;

@@ -425,3 +425,15 @@ fn a_restriction_of_one_port_leaves_that_of_the_whole_service_in_force() {
     let Listener { admin_state_up, allowed_cidrs, .. } = listener(&mut world);
     assert_eq!((admin_state_up, allowed_cidrs, addresses(&world)), (true, vec![of(RANGE)], vec![]));
 }
+
+#[test]
+fn a_service_is_not_called_closed_while_octavia_is_too_busy_to_close_it() {
+    let mut world = served();
+    world.set(&a::INTERNAL, "ture");
+    let is_called_closed = |world: &World| {
+        world.plan().findings.iter().any(|it| it.message.contains("the Service is closed"))
+    };
+    assert!(is_called_closed(&world));
+    world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::PendingUpdate;
+    assert!(!is_called_closed(&world));
+}

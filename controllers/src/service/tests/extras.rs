@@ -332,7 +332,7 @@ fn the_group_keeps_the_rules_for_members_that_cannot_be_changed() {
         world.converge();
         edit(&mut world);
         world.converge();
-        let mut rules = world.neutron.groups[0].rules.iter().filter_map(|it| it.opening());
+        let mut rules = world.neutron.groups[0].rules.iter().filter_map(|it| it.port_rule());
         assert!(rules.any(|it| it.from == of("10.9.0.0/24")));
     }
 }

@@ -2,9 +2,9 @@
 
 use std::{num::NonZeroUsize, sync::Arc};
 
-use openstack_client::network::IpProtocol;
+use openstack_client::network::{IpFamily, IpProtocol};
 
-use super::{scenarios::reasons, world::World};
+use super::{of, scenarios::reasons, world::World};
 use crate::{
     cluster::ConditionStatus,
     service::backends::{PodLocations, PodState},
@@ -119,4 +119,21 @@ fn beyond_the_limit_the_pools_share_a_subset_and_get_monitors() {
     assert!(after[0] == after[1] && after[0].len() == 3 && after[0].starts_with("23"), "{after:?}");
     world.nodes[0].is_cordoned = false;
     assert_eq!(world.converge(), []);
+}
+
+#[test]
+fn each_new_member_of_a_dual_stack_service_names_its_own_subnet_on_a_further_network() {
+    let mut world = World::new();
+    world.config().placement.subnet = None;
+    world.service.spec.ip_families = vec![IpFamily::V4, IpFamily::V6];
+    world.converge();
+    for number in [3, 4] {
+        world.add_node(number);
+        let address = format!("10.1.0.{number}");
+        world.nodes.last_mut().unwrap().addresses[0].address.clone_from(&address);
+        world.converge();
+        let members = &world.tree().unwrap().pools[0].members;
+        let member = members.iter().find(|it| it.address.to_string() == address).unwrap();
+        assert_eq!(member.subnet_id, Some(of("second-v4")));
+    }
 }

@@ -157,7 +157,7 @@ fn with_no_subnet_named_each_member_is_on_its_nodes_and_the_group_admits_that() 
     assert!(
         pool.members.iter().flat_map(|it| &it.subnet_id).eq(&[of("nodes-v4"), of("second-v4")])
     );
-    let rules = world.neutron.groups[0].rules.iter().filter_map(|rule| rule.opening());
+    let rules = world.neutron.groups[0].rules.iter().filter_map(|rule| rule.port_rule());
     assert!(rules.map(|rule| rule.from).eq([of("10.0.0.0/16"), of("10.1.0.0/16")]));
 }
 

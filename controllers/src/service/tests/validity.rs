@@ -176,7 +176,7 @@ fn check_neutron(before: &World, action: &Action, after: &World) {
         }
         Action::AddRules(id, _) => {
             let group = new.groups.iter().find(|it| it.id == *id).expect("no such group");
-            assert_distinct(group.rules.iter().filter_map(|rule| rule.opening()), "rule");
+            assert_distinct(group.rules.iter().filter_map(|rule| rule.port_rule()), "rule");
         }
         Action::JoinGroup(id, ports) => {
             assert!(old.groups.iter().any(|it| it.id == *id), "no such group");

@@ -121,7 +121,7 @@ mod tests {
     use super::*;
 
     fn count(nodes: &Nodes) -> usize {
-        nodes.servers.len()
+        nodes.servers.all().len()
     }
 
     fn join(debounced: &DebouncedNodes, index: usize) {
@@ -164,7 +164,7 @@ mod tests {
     #[test]
     fn passes_share_the_servers_of_unchanged_nodes_and_see_a_changed_one() {
         let debounced = DebouncedNodes::new(Informer::default());
-        let servers = || debounced.refresh().servers.clone();
+        let servers = || debounced.refresh().servers.all().to_vec();
         join(&debounced, 0);
         join(&debounced, 1);
         let before = servers();

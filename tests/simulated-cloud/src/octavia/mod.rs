@@ -2,6 +2,7 @@
 
 mod load_balancer;
 mod members;
+mod monitor_ports;
 mod provisioning;
 mod rules;
 mod schema;

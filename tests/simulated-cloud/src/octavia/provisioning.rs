@@ -1,11 +1,12 @@
 //! PENDING states and their ends. Nothing runs in the background: whoever looks at the cloud first
 //! finishes the work that has come due.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::monitor_ports;
 use crate::api::{ApiError, Fields, Result};
 use crate::state::{State, now};
 use crate::{Kind, neutron};
@@ -22,6 +23,8 @@ pub struct Provisioning {
 struct Job {
     due: Instant,
     failure: Option<Failure>,
+    /// The subnets that lacked a port for monitors when the job began.
+    monitor_ports: BTreeSet<String>,
 }
 
 /// What ends in ERROR.
@@ -99,10 +102,9 @@ pub fn begin(state: &mut State, balancer: &str, status: &str) {
         _ => None,
     };
     let time = if creating { settings.provisioning_time } else { settings.update_time };
-    state
-        .provisioning
-        .jobs
-        .insert(balancer.to_owned(), Job { due: Instant::now() + time, failure });
+    let monitor_ports = monitor_ports::missing(state, balancer);
+    let job = Job { due: Instant::now() + time, failure, monitor_ports };
+    state.provisioning.jobs.insert(balancer.to_owned(), job);
 }
 
 pub fn advance(state: &mut State) {
@@ -117,7 +119,12 @@ pub fn advance(state: &mut State) {
             mark(state, Kind::LoadBalancer, &balancer, "ACTIVE");
         }
         let outcome = if job.failure.is_some() { "ERROR" } else { "ACTIVE" };
+        let is_ovn = state.store.get(Kind::LoadBalancer, &balancer)["provider"] == "ovn";
+        monitor_ports::create(state, &balancer, &job.monitor_ports);
         settle(state, Kind::LoadBalancer, &balancer, outcome);
+        if is_ovn {
+            monitor_ports::remove_unused(state);
+        }
     }
 }
 
