@@ -92,7 +92,7 @@ impl Capabilities {
 
     /// Whether a pool's `backup` members get traffic only while all the others are down. A UDP check
     /// takes silence for health, so it can't tell.
-    pub fn has_backup_members(self, protocol: IpProtocol) -> bool {
+    pub fn supports_backup_members(self, protocol: IpProtocol) -> bool {
         self.backup_members && protocol == IpProtocol::Tcp
     }
 

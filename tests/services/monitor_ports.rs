@@ -74,12 +74,14 @@ async fn only_the_first_monitor_of_a_subnet_is_waited_for() {
 }
 
 #[tokio::test]
-async fn a_node_on_a_new_subnet_joins_all_monitored_pools_with_one_port() {
+async fn a_node_on_a_new_subnet_joins_all_pools_with_one_port() {
     let (stage, _simulator) = Stage::simulated().await;
     let builder = stage.bare_builder().config("[LoadBalancer]").config(MONITORED.join("\n"));
     let _controller = builder.start().await;
-    create_all(&stage, &SERVICES).await;
-    let balancers = join_all(SERVICES.map(|it| stage.ready(it))).await;
+    // The pool that is written first has no monitor of its own.
+    let annotations = json!({INTERNAL: "true", "enable-health-monitor.80": "false"});
+    let balancers =
+        join_all(SERVICES.map(|it| stage.expose(it, annotations.clone(), ports(&[80, 443])))).await;
 
     let network = stage.cloud.create_network("further").await;
     let subnet = stage.cloud.create_subnet(&network, "further", "10.9.0.0/24").await;
@@ -88,7 +90,7 @@ async fn a_node_on_a_new_subnet_joins_all_monitored_pools_with_one_port() {
 
     for balancer in balancers {
         eventually_eq("the new member", true, async || {
-            balancer.member_list(80).await.iter().any(|it| it.text("subnet_id") == subnet)
+            balancer.member_list(443).await.iter().any(|it| it.text("subnet_id") == subnet)
         })
         .await;
         balancer.settled().await;

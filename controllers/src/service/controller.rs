@@ -31,7 +31,7 @@ use super::{
     other_services::is_replacing,
     reconcile::Outcome,
     retry,
-    rollout::queue::RolloutQueue,
+    rollout::{monitor_port::MonitorPortTurns, queue::RolloutQueue},
     settings::ServiceSettings,
     shared::Shared,
     status::{
@@ -85,10 +85,10 @@ pub async fn run(context: Context, clients: Clients, settings: ServiceSettings) 
             services: services.clone(),
             adoptions: RolloutQueue::default(),
             default_monitors: RolloutQueue::default(),
+            monitor_ports: MonitorPortTurns::default(),
             replacements: RolloutQueue::default(),
             load_balancer_locks: Locks::new(),
             address_locks: Locks::new(),
-            monitor_port_locks: Locks::new(),
             queue,
             woken: Mutex::default(),
             events: Events { recorder, telemetry, nodes },
@@ -341,7 +341,6 @@ impl Controller {
         let is_held_up = outcome.failure().is_some_and(Failure::is_refusal)
             || (*progress == Progress::Settled && outcome.problem().is_some())
             || memory.waiting_since.is_some_and(|since| since.elapsed() >= retry::WAIT_RECHECK);
-        memory.monitor_port.note_pass(progress, is_held_up);
         // An adoption's turn lasts until Octavia has shown how the load balancer took it.
         let adopts = |step: &Step| matches!(step.action.change(), Some(Change::Adopt(_)));
         let is_settled = *progress == Progress::Settled;
@@ -352,6 +351,7 @@ impl Controller {
         let replacement =
             memory.replacement.end_turn(&shared.replacements, key, outcome.holds_up_replacement());
         [adoption, monitor, replacement].into_iter().flatten().for_each(|next| shared.wake(next));
+        shared.monitor_ports.note_pass(key, outcome).into_iter().for_each(|it| shared.wake(it));
 
         // Guests publish their owner's address, and may be waiting for it to have one.
         let has_published = outcome

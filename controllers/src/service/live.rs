@@ -56,8 +56,10 @@ pub async fn pass(
     desired.spec.certificates.key_pairs =
         secrets::read(&shared.reader, desired).await.map_err(failure)?;
     desired.spec.names.cluster_id = shared.cluster_id.get().await.map_err(failure)?;
+    let excused = shared.cloud_reader.pacing().excuse_pass();
     let _load_balancer = shared.load_balancer_locks.acquire(desired.spec.claim.id().cloned()).await;
     let _address = shared.address_locks.acquire(desired.spec.address.asked.ok().flatten()).await;
+    drop(excused);
     other_services::add_claims(desired, &shared.settings.cluster_name, &shared.services.all());
 
     let planning = Some(shared.cloud_writer.delay_port_writes());
@@ -198,8 +200,11 @@ impl Executor for LiveEnvironment<'_, '_> {
         shared.cloud_writer.execute(action).await
     }
 
-    async fn claim_monitor_ports(&mut self, subnets: &BTreeSet<SubnetId>) -> Result<(), SubnetId> {
-        let Shared { cloud, monitor_port_locks, .. } = self.shared;
-        self.memory.monitor_port.take(&cloud.network(), monitor_port_locks, subnets).await
+    async fn take_monitor_port_turn(
+        &mut self,
+        subnets: &BTreeSet<SubnetId>,
+    ) -> Result<(), SubnetId> {
+        let Shared { cloud, monitor_ports, .. } = self.shared;
+        monitor_ports.take(&cloud.network(), &self.desired.service.meta.key, subnets).await
     }
 }

@@ -18,20 +18,14 @@ impl<K: Eq + Hash> Locks<K> {
 
     /// A Service that names nothing needs no lock.
     pub async fn acquire(&self, key: Option<K>) -> Option<OwnedMutexGuard<()>> {
-        Some(self.lock_of(key?).lock_owned().await)
-    }
-
-    /// None if another Service has the lock.
-    pub fn try_acquire(&self, key: K) -> Option<OwnedMutexGuard<()>> {
-        self.lock_of(key).try_lock_owned().ok()
-    }
-
-    fn lock_of(&self, key: K) -> Arc<Mutex<()>> {
-        let mut locks = self.0.lock();
-        locks.retain(|_, lock| lock.strong_count() > 0);
-        let entry = locks.entry(key).or_default();
-        let lock = entry.upgrade().unwrap_or_default();
-        *entry = Arc::downgrade(&lock);
-        lock
+        let lock = {
+            let mut locks = self.0.lock();
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let entry = locks.entry(key?).or_default();
+            let lock = entry.upgrade().unwrap_or_default();
+            *entry = Arc::downgrade(&lock);
+            lock
+        };
+        Some(lock.lock_owned().await)
     }
 }

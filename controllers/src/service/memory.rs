@@ -14,7 +14,6 @@ use super::{
     edits::{is_edit, is_overwritten},
     other_services::is_replacing,
     rollout::monitor::DefaultMonitorState,
-    rollout::monitor_port::MonitorPortTurn,
     rollout::replacement::ReplacementState,
     status::health::ShownHealth,
 };
@@ -49,7 +48,6 @@ pub struct Memory {
     /// Whether Octavia is still at work on the tags of a takeover.
     pub is_adopting: bool,
     pub monitor: DefaultMonitorState,
-    pub monitor_port: MonitorPortTurn,
     pub replacement: ReplacementState,
     pub health: ShownHealth,
     external_changes: ExternalChanges,
@@ -105,7 +103,6 @@ impl Memory {
             settled_fingerprint: None,
             is_adopting: false,
             monitor: DefaultMonitorState::default(),
-            monitor_port: MonitorPortTurn::default(),
             replacement: ReplacementState::new(is_replacing(service)),
             health: ShownHealth::default(),
             external_changes: ExternalChanges::default(),

@@ -8,12 +8,16 @@ use load_balancer::{
     health::HealthPoll,
     observe::CloudReader,
 };
-use openstack_client::{Cloud, LoadBalancerId, SubnetId};
+use openstack_client::{Cloud, LoadBalancerId};
 use parking_lot::Mutex;
 
 use super::{
-    cluster_id::ClusterId, events::Events, locks::Locks, rollout::queue::RolloutQueue,
-    settings::ServiceSettings, status::Writers,
+    cluster_id::ClusterId,
+    events::Events,
+    locks::Locks,
+    rollout::{monitor_port::MonitorPortTurns, queue::RolloutQueue},
+    settings::ServiceSettings,
+    status::Writers,
 };
 use crate::cluster::Service;
 
@@ -32,10 +36,10 @@ pub struct Shared {
     pub services: Informer<Service>,
     pub adoptions: RolloutQueue,
     pub default_monitors: RolloutQueue,
+    pub monitor_ports: MonitorPortTurns,
     pub replacements: RolloutQueue,
     pub load_balancer_locks: Locks<LoadBalancerId>,
     pub address_locks: Locks<IpAddr>,
-    pub monitor_port_locks: Locks<SubnetId>,
     pub queue: WorkQueue<Key>,
     /// Services that need a pass although nothing about them has changed in the cluster.
     pub woken: Mutex<HashSet<Key>>,

@@ -26,7 +26,7 @@ pub trait Executor {
 
     /// Comes before a step with [`Step::newly_monitored`] subnets. The error is one whose port is
     /// being made for another owner. A model has no other owners.
-    async fn claim_monitor_ports(&mut self, _: &BTreeSet<SubnetId>) -> Result<(), SubnetId> {
+    async fn take_monitor_port_turn(&mut self, _: &BTreeSet<SubnetId>) -> Result<(), SubnetId> {
         Ok(())
     }
 }
@@ -96,6 +96,7 @@ pub async fn apply(
         unmet: HashMap::new(),
         outages: Vec::new(),
         busy: None,
+        awaited_port: None,
         allocated: None,
         has_made_room: false,
     };
@@ -121,6 +122,8 @@ struct Pass<'a> {
     outages: Vec<(Option<Service>, Failure)>,
     /// What Octavia is doing with a step of this pass.
     busy: Option<Wait>,
+    /// Set if a step has had to wait for another owner's first monitor.
+    awaited_port: Option<Wait>,
     allocated: Option<IpAddr>,
     /// Whether something was removed after a quota had refused a step.
     has_made_room: bool,
@@ -142,7 +145,14 @@ impl Pass<'_> {
         if let Some(obstacle) = self.report_obstacle(step) {
             return self.skip(step, obstacle);
         }
-        if let Some(wait) = self.octavia_wait(step) {
+        if matches!(step.action, Action::Create(_)) && self.history.create_delay().is_some() {
+            return Some(Progress::AwaitingCreate);
+        }
+        let wait = match self.octavia_wait(step) {
+            None => self.monitor_port_wait(step, executor).await,
+            wait => wait,
+        };
+        if let Some(wait) = wait {
             // Member updates can be skipped while Octavia is busy. Any other write ends the pass,
             // since later steps may rely on it.
             let can_be_passed = step.action.changes_members() && step.priority != Priority::Build;
@@ -151,14 +161,6 @@ impl Pass<'_> {
             } else {
                 Some(Progress::Waiting(wait))
             };
-        }
-        if matches!(step.action, Action::Create(_)) && self.history.create_delay().is_some() {
-            return Some(Progress::AwaitingCreate);
-        }
-        if !step.newly_monitored.is_empty()
-            && let Err(subnet) = executor.claim_monitor_ports(&step.newly_monitored).await
-        {
-            return Some(Progress::Waiting(Wait::MonitorPort(subnet)));
         }
         let result = match &step.action {
             Action::Service(ServiceChange::Publish(it @ Publication { address: None, .. })) => {
@@ -222,6 +224,18 @@ impl Pass<'_> {
         }
     }
 
+    async fn monitor_port_wait(
+        &mut self,
+        step: &Step,
+        executor: &mut impl Executor,
+    ) -> Option<Wait> {
+        if step.newly_monitored.is_empty() {
+            return None;
+        }
+        let subnet = executor.take_monitor_port_turn(&step.newly_monitored).await.err()?;
+        Some(self.awaited_port.insert(Wait::MonitorPort(subnet)).clone())
+    }
+
     fn is_over_quota(&self, goal: Goal) -> bool {
         matches!(self.unmet.get(&goal), Some(SkipReason::Failed(it)) if it.kind == FailureKind::OverQuota)
     }
@@ -253,7 +267,7 @@ impl Pass<'_> {
     }
 
     fn finish(self, stop: Option<Progress>) -> Applied {
-        let Self { plan, history, mut applied, busy, has_made_room, .. } = self;
+        let Self { plan, history, mut applied, busy, awaited_port, has_made_room, .. } = self;
         let stop = stop.or(plan.is_partial.then_some(Progress::Again));
         let is_moving = busy.is_some() || stop == Some(Progress::Again);
         if !is_moving {
@@ -272,7 +286,7 @@ impl Pass<'_> {
         let waiting = |wait: Option<Wait>| wait.map(Progress::Waiting);
         applied.progress = (waiting(busy).or(stop))
             .or(has_made_room.then_some(Progress::Again))
-            .or(waiting(plan.wait.clone()))
+            .or(waiting(plan.wait.clone().or(awaited_port)))
             .unwrap_or_default();
         applied
     }

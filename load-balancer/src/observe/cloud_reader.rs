@@ -47,7 +47,7 @@ pub struct CloudReader {
     floating_ips_at: ListBatcher<IpAddr, FloatingIp>,
     groups_by_name: ListBatcher<String, SecurityGroup>,
     groups_by_id: ListBatcher<SecurityGroupId, SecurityGroup>,
-    server_ports: ListBatcher<ServerId, Port>,
+    ports_by_server: ListBatcher<ServerId, Port>,
     all_server_ports: Batcher<Arc<ServerSet>, Result<Arc<PortsBySet>>>,
     group_ports: ListBatcher<SecurityGroupId, Port>,
     /// A subnet's network and range never change.
@@ -74,7 +74,7 @@ impl CloudReader {
             floating_ips_at: Batcher::default(),
             groups_by_name: Batcher::default(),
             groups_by_id: Batcher::default(),
-            server_ports: Batcher::default(),
+            ports_by_server: Batcher::default(),
             all_server_ports: Batcher::default(),
             group_ports: Batcher::default(),
             subnets: Mutex::default(),
@@ -172,7 +172,7 @@ impl ReadResources for CloudReader {
         let is_for = |port: &Port, servers: &BTreeSet<ServerId>| {
             port.device_id.parse().is_ok_and(|id| servers.contains(&id))
         };
-        batched(&self.server_ports, servers, fetch, is_for).await
+        batched(&self.ports_by_server, servers, fetch, is_for).await
     }
 
     async fn all_server_ports(&self, servers: &Arc<ServerSet>) -> Result<Arc<ServerPorts>> {

@@ -244,7 +244,7 @@ impl<R: ReadResources, S: ReadReferenced> ReferencedReader<'_, R, S> {
             families: spec.address.families().collect(),
         };
         let candidates = &spec.backends.candidates;
-        !candidates.with_pods().all(|server| subnets.hold(server))
+        !candidates.with_pods().all(|server| subnets.can_place(server))
             || candidates.server_set().is_some_and(|set| !set.is_within(subnets))
     }
 

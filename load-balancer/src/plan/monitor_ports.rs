@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use openstack_client::{
-    PoolId, SubnetId,
+    SubnetId,
     load_balancer::{NewLoadBalancer, NewMember, NewPool},
 };
 
@@ -52,7 +52,9 @@ fn of_create(cx: Context, new: &NewLoadBalancer) -> BTreeSet<SubnetId> {
     if !create::provider(cx, placement).0.expected.is_some_and(|it| shares_monitor_port(cx, it)) {
         return BTreeSet::new();
     }
-    let subnets = new.listeners.iter().flat_map(|it| &it.default_pool).flat_map(of_new_pool);
+    let pools = || new.listeners.iter().flat_map(|it| &it.default_pool);
+    let has_monitor = pools().any(|pool| pool.healthmonitor.is_some());
+    let subnets = pools().flat_map(|pool| of_new_pool(pool, has_monitor));
     subnets.map(|subnet| subnet.unwrap_or(&new.vip_subnet_id).clone()).collect()
 }
 
@@ -61,19 +63,20 @@ fn of_change(cx: Context, tree: &LoadBalancerTree, change: &Change) -> BTreeSet<
         return BTreeSet::new();
     }
     let monitored = || tree.pools.iter().filter(|pool| pool.monitor.is_some());
-    let is_monitored = |id: &PoolId| monitored().any(|it| it.pool.id == *id);
+    // The provider asks whether the load balancer has a monitor, not whether the pool has.
+    let has_monitor = monitored().next().is_some();
     let added: Vec<_> = match change {
-        Change::CreateListener(new) => new.default_pool.iter().flat_map(of_new_pool).collect(),
-        Change::CreatePool(_, _, new) => of_new_pool(new).collect(),
+        Change::CreateListener(new) => {
+            new.default_pool.iter().flat_map(|it| of_new_pool(it, has_monitor)).collect()
+        }
+        Change::CreatePool(_, _, new) => of_new_pool(new, has_monitor).collect(),
         Change::CreateMonitor(id, ..) => {
             tree.pools.iter().filter(|it| it.pool.id == *id).flat_map(of_pool).collect()
         }
-        Change::SetMembers { pool, members, .. } | Change::AddMembers(pool, _, members)
-            if is_monitored(pool) =>
-        {
+        Change::SetMembers { members, .. } | Change::AddMembers(_, _, members) if has_monitor => {
             members.iter().map(of_new_member).collect()
         }
-        Change::CreateMember(pool, _, new) if is_monitored(pool) => vec![of_new_member(new)],
+        Change::CreateMember(_, _, new) if has_monitor => vec![of_new_member(new)],
         _ => Vec::new(),
     };
     let of_vip = tree.load_balancer.vip_subnet_id.as_ref();
@@ -86,8 +89,10 @@ fn of_pool(pool: &PoolTree) -> impl Iterator<Item = MemberSubnet<'_>> {
     pool.members.iter().map(|member| member.subnet_id.as_ref())
 }
 
-fn of_new_pool(pool: &NewPool) -> impl Iterator<Item = MemberSubnet<'_>> {
-    pool.healthmonitor.iter().flat_map(|_| &pool.members).map(of_new_member)
+/// `has_monitor` says whether another pool of the load balancer has one.
+fn of_new_pool(pool: &NewPool, has_monitor: bool) -> impl Iterator<Item = MemberSubnet<'_>> {
+    let is_probed = has_monitor || pool.healthmonitor.is_some();
+    is_probed.then_some(&pool.members).into_iter().flatten().map(of_new_member)
 }
 
 fn of_new_member(member: &NewMember) -> MemberSubnet<'_> {

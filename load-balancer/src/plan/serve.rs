@@ -57,8 +57,10 @@ pub fn plan(cx: Context, ownership: &Ownership, duplicates: &[Ownership]) -> Pla
         changes += groups::narrow(cx, load_balancer, standby.is_some());
     }
     changes += record::amend(cx, load_balancer, exposure, &changes.findings);
-    // No listener can be disabled now, so the Service must not be told that it is closed.
-    changes.findings.retain(|finding| finding.effect != Effect::Closes);
+    // No listener can be disabled now, so the Service must not be told that it is closed already.
+    for finding in changes.findings.iter_mut().filter(|it| it.effect == Effect::Closes) {
+        finding.message.insert_str(0, "once Octavia is done with the load balancer, ");
+    }
     (changes + wait).into()
 }
 

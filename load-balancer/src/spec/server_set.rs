@@ -39,7 +39,7 @@ pub(crate) struct KnownSubnets {
 
 impl KnownSubnets {
     /// Whether the server's address and subnet can be told without its ports.
-    pub fn hold(&self, server: &Server) -> bool {
+    pub fn can_place(&self, server: &Server) -> bool {
         let is_known = |ip: IpAddr| self.ranges.iter().any(|range| range.contains(&ip));
         // A server's address on a second network may be missing from the spec.
         self.member_range.is_none_or(|range| server.addresses().any(|ip| range.contains(&ip)))
@@ -115,9 +115,9 @@ impl ServerSet {
         places.into_iter().map(|place| self.get(place)).collect()
     }
 
-    /// Whether the subnets hold every server. Only the first pass with these subnets has to look.
+    /// Whether every server can be placed. Only the first pass with these subnets has to look.
     pub(crate) fn is_within(&self, subnets: KnownSubnets) -> bool {
-        let look = |subnets: &KnownSubnets| self.servers.iter().all(|it| subnets.hold(it));
+        let look = |subnets: &KnownSubnets| self.servers.iter().all(|it| subnets.can_place(it));
         *self.is_within.lock().entry(subnets).or_insert_with_key(look)
     }
 

@@ -51,7 +51,7 @@ pub fn listener<'a>(
     let findings = [of_protocols, of_algorithm, of_check].into_iter().flatten().collect();
     // Only a monitor can turn traffic over to a backup member.
     let has_backup_members =
-        can.has_backup_members(spec.port.protocol) && !matches!(check, Ok(None));
+        can.supports_backup_members(spec.port.protocol) && !matches!(check, Ok(None));
     (ResolvedListener { spec, protocols, algorithm, check, has_backup_members }, findings)
 }
 

@@ -133,15 +133,21 @@ fn choose<'a>(
         pool.members.iter().filter(|it| IpFamily::of(it.address) == vip.family).count()
     };
     let sizes = pools.iter().flat_map(|(_, pool)| vips.iter().map(|vip| of_family(pool, vip)));
+    let takes_backups = cx.spec.listeners.iter().any(|it| {
+        can.supports_backup_members(it.port.protocol) && !matches!(it.pool.monitor, Ok(None))
+    });
+    // Whether an unsecured server is left out depends on there being a secured one.
+    let is_all_secured = || {
+        let mut of_each = cx.spec.backends.candidates.with_pods().map(|it| ports.of(&it.id));
+        of_each.all(|ports| !ports.is_empty() && ports.iter().all(Port::is_secured))
+    };
     let chooser = Chooser {
         owner: &cx.spec.names.uid,
         has_address: &|server| vips.iter().any(|vip| server.usual_address(vip.family).is_some()),
         is_member: &|server| all_addresses(server, ports).any(|it| in_use.contains(&it)),
         member_addresses: in_use,
         largest_pool: sizes.max().unwrap_or(0),
-        takes_backups: cx.spec.listeners.iter().any(|it| {
-            can.has_backup_members(it.port.protocol) && !matches!(it.pool.monitor, Ok(None))
-        }),
+        needs_idle: takes_backups || (cx.manages_group() && !is_all_secured()),
     };
     chooser.choose(&cx.spec.backends.candidates, cx.spec.backends.limit)
 }

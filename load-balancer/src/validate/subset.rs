@@ -9,6 +9,10 @@ use std::{
 
 use crate::spec::{EligibleServers, Server, ServerSet};
 
+/// Idle servers that can't be members still get the managed security group ahead of a pod. Among
+/// this many times the limit, those that are chosen would seldom be the right ones.
+const FAR_MORE: usize = 4;
+
 /// What a choice among the candidates depends on.
 pub struct Chooser<'a> {
     /// Makes owners prefer different servers, so that their traffic spreads over the cluster.
@@ -19,8 +23,8 @@ pub struct Chooser<'a> {
     /// How many servers the largest pool has. While a change has reached only some pools, more than
     /// that are members of one or another.
     pub largest_pool: usize,
-    /// Whether any pool can have backup members.
-    pub takes_backups: bool,
+    /// Whether the plan depends on the idle servers, however many there are.
+    pub needs_idle: bool,
 }
 
 #[derive(Debug, Default)]
@@ -43,16 +47,15 @@ impl Chooser<'_> {
                     (self.with_address(serving), self.with_address(draining));
                 let with_pods = [&serving[..], &backup].concat();
                 if !serving.is_empty() {
-                    // Where idle servers can't be members, they only get the managed security group
-                    // ahead of a pod. A subset of them would seldom have the right one.
-                    if self.takes_backups || usable.all().len() <= limit {
+                    if self.needs_idle || usable.all().len() / FAR_MORE <= limit {
                         let mut idle = self.shortlist(usable, &with_pods, limit);
                         idle.retain(|it| it.is_ready || (self.is_member)(it));
                         backup.extend(self.subset(idle, limit, with_pods.len()));
                     }
                     return Chosen { active: serving, backup };
                 }
-                // Nothing can answer. A pod that restarts comes back where the members are.
+                // Nothing can answer. A pod that restarts comes back where the members are, so
+                // any number of them is enough.
                 let mut idle = self.shortlist(usable, &with_pods, 0);
                 idle.append(&mut backup);
                 if idle.iter().any(|it| (self.is_member)(it)) {
@@ -178,7 +181,7 @@ mod tests {
             is_member,
             member_addresses,
             largest_pool,
-            takes_backups: true,
+            needs_idle: true,
         };
         chooser.subset(servers.iter().collect(), 30, 0).iter().map(|it| it.name.clone()).collect()
     }
@@ -227,7 +230,7 @@ mod tests {
                 is_member: &|_| unreachable!(),
                 member_addresses: &servers(members).iter().flat_map(Server::addresses).collect(),
                 largest_pool: 30,
-                takes_backups: true,
+                needs_idle: true,
             };
             (chooser.shortlist(&set, &Vec::from_iter(taken), 30).len(), looks.get())
         };
@@ -248,7 +251,7 @@ mod tests {
                 is_member: &|it| ["7", "8"].contains(&&*it.name),
                 member_addresses: &servers(7..9).iter().flat_map(Server::addresses).collect(),
                 largest_pool: 2,
-                takes_backups: false,
+                needs_idle: false,
             };
             let candidates = EligibleServers::ByEndpoint {
                 serving: usable.all()[with_pods].to_vec(),

@@ -430,10 +430,9 @@ fn a_restriction_of_one_port_leaves_that_of_the_whole_service_in_force() {
 fn a_service_is_not_called_closed_while_octavia_is_too_busy_to_close_it() {
     let mut world = served();
     world.set(&a::INTERNAL, "ture");
-    let is_called_closed = |world: &World| {
-        world.plan().findings.iter().any(|it| it.message.contains("the Service is closed"))
-    };
-    assert!(is_called_closed(&world));
+    assert!(closings(&world).starts_with("the Service is closed"));
     world.tree().unwrap().load_balancer.provisioning_status = ProvisioningStatus::PendingUpdate;
-    assert!(!is_called_closed(&world));
+    let findings = world.plan().findings;
+    let closing = findings.iter().find(|it| it.message.contains("is closed")).unwrap();
+    assert!(closing.message.starts_with("once Octavia is done"), "{closing}");
 }

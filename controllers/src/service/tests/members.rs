@@ -2,12 +2,21 @@
 
 use std::{num::NonZeroUsize, sync::Arc};
 
+use load_balancer::finding::Reason;
 use openstack_client::network::{IpFamily, IpProtocol};
 
-use super::{of, scenarios::reasons, world::World};
+use super::{
+    closing::{RANGE, on_ovn},
+    of,
+    scenarios::reasons,
+    world::World,
+};
 use crate::{
     cluster::ConditionStatus,
-    service::backends::{PodLocations, PodState},
+    service::{
+        annotations as a,
+        backends::{PodLocations, PodState},
+    },
 };
 
 /// Each pool's members by their nodes' numbers, with the backup ones in brackets.
@@ -136,4 +145,20 @@ fn each_new_member_of_a_dual_stack_service_names_its_own_subnet_on_a_further_net
         let member = members.iter().find(|it| it.address.to_string() == address).unwrap();
         assert_eq!(member.subnet_id, Some(of("second-v4")));
     }
+}
+
+#[test]
+fn pods_on_an_unsecured_node_alone_cost_that_member_however_large_the_cluster() {
+    let mut world = on_ovn(true);
+    world.make_local();
+    world.config().max_members = NonZeroUsize::new(2);
+    world.set(&a::SOURCE_RANGES, RANGE);
+    (3..=20).for_each(|number| world.add_node(number));
+    place_pods(&mut world, &[(1, PodState::Ready)]);
+    world.converge();
+    world.neutron.ports[0].port_security_enabled = Some(false);
+    assert_eq!(
+        (pools(&mut world), reasons(&world)),
+        (vec![String::new()], vec![Reason::NodeSkipped])
+    );
 }

@@ -53,12 +53,13 @@ fn ports(state: &State) -> impl Iterator<Item = (&str, &str)> {
 }
 
 fn monitored_subnets(state: &State, balancer: &Value) -> BTreeSet<String> {
-    if balancer["provider"] != "ovn" {
+    let pools = || state.store.children(Kind::Pool, balancer.text("id")).map(|it| it.text("id"));
+    let has_monitor = |pool| state.store.children(Kind::Monitor, pool).next().is_some();
+    // One pool's monitor is enough for the provider to make a port for any pool's new members.
+    if balancer["provider"] != "ovn" || !pools().any(has_monitor) {
         return BTreeSet::new();
     }
-    let pools = state.store.children(Kind::Pool, balancer.text("id")).map(|pool| pool.text("id"));
-    let monitored = pools.filter(|pool| state.store.children(Kind::Monitor, pool).next().is_some());
-    let members = monitored.flat_map(|pool| state.store.children(Kind::Member, pool));
+    let members = pools().flat_map(|pool| state.store.children(Kind::Member, pool));
     let of_vip = balancer.text("vip_subnet_id");
     members.map(|member| member.given("subnet_id").unwrap_or(of_vip).to_owned()).collect()
 }
