@@ -5,33 +5,46 @@ use std::{
     convert::Infallible,
     pin::pin,
     sync::Arc,
+    time::Duration,
 };
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use kube::{
     Api, Resource,
-    api::ListParams,
     runtime::watcher::{self, watcher},
 };
 use parking_lot::RwLock;
-use tokio::sync::watch;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 use tracing::{debug, warn};
 
 use crate::{
     backoff::with_backoff,
-    error::KubeError,
+    listing::PAGE_SIZE,
     object::{Key, Object},
     received::{Received, UnreadableObject},
 };
 
-/// A page is held whole while it is parsed, so this bounds the memory that a relist takes.
-const PAGE_SIZE: u32 = 100;
+/// Waking up costs more than reading an event, so a large cluster's heartbeats are read several at
+/// a time. A change that comes right after one is this much late.
+const PAUSE_AFTER_HEARTBEAT: Duration = Duration::from_millis(250);
+/// An event that took this long to come shows that there is no backlog, which a pause would add to.
+const CAUGHT_UP_AFTER: Duration = Duration::from_millis(10);
 
 /// An object that appeared, went, or changed in a field that we keep.
 pub struct Change<'a, T> {
     pub key: &'a Key,
     pub old: Option<&'a T>,
     pub new: Option<&'a T>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Update {
+    /// A new version of a cached object, with no change in a field that we keep.
+    Heartbeat,
+    Other,
 }
 
 type Subscriber<T> = Box<dyn Fn(&Change<'_, T>) + Send + Sync>;
@@ -84,6 +97,10 @@ impl<T: Object> Informer<T> {
             .collect()
     }
 
+    pub fn any(&self, test: impl Fn(&T) -> bool) -> bool {
+        self.shared.objects.read().values().any(|object| test(object) && (self.filter)(object))
+    }
+
     /// The keys of objects that exist but have never parsed. Before deleting anything for an absent
     /// object, call this and then [`Self::all`]: in the other order, an object that becomes
     /// readable in between is in neither.
@@ -119,23 +136,33 @@ impl<T: Object> Informer<T> {
     pub async fn run(self, client: kube::Client) -> Infallible {
         let config = watcher::Config::default().page_size(PAGE_SIZE);
         let events = watcher(Api::<Received<T>>::all(client), config);
-        let mut events = pin!(with_backoff(events));
-        let mut listed = HashSet::new();
+        self.follow(with_backoff(events)).await;
+        // The watcher's stream has no end.
+        std::future::pending().await
+    }
+
+    async fn follow(
+        &self,
+        events: impl Stream<Item = watcher::Result<watcher::Event<Received<T>>>>,
+    ) {
+        let (mut events, mut listed) = (pin!(events), HashSet::new());
+        let mut idle_since = Instant::now();
         while let Some(event) = events.next().await {
-            match event {
-                Ok(event) => self.apply(event, &mut listed),
+            let is_caught_up = idle_since.elapsed() >= CAUGHT_UP_AFTER;
+            match event.map(|event| self.apply(event, &mut listed)) {
+                Ok(Update::Heartbeat) if is_caught_up => sleep(PAUSE_AFTER_HEARTBEAT).await,
+                Ok(_) => {}
                 Err(error) if is_routine(&error) => {
                     debug!(%error, "restarting the watch of {}", T::PLURAL)
                 }
                 Err(error) => warn!(%error, "cannot watch {}; retrying", T::PLURAL),
             }
+            idle_since = Instant::now();
         }
-        // The watcher's stream has no end.
-        std::future::pending().await
     }
 
     /// A relist updates the cache in place, so that it needs no second copy.
-    fn apply(&self, event: watcher::Event<Received<T>>, listed: &mut HashSet<Key>) {
+    fn apply(&self, event: watcher::Event<Received<T>>, listed: &mut HashSet<Key>) -> Update {
         match event {
             watcher::Event::Init => listed.clear(),
             watcher::Event::InitApply(received) => {
@@ -158,7 +185,10 @@ impl<T: Object> Informer<T> {
             }
             watcher::Event::Apply(received) => {
                 let version = version_of(&received);
-                _ = self.store(received, |cached| cached.is_none_or(|it| !is_newer(it, version)));
+                let admit = |cached: Option<&T>| cached.is_none_or(|it| !is_newer(it, version));
+                if let Ok(Some(update)) = self.store(received, admit) {
+                    return update;
+                }
             }
             watcher::Event::Delete(received) => {
                 let key = Key::of(received.meta());
@@ -166,14 +196,16 @@ impl<T: Object> Informer<T> {
                 self.replace(&key, None, |_| true);
             }
         }
+        Update::Other
     }
 
-    /// An object that can't be read is logged, and its last readable version stays in the cache.
+    /// None for an object that nobody cares about. One that can't be read is logged, and its last
+    /// readable version stays in the cache.
     fn store(
         &self,
         received: Received<T>,
         admit: impl FnOnce(Option<&T>) -> bool,
-    ) -> Result<Option<Arc<T>>, UnreadableObject> {
+    ) -> Result<Option<Update>, UnreadableObject> {
         let key = Key::of(received.meta());
         let object = received.read().inspect_err(|error| {
             let earlier = self.shared.unreadable.write().insert(key.clone(), error.clone());
@@ -181,10 +213,10 @@ impl<T: Object> Informer<T> {
                 warn!("{error}");
             }
         })?;
-        let object = object.map(Arc::new);
-        self.replace(&key, object.clone(), admit);
+        let is_wanted = object.is_some();
+        let update = self.replace(&key, object.map(Arc::new), admit);
         self.shared.unreadable.write().remove(&key);
-        Ok(object)
+        Ok(is_wanted.then_some(update))
     }
 
     /// Takes in an object as if the watch had shown it.
@@ -207,11 +239,16 @@ impl<T: Object> Informer<T> {
         Ok(object)
     }
 
-    fn replace(&self, key: &Key, new: Option<Arc<T>>, admit: impl FnOnce(Option<&T>) -> bool) {
+    fn replace(
+        &self,
+        key: &Key,
+        new: Option<Arc<T>>,
+        admit: impl FnOnce(Option<&T>) -> bool,
+    ) -> Update {
         let old = {
             let mut objects = self.shared.objects.write();
             if !admit(objects.get(key).map(Arc::as_ref)) {
-                return;
+                return Update::Other;
             }
             match &new {
                 Some(object) => objects.insert(object.meta().key.clone(), object.clone()),
@@ -221,7 +258,11 @@ impl<T: Object> Informer<T> {
         let change = Change { key, old: old.as_deref(), new: new.as_deref() };
         if differs(&change) {
             self.shared.subscribers.read().iter().for_each(|subscriber| subscriber(&change));
+            return Update::Other;
         }
+        // The watch also shows our own writes again, at the version that we have.
+        let [old, new] = [change.old, change.new].map(|it| Some(&it?.meta().resource_version));
+        if old == new { Update::Other } else { Update::Heartbeat }
     }
 }
 
@@ -252,42 +293,6 @@ fn is_routine(error: &watcher::Error) -> bool {
         watcher::Error::WatchError(status) => status.code == 410,
         watcher::Error::WatchFailed(_) => true,
         _ => false,
-    }
-}
-
-/// Every object of a kind.
-pub struct Listing<T> {
-    pub objects: Vec<Arc<T>>,
-    pub unreadable: Vec<UnreadableObject>,
-}
-
-/// The objects of [`list_all`] that can be read, for a caller to whom absence means nothing.
-pub async fn list<T: Object>(client: &kube::Client) -> Result<Vec<Arc<T>>, KubeError> {
-    let Listing { objects, unreadable } = list_all(client).await?;
-    unreadable.iter().for_each(|error| warn!("{error}"));
-    Ok(objects)
-}
-
-/// Reads every object once, for commands that don't watch.
-pub async fn list_all<T: Object>(client: &kube::Client) -> Result<Listing<T>, KubeError> {
-    let api = Api::<Received<T>>::all(client.clone());
-    let mut params = ListParams::default().limit(PAGE_SIZE);
-    let mut listing = Listing { objects: Vec::new(), unreadable: Vec::new() };
-    loop {
-        let page = api
-            .list(&params)
-            .await
-            .map_err(|error| KubeError::new(format!("list {}", T::PLURAL), error))?;
-        for received in page.items {
-            match received.read() {
-                Ok(object) => listing.objects.extend(object.map(Arc::new)),
-                Err(error) => listing.unreadable.push(error),
-            }
-        }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(listing);
-        }
     }
 }
 
@@ -331,6 +336,22 @@ mod tests {
         informer.apply(Apply(widget("a", 2, "x")), &mut HashSet::new());
         assert_eq!(informer.all()[0].meta.resource_version, "2");
         assert!(seen.lock().is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_heartbeat_that_finds_no_backlog_pauses_the_watch() {
+        // Each event is the milliseconds that it takes to come, its version and its zone.
+        let time_to_read = async |events: &[(u64, u64, &str)]| {
+            let (began, (informer, _)) = (Instant::now(), informer());
+            let events = futures::stream::iter(events).then(async |&(delay, version, zone)| {
+                sleep(Duration::from_millis(delay)).await;
+                Ok(Apply(widget("a", version, zone)))
+            });
+            informer.follow(events).await;
+            began.elapsed().as_millis()
+        };
+        assert_eq!(time_to_read(&[(50, 2, "x"), (0, 3, "x"), (0, 4, "x")]).await, 300);
+        assert_eq!(time_to_read(&[(50, 2, "y"), (50, 2, "y")]).await, 100);
     }
 
     #[test]

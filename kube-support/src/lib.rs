@@ -22,6 +22,7 @@ pub mod flags;
 mod informer;
 mod known_fields;
 mod label;
+mod listing;
 mod object;
 mod queue;
 mod queue_metrics;
@@ -36,8 +37,9 @@ pub use self::{
     error::{KubeError, explain, unless_forbidden},
     event_throttle::EventThrottle,
     events::{Event, Recorder},
-    informer::{Change, Informer, Listing, list, list_all},
+    informer::{Change, Informer},
     label::label_value,
+    listing::{Listing, list, list_all},
     object::{Key, Meta, Object, Uid, Wire, if_valid},
     queue::WorkQueue,
     queue_metrics::{QueueMetrics, RunningPass},

@@ -27,7 +27,12 @@ use self::{
     plan::{Missing, OurTaint, Plan, ServerState, TaintChange, plan, recovery, taints_after},
 };
 use super::{Partition, on_latest, run_all};
-use crate::{cluster::Node, context::Context, regions::Regions, settings::LifecycleSettings};
+use crate::{
+    cluster::{ConditionStatus, Node},
+    context::Context,
+    regions::Regions,
+    settings::LifecycleSettings,
+};
 
 pub(super) use self::preview::preview;
 
@@ -85,7 +90,11 @@ impl Controller {
             kept_since.retain(|_, since| since.elapsed() < RECHECK_KEPT_NODE_AFTER);
             event_throttle.prune();
             let due = |node: &Node| !kept_since.contains_key(&node.meta.uid);
-            let observations = observer.check(&self.context.nodes.all(), due).await;
+            // Nearly always every node is Ready, and copying thousands of them would be wasted.
+            let is_any_down = self.context.nodes.any(|node| node.ready != ConditionStatus::True);
+            let nodes = if is_any_down { self.context.nodes.all() } else { Vec::new() };
+            let observations = observer.check(&nodes, due).await;
+            drop(nodes);
 
             let failures: Vec<_> =
                 observations.iter().filter_map(|o| o.server.as_ref().err()).collect();

@@ -2,7 +2,10 @@
 
 use std::{num::NonZeroUsize, sync::Arc};
 
-use load_balancer::finding::Reason;
+use load_balancer::{
+    finding::Reason,
+    step::{Action, Change},
+};
 use openstack_client::network::{IpFamily, IpProtocol};
 
 use super::{
@@ -157,8 +160,8 @@ fn pods_on_an_unsecured_node_alone_cost_that_member_however_large_the_cluster() 
     place_pods(&mut world, &[(1, PodState::Ready)]);
     world.converge();
     world.neutron.ports[0].port_security_enabled = Some(false);
-    assert_eq!(
-        (pools(&mut world), reasons(&world)),
-        (vec![String::new()], vec![Reason::NodeSkipped])
-    );
+    assert_eq!(reasons(&world), [Reason::NodeSkipped]);
+    let is_removal =
+        |it: &Action| matches!(it.change(), Some(Change::SetMembers { removed: 1, .. }));
+    assert!(world.planned().iter().any(is_removal));
 }
