@@ -11,6 +11,10 @@ from . import system
 
 # Octavia allows 50,000 connections to a listener. HAProxy must make do with the descriptors it has.
 HAPROXY_GLOBALS = "global\n    group nogroup\n    no strict-limits\n"
+# The memory of Octavia's usual flavor, in MiB. Octavia gives HAProxy's TLS cache a share of what is
+# free, and with the real machine's figures each change of a listener would fill gigabytes.
+MEMORY = {"MemTotal": 1024, "MemFree": 512, "Cached": 128}
+UNUSED_MEMORY = ("Buffers", "SwapCached", "Shmem", "Slab")
 
 
 def run(machine: Machine) -> NoReturn:
@@ -21,6 +25,7 @@ def run(machine: Machine) -> NoReturn:
     Path("/run/rsyslog/octavia/log").symlink_to("/dev/log")
     Path("/var/lib/octavia/haproxy-default-user-group.conf").write_text(HAPROXY_GLOBALS)
     _replace_programs(machine)
+    _replace_meminfo()
     links.add_namespace("amphora-haproxy")
     # As Octavia's image has it. HAProxy starts before a new IPv6 address is usable.
     links.sysctl("amphora-haproxy", "ipv4.ip_nonlocal_bind=1", "ipv6.ip_nonlocal_bind=1")
@@ -29,6 +34,13 @@ def run(machine: Machine) -> NoReturn:
     init.start("busybox", "syslogd", "-n", "-O", "-")
     init.start("amphora-agent", "--config-file=/etc/octavia/amphora-agent.conf")
     init.supervise()
+
+
+def _replace_meminfo() -> None:
+    sizes = MEMORY | dict.fromkeys(UNUSED_MEMORY, 0)
+    meminfo = Path("/run/meminfo")
+    meminfo.write_text("".join(f"{name}: {size * 1024} kB\n" for name, size in sizes.items()))
+    output("mount", "--bind", meminfo, "/proc/meminfo")
 
 
 def _replace_programs(machine: Machine) -> None:
