@@ -1,16 +1,20 @@
 //! Worker nodes and their pods, and what operators and fate do to them.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use tokio::time::{sleep, sleep_until};
+use tokio::time::{sleep, sleep_until, timeout};
 
 use super::{Client, Connection, ECHO, EXCLUDE_LABEL, Exposed, HTTP, LiveCluster, NODES};
 use crate::{Lab, ValueExt, eventually, unique};
 
 const ID_ANNOTATION: &str = "loadbalancer.openstack.org/load-balancer-id";
+const PROVIDER_ANNOTATION: &str = "loadbalancer.openstack.org/lb-provider";
+/// An amphora closes a connection that has been idle for 50 seconds.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 /// What is behind a Service.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,21 +131,42 @@ impl<'a> Workers<'a> {
 
     /// Waits until the Services whose spec passes the test send no new connection to the node.
     async fn await_pools(&self, node: &str, is_awaited: impl Fn(&Value) -> bool) {
+        let has_left =
+            |members: &[Value]| members.iter().all(|it| it["name"] != node || it["backup"] == true);
+        let is_awaited = |service: &Value| is_awaited(&service["spec"]);
+        self.await_members(&format!("{node} to leave"), is_awaited, has_left).await;
+    }
+
+    /// Waits until the node is a member of the amphorae of `Local` Services. HAProxy takes a new
+    /// backup for healthy until its first probe, so it must not arrive while the backups serve.
+    async fn await_backups(&self, node: &str) {
+        let has_backups = |service: &Value| {
+            service["spec"]["externalTrafficPolicy"] == "Local"
+                && service["metadata"]["annotations"][PROVIDER_ANNOTATION] == "amphora"
+        };
+        let has_joined = |members: &[Value]| members.iter().any(|it| it["name"] == node);
+        self.await_members(&format!("{node} to join"), has_backups, has_joined).await;
+    }
+
+    /// Waits until Octavia has applied the right members to each pool of the awaited Services.
+    async fn await_members(
+        &self,
+        what: &str,
+        is_awaited: impl Fn(&Value) -> bool,
+        are_right: impl Fn(&[Value]) -> bool,
+    ) {
         let (cluster, octavia) = (&self.live.cluster, self.live.cloud.octavia());
         let services = cluster.send("GET", "/api/v1/services", Value::Null).await;
         let services = services.expect("listing Services");
-        for service in services.items("items").iter().filter(|it| is_awaited(&it["spec"])) {
+        for service in services.items("items").iter().filter(|it| is_awaited(it)) {
             let Some(id) = service["metadata"]["annotations"][ID_ANNOTATION].as_str() else {
                 continue;
             };
             for pool in octavia.list(&format!("pools?loadbalancer_id={id}")).await {
-                eventually(&format!("{node} to leave pool {}", pool.id()), async || {
+                eventually(&format!("{what} pool {}", pool.id()), async || {
                     let members = octavia.list(&format!("pools/{}/members", pool.id())).await;
-                    let has_followed = members.iter().all(|it| {
-                        it["provisioning_status"] == "ACTIVE"
-                            && (it["name"] != node || it["backup"] == true)
-                    });
-                    if has_followed { Ok(()) } else { Err(members) }
+                    let is_applied = members.iter().all(|it| it["provisioning_status"] == "ACTIVE");
+                    if is_applied && are_right(&members) { Ok(()) } else { Err(members) }
                 })
                 .await;
             }
@@ -156,6 +181,9 @@ impl<'a> Workers<'a> {
         for _ in 0..self.names.len() {
             self.add(1).await;
             self.await_pods().await;
+            if let (true, Some(new)) = (self.gaps.await_pools, self.names.last()) {
+                self.await_backups(new).await;
+            }
             let (old, mut connections) = (self.names.remove(0), hold(services, &mut broken).await);
             let server = self.live.cloud.server_named(&old).await;
 
@@ -166,7 +194,7 @@ impl<'a> Workers<'a> {
                 .kubectl(&["delete", "pods", "--selector=app=shop", &on_node, "--wait=false"])
                 .await;
             if self.gaps.await_pools {
-                self.await_pools(&old, |_| true).await;
+                keeping_alive(&mut connections, self.await_pools(&old, |_| true)).await;
                 cordoned = Instant::now();
             }
             sleep(self.gaps.pre_stop.min(self.gaps.cordon) / 2).await;
@@ -220,6 +248,15 @@ impl<'a> Workers<'a> {
         join_all(self.names.iter().map(|name| self.remove(name))).await;
         self.live.delete_pods_of_gone_nodes().await;
         self.live.kubectl(&["label", "nodes", "--all", &format!("{EXCLUDE_LABEL}-")]).await;
+    }
+}
+
+/// Uses the connections until `wait` ends, however long a slow cloud makes it.
+async fn keeping_alive(connections: &mut [(&str, Connection)], wait: impl Future<Output = ()>) {
+    let mut wait = pin!(wait);
+    while timeout(KEEP_ALIVE, &mut wait).await.is_err() {
+        // One that has broken stays broken, so the check after the wait finds it.
+        join_all(connections.iter_mut().map(|(_, connection)| connection.is_alive())).await;
     }
 }
 
