@@ -25,7 +25,7 @@ pub struct Capabilities {
     /// HTTP, TLS and the PROXY protocol.
     pub http: bool,
     pub http_monitors_on_udp: bool,
-    pub sctp_monitors: bool,
+    sctp_monitors: bool,
     backup_members: bool,
     /// Whether members see the client's address, so that their security groups can filter by it.
     pub keeps_client_address: bool,
@@ -38,6 +38,13 @@ pub struct Capabilities {
     pub plugs_member_subnets: bool,
     /// Whether all the monitors of a subnet probe from one port, which the first of them makes.
     pub shares_monitor_port: bool,
+    /// Whether a monitored member gets traffic only while the provider keeps a probe for its address.
+    /// A new monitor makes the probes, and a member's removal deletes the one for its address.
+    pub probes_by_address: bool,
+    /// Whether that removal also deletes a probe that other pools of the protocol need.
+    pub pools_share_probes: bool,
+    /// Whether a member that was shown OFFLINE gets no traffic until it is written again.
+    pub drops_offline_members: bool,
     /// Whether the VIP's port is leaked when a request for a whole load balancer is refused.
     pub leaks_port_on_refusal: bool,
     /// Whether an update of a pool gets stuck unless it has `admin_state_up`.
@@ -80,10 +87,17 @@ impl Capabilities {
             reloads_on_write: is_proxy,
             plugs_member_subnets: is_proxy,
             shares_monitor_port: !is_proxy,
+            probes_by_address: !is_proxy,
+            pools_share_probes: !is_proxy && version < ApiVersion::OVN_PROBES_BY_POOL,
+            drops_offline_members: !is_proxy,
             leaks_port_on_refusal: !is_proxy,
             pool_updates_need_admin_state: !is_proxy,
             limiting_version: is_proxy.then_some(version),
         }
+    }
+
+    pub fn supports_monitor(self, protocol: IpProtocol) -> bool {
+        protocol != IpProtocol::Sctp || self.sctp_monitors
     }
 
     pub fn http_monitor(self, protocol: IpProtocol) -> bool {

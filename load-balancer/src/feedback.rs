@@ -43,6 +43,8 @@ pub struct Refusals {
 /// The state of the rollout of default health monitors, which Services get one at a time.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct MonitorRollout {
+    /// Whether the Service had its monitor a moment ago, so that it needs no turn to get it back.
+    pub was_in_place: bool,
     /// This load balancer may get its default monitor now.
     pub has_turn: bool,
     /// Its monitor has had every member down for a while, although some should be up.

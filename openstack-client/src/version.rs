@@ -25,6 +25,9 @@ impl ApiVersion {
     /// The first version after OpenStack 2024.1. There, creating a load balancer together with
     /// `allowed_cidrs` mostly gives a 500, and leaks the VIP's port.
     pub const POPULATED_CIDRS: Self = Self(2, 29);
+    /// The first version after OpenStack 2024.2. Until then, the OVN provider stops probing an
+    /// address in every pool when it is removed from one.
+    pub const OVN_PROBES_BY_POOL: Self = Self(2, 29);
 }
 
 impl FromStr for ApiVersion {

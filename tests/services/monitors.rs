@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness::{Permission, Value, consistently, eventually, json};
+use harness::{Permission, Value, ValueExt, consistently, eventually, json, merged};
 use simulated_cloud::{Exchange, Kind, SimulatedCloud};
 
 use crate::{observations::*, stage::*, upstream::Upstream};
@@ -85,6 +85,43 @@ async fn a_local_service_gets_a_monitor_unless_that_is_turned_off() {
 }
 
 #[tokio::test]
+async fn a_service_that_cannot_have_a_monitor_does_not_hold_up_the_rollout() {
+    let (stage, _simulator) = Stage::simulated().await;
+    let controller = stage.controller(&[OVN, "create-monitor = false"]).await;
+    let sctp = json!({"ports": [{"port": 9000, "protocol": "SCTP"}]});
+    stage.expose("sctp", json!({}), merged(local(), sctp)).await;
+    let web = stage.expose("web", json!({"enable-health-monitor": "false"}), local()).await;
+
+    restart_replacing(&controller, "create-monitor = false", "");
+    stage.condition_saying("sctp", "Ready", "has no health monitor").await;
+    stage.annotate("web", json!({"enable-health-monitor": null})).await;
+
+    eventually("a monitor", async || web.monitor(80).await.is_object()).await;
+}
+
+#[tokio::test]
+async fn on_ovn_a_monitor_returns_after_a_new_node_port_although_the_rollout_has_stopped() {
+    let (stage, simulator) = Stage::simulated().await;
+    let _controller = stage.controller(&[OVN]).await;
+    let web = stage.expose("web", json!({}), local()).await;
+    let failed = stage.expose("failed", json!({}), local()).await;
+    let (before, error) = (web.monitor(80).await, json!({"provisioning_status": "ERROR"}));
+    simulator.overwrite(Kind::Monitor, failed.monitor(80).await.id(), error);
+    stage.annotate("failed", json!({"pool-tags": "spares-the-wait-for-a-resync"})).await;
+    stage.event_saying("failed", MISSING, "was removed").await;
+
+    // Kubernetes hands out the lowest node ports last.
+    stage.edit("web", json!({"ports": [{"name": "http", "port": 80, "nodePort": 30001}]})).await;
+
+    eventually("a new monitor", async || {
+        let monitor = web.monitor(80).await;
+        monitor.is_object() && monitor["id"] != before["id"]
+    })
+    .await;
+    assert_eq!(web.member_list(80).await[0]["protocol_port"], 30001);
+}
+
+#[tokio::test]
 async fn no_monitor_is_added_while_the_nodes_groups_would_block_an_amphoras_probes() {
     let (stage, _simulator) = Stage::simulated().await;
     stage.create("web", json!({}), local()).await;
@@ -125,8 +162,10 @@ async fn existing_services_get_their_monitors_one_at_a_time() {
         added[1].arrived - added[0].arrived > WATCHED,
         "the first is watched before the second"
     );
-    stage.ready("a").await;
-    stage.ready("b").await;
+    for service in ["a", "b"] {
+        stage.ready(service).await;
+        stage.event_saying(service, "EnsuredLoadBalancer", "create the HTTP monitor").await;
+    }
 }
 
 #[tokio::test]

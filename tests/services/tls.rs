@@ -66,6 +66,21 @@ async fn certificates_are_stored_renewed_without_a_gap_and_removed() {
 }
 
 #[tokio::test]
+async fn a_renewal_is_not_reported_as_drift() {
+    let (stage, _simulator) = Stage::simulated().await;
+    stage.cluster.put_tls_secret("web", &KeyPair::ecdsa("web.example.com")).await;
+    let _controller = stage.controller(&[]).await;
+    stage.expose("web", json!({"tls-secret": "web"}), json!({})).await;
+    stage.event("web", "EnsuredLoadBalancer").await;
+
+    stage.cluster.put_tls_secret("web", &KeyPair::ecdsa("web.example.com")).await;
+
+    stage.event_saying("web", "EnsuredLoadBalancer", "delete the unused certificate").await;
+    let reasons = set(stage.cluster.event_reasons("Service", "web").await);
+    assert!(!reasons.contains("RepairedLoadBalancer"), "{reasons:?}");
+}
+
+#[tokio::test]
 async fn a_secret_that_is_missing_or_forbidden_keeps_only_its_own_port_closed() {
     let (stage, simulator) = Stage::simulated().await;
     let role: Vec<_> =

@@ -24,6 +24,7 @@ mod addresses;
 mod delivery;
 mod exposure;
 mod ingress_proxy;
+mod ovn_probes;
 mod proxying;
 // Tests start in the order of their names, so the cluster changes its set-up only once.
 mod with_managed_groups;

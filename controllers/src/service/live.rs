@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use load_balancer::{
+    DefaultMonitor,
     apply::{ActionResult, Executor, Failure, Progress, WriteDelay},
     feedback::{Feedback, ReplacementProgress},
     finding::Finding,
@@ -55,6 +56,7 @@ pub async fn pass(
     }
     desired.spec.certificates.key_pairs =
         secrets::read(&shared.reader, desired).await.map_err(failure)?;
+    memory.note_certificates(&desired.spec.certificates.key_pairs);
     desired.spec.names.cluster_id = shared.cluster_id.get().await.map_err(failure)?;
     let excused = shared.cloud_reader.pacing().excuse_pass();
     let _load_balancer = shared.load_balancer_locks.acquire(desired.spec.claim.id().cloned()).await;
@@ -100,6 +102,7 @@ impl Environment for LiveEnvironment<'_, '_> {
     fn add_rollout_state(&self, mut feedback: Feedback) -> Feedback {
         feedback.default_monitor.failed_for =
             other_services::failed_monitor(self.desired, || self.shared.services.all());
+        feedback.default_monitor.was_in_place = self.memory.monitor.was_in_place();
         feedback
     }
 
@@ -128,6 +131,12 @@ impl Environment for LiveEnvironment<'_, '_> {
                 rollout,
             );
             is_changed |= observe.await.map_err(failure)?;
+            // A monitor may come or go long after the Service was found in order, and is no drift.
+            let is_withdrawn = rollout.members_stay_down
+                || matches!(state, DefaultMonitor::Blocked | DefaultMonitor::Failed);
+            if rollout.has_turn || (rollout.was_in_place && is_withdrawn) {
+                self.memory.cause = Cause::Service;
+            }
         }
         Ok(is_changed)
     }

@@ -15,6 +15,7 @@ use super::{
     other_services::is_replacing,
     rollout::monitor::DefaultMonitorState,
     rollout::replacement::ReplacementState,
+    secrets::KeyPairs,
     status::health::ShownHealth,
 };
 use crate::{cluster::Service, telemetry::NotReadySeries};
@@ -39,6 +40,8 @@ pub struct Memory {
     /// The Service as the last pass left it.
     pub service: Arc<Service>,
     backends: Option<u64>,
+    /// The fingerprints of the certificates in its Secrets.
+    certificates: Vec<String>,
     /// When the next pass is needed even if nothing changes. None is never.
     pub due: Option<Instant>,
     pub cause: Cause,
@@ -97,6 +100,7 @@ impl Memory {
         Self {
             service: service.clone(),
             backends: None,
+            certificates: Vec::new(),
             due: None,
             cause: Cause::Service,
             history,
@@ -155,6 +159,14 @@ impl Memory {
         Trigger {
             needs_pass: is_edited || is_external_change_due || backends_changed || is_due,
             is_contested: is_put_off && is_overwritten,
+        }
+    }
+
+    /// A renewal changes the cloud as an edit does, and is no drift.
+    pub fn note_certificates(&mut self, key_pairs: &KeyPairs) {
+        let fingerprints = key_pairs.values().flatten().map(|it| it.fingerprint.clone()).collect();
+        if std::mem::replace(&mut self.certificates, fingerprints) != self.certificates {
+            self.cause = Cause::Service;
         }
     }
 

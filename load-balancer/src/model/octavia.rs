@@ -313,6 +313,9 @@ fn update_pool(it: &mut Pool, fields: &PoolFields) {
 
 fn update_member(it: &mut Member, fields: &MemberFields) {
     it.provisioning_status = Active;
+    if it.operating_status == Some(OperatingStatus::Offline) {
+        it.operating_status = Some(OperatingStatus::Online);
+    }
     set(&mut it.name, &fields.name);
     set(&mut it.monitor_port, &fields.monitor_port);
     set(&mut it.weight, &fields.weight.map(Some));

@@ -109,6 +109,12 @@ impl Ownership {
         self.pools().flat_map(|(_, pool)| &pool.members)
     }
 
+    /// Whether neither the port's listener nor the load balancer is disabled.
+    pub fn is_open(&self, port: ListenerPort) -> bool {
+        self.load_balancer().admin_state_up
+            && self.tree.listener_on(port).is_some_and(|it| it.admin_state_up)
+    }
+
     /// How many other Services use the load balancer.
     pub fn other_services(&self) -> usize {
         let tags = OwnershipTags(&self.load_balancer().tags).services();

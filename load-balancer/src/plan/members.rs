@@ -7,7 +7,9 @@ use std::{
 
 use openstack_client::{
     LoadBalancerId, PoolId,
-    load_balancer::{Member, MemberFields, NewMember, requests_for},
+    load_balancer::{
+        Member, MemberFields, NewMember, OperatingStatus, ProvisioningStatus, requests_for,
+    },
     network::IpFamily,
 };
 
@@ -40,6 +42,7 @@ struct MemberTemplate {
     monitor_port: Option<u16>,
     has_backup_members: bool,
     serial_calls: bool,
+    rewrites_offline_members: bool,
 }
 
 impl MemberTemplate {
@@ -59,7 +62,16 @@ impl MemberTemplate {
             },
             has_backup_members: listener.has_backup_members,
             serial_calls: cx.spec.policy.serial_calls,
+            rewrites_offline_members: false,
         }
+    }
+
+    /// OVN may show a member as OFFLINE once its probes have ended, as when its listener is closed or
+    /// its monitor is deleted. It then leaves the member out, and never probes it again.
+    fn is_dropped(&self, member: &Member) -> bool {
+        self.rewrites_offline_members
+            && member.provisioning_status == ProvisioningStatus::Active
+            && member.operating_status == Some(OperatingStatus::Offline)
     }
 
     fn members(&self) -> Vec<NewMember> {
@@ -97,11 +109,16 @@ pub fn of_new_pool(
 
 impl PoolMembers {
     pub(super) fn new(update: UpdateContext, listener: &ResolvedListener, tree: &PoolTree) -> Self {
+        // A write just after the port was closed would race with OVN's marking of the members.
+        let is_open = update.ownership.is_open(listener.spec.port);
         Self {
             load_balancer: update.load_balancer().id.clone(),
             pool: tree.pool.id.clone(),
             port: listener.spec.port,
-            template: MemberTemplate::new(update.cx, update.wanted, listener, &tree.members),
+            template: MemberTemplate {
+                rewrites_offline_members: is_open && update.wanted.can.drops_offline_members,
+                ..MemberTemplate::new(update.cx, update.wanted, listener, &tree.members)
+            },
             additive_batches: update.wanted.can.additive_batches,
         }
     }
@@ -109,7 +126,7 @@ impl PoolMembers {
     /// The steps from `present` to the wanted members. None if that takes a whole plan.
     pub fn steps_from(&self, present: &[Member]) -> Option<Vec<Step>> {
         let has_trouble = present.iter().any(|member| is_stuck(member.provisioning_status));
-        let diff = Diff::new(present, self.template.members(), self.template.serial_calls);
+        let diff = Diff::new(present, self.template.members(), &self.template);
         (!has_trouble).then(|| self.steps(diff, Priority::NewMembers))
     }
 
@@ -176,19 +193,23 @@ pub(super) fn plan(
     } else {
         with_unknown_servers(update, pool.template.members(), listener, tree)
     };
-    let diff = Diff::new(&tree.members, wanted, pool.template.serial_calls);
+    let diff = Diff::new(&tree.members, wanted, &pool.template);
     let narrows =
         diff.leaving.iter().any(|it| update.wanted.excluded_addresses.contains(&it.address));
     let remaining = tree.members.len() - diff.leaving.len();
     let last_write = update.cx.feedback.member_writes.get(&port).copied().unwrap_or(0);
-    let priority = match diff.leaving.len() {
-        _ if narrows => Priority::Narrow,
+    // Any write to the load balancer may make OVN drop an OFFLINE member, so these go early too.
+    let is_stale =
+        !diff.leaving.is_empty() || tree.members.iter().any(|it| pool.template.is_dropped(it));
+    let priority = if narrows {
+        Priority::Narrow
+    } else if tree.members.is_empty() {
         // An empty pool is filled before the address is published. Later additions don't delay it.
-        _ if tree.members.is_empty() => Priority::Build,
-        1.. if !update.cx.feedback.members_go_last => {
-            Priority::StaleMembers { remaining, last_write }
-        }
-        _ => Priority::NewMembers,
+        Priority::Build
+    } else if is_stale && !update.cx.feedback.members_go_last {
+        Priority::StaleMembers { remaining, last_write }
+    } else {
+        Priority::NewMembers
     };
     // A port that has had no members, or none of a family, is opened by getting some.
     let families: HashSet<_> = tree.members.iter().map(|it| IpFamily::of(it.address)).collect();
@@ -281,14 +302,14 @@ struct Diff<'a> {
 }
 
 impl<'a> Diff<'a> {
-    fn new(present: &'a [Member], wanted: Vec<NewMember>, serial_calls: bool) -> Self {
+    fn new(present: &'a [Member], wanted: Vec<NewMember>, template: &MemberTemplate) -> Self {
         let key = |member: &Member| (member.address, member.protocol_port);
         let mut unmatched: HashMap<_, _> = present.iter().map(|it| (key(it), it)).collect();
         let mut diff = Self::default();
         for mut new in wanted {
             match unmatched.remove(&(new.address, new.protocol_port)) {
                 Some(member) => {
-                    let fields = corrections(member, &new, serial_calls);
+                    let fields = corrections(member, &new, template);
                     // A member's subnet can't change.
                     new.subnet_id.clone_from(&member.subnet_id);
                     new.fields = MemberFields {
@@ -314,11 +335,17 @@ impl<'a> Diff<'a> {
     }
 }
 
-fn corrections(member: &Member, wanted: &NewMember, serial_calls: bool) -> MemberFields {
+fn corrections(member: &Member, wanted: &NewMember, template: &MemberTemplate) -> MemberFields {
     // Any write makes Octavia send a stuck member to the provider again.
-    let needs_write = !member.admin_state_up || is_stuck(member.provisioning_status);
+    let needs_write = !member.admin_state_up
+        || is_stuck(member.provisioning_status)
+        || template.is_dropped(member);
     MemberFields {
-        name: wanted.fields.name.clone().filter(|name| !serial_calls && *name != member.name),
+        name: wanted
+            .fields
+            .name
+            .clone()
+            .filter(|name| !template.serial_calls && *name != member.name),
         monitor_port: if_changed(wanted.fields.monitor_port.flatten(), &member.monitor_port),
         weight: member.weight.and_then(|weight| if_changed(1, &weight)),
         admin_state_up: needs_write.then_some(true),

@@ -1,5 +1,7 @@
 //! The health monitor of each pool.
 
+use std::collections::HashSet;
+
 use openstack_client::load_balancer::{
     HttpProbe, Monitor, MonitorFields, NewMonitor, ProvisioningStatus,
 };
@@ -7,6 +9,7 @@ use openstack_client::load_balancer::{
 use super::update_context::{UpdateContext, if_changed};
 use crate::{
     context::Context,
+    finding::{Finding, Reason},
     naming::Part,
     resources::PoolTree,
     step::{Change, Goal, Priority, Step},
@@ -33,9 +36,14 @@ pub fn plan(
     removal_priority: Priority,
 ) -> Vec<Step> {
     // Members that stay as they are keep their check port, which must fit the monitor.
-    let (Ok(check), false) = (&listener.check, update.wanted.backends.is_empty()) else {
-        return Vec::new();
+    let check = match &listener.check {
+        Ok(check) if !update.wanted.backends.is_empty() => check,
+        Ok(check @ None) if update.wanted.can.probes_by_address => check,
+        _ => return Vec::new(),
     };
+    if missing_probes(update, listener, tree).is_some() {
+        return Vec::new();
+    }
     let port = listener.spec.port;
     let after_members = |change| {
         let step = update.step(Priority::Monitors, change);
@@ -43,6 +51,7 @@ pub fn plan(
     };
     if let (Some(check), Some(monitor)) = (check, &tree.monitor)
         && can_update_in_place(monitor, check, tree)
+        && !would_lose_probes(update, listener, tree)
     {
         let wanted = new_monitor(update.cx, listener, check).fields;
         let is_resend = monitor.provisioning_status == ProvisioningStatus::Error;
@@ -69,6 +78,33 @@ pub fn plan(
         after_members(Change::CreateMonitor(tree.pool.id.clone(), port, new))
     });
     delete.chain(create).collect()
+}
+
+/// Set if a wanted monitor has no probes. An update would end its ERROR and still make none.
+pub fn missing_probes(
+    update: UpdateContext,
+    listener: &ResolvedListener,
+    tree: &PoolTree,
+) -> Option<Finding> {
+    let monitor = tree.monitor.as_ref()?;
+    let has_none = update.wanted.can.probes_by_address
+        && monitor.provisioning_status == ProvisioningStatus::Error;
+    (has_none && !matches!(listener.check, Ok(None))).then(|| {
+        Reason::LoadBalancerError.because(format!(
+            "the health monitor of {} is in ERROR, and the port may drop its traffic; see that the members' subnet and the quota have room for one more port, then run `openstack loadbalancer healthmonitor delete {}`",
+            listener.spec.port, monitor.id
+        ))
+    })
+}
+
+/// Whether a member is about to be replaced by one at the same address. The removal of the old one
+/// would delete the new one's probe, which only a new monitor makes again.
+fn would_lose_probes(update: UpdateContext, listener: &ResolvedListener, tree: &PoolTree) -> bool {
+    let Some(port) = listener.spec.pool.member_port else { return false };
+    let on_old_port = tree.members.iter().filter(|it| it.protocol_port != port);
+    let addresses: HashSet<_> = on_old_port.map(|it| it.address).collect();
+    update.wanted.can.probes_by_address
+        && update.wanted.targets.iter().any(|it| !it.is_backup && addresses.contains(&it.address))
 }
 
 /// Whether the monitor can be updated rather than replaced. It can't if its type differs, or if

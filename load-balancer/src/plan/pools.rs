@@ -92,7 +92,9 @@ fn correct(
     let mut changes = Changes::none();
     let is_overdue = |status| is_pending(status) && update.cx.feedback.parts_are_overdue;
     let mut statuses = tree.statuses().chain([listener.provisioning_status]);
-    if statuses.any(|status| status == ProvisioningStatus::Error || is_overdue(status)) {
+    if let Some(problem) = monitors::missing_probes(update, wanted, tree) {
+        changes += problem;
+    } else if statuses.any(|status| status == ProvisioningStatus::Error || is_overdue(status)) {
         changes += part_in_error(&update.load_balancer().id, port);
     }
     if !pool.admin_state_up {

@@ -41,8 +41,8 @@ pub enum Priority {
     Narrow,
     JoinOrTransfer,
     Firewall,
-    /// Pools that have members to remove. The one with the fewest good members goes first, and of
-    /// several such the one that was written longest ago.
+    /// Pools that have members to remove, or OFFLINE ones to write again. The one with the fewest
+    /// good members goes first, and of several such the one that was written longest ago.
     StaleMembers {
         remaining: usize,
         last_write: usize,

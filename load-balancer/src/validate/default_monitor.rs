@@ -4,16 +4,16 @@
 //! can't reach the servers, it takes every member down, so it is added with care.
 
 use openstack_client::{
-    load_balancer::{MonitorTiming, MonitorType, OperatingStatus},
+    load_balancer::{MonitorTiming, MonitorType, OperatingStatus, ProvisioningStatus},
     network::IpProtocol,
 };
 
-use super::members::Backend;
+use super::{members::Backend, target::ValidationTarget};
 use crate::{
-    capabilities::Capabilities,
     context::Context,
     finding::{Checked, Reason},
-    resources::{ListenerPort, PoolTree},
+    ownership::Ownership,
+    resources::PoolTree,
     spec::{EligibleServers, MonitorSpec},
 };
 
@@ -22,7 +22,7 @@ pub enum DefaultMonitor {
     /// The Service has no use for one, or can't have it.
     #[default]
     Absent,
-    /// The servers' security groups would keep its probes out.
+    /// The servers' security groups would keep its probes out, or other Services would end them.
     Blocked,
     /// The Service is running, and waits for its turn.
     Queued,
@@ -31,7 +31,7 @@ pub enum DefaultMonitor {
         timing: MonitorTiming,
         all_members_are_down: bool,
     },
-    /// It took every member down, and has been removed.
+    /// It took every member down or got no probes, and has been removed.
     Failed,
 }
 
@@ -41,15 +41,12 @@ impl DefaultMonitor {
     }
 }
 
-/// `pools` are those that the Service has now.
 pub fn default_monitor(
     cx: Context,
-    can: Capabilities,
+    target: &ValidationTarget,
     backends: &[Backend],
-    pools: &[(ListenerPort, &PoolTree)],
-    is_replacement: bool,
 ) -> Checked<DefaultMonitor> {
-    let (state, obstacle) = decide(cx, can, backends, pools, is_replacement);
+    let (state, obstacle) = decide(cx, target, backends);
     // Groups that keep probes out are the operator's choice, as turning the monitor off would be.
     let is_blocked = state == DefaultMonitor::Blocked;
     let relies_on_it = matches!(cx.spec.backends.candidates, EligibleServers::EndpointsUnknown(_));
@@ -71,25 +68,44 @@ pub fn default_monitor(
 
 fn decide(
     cx: Context,
-    can: Capabilities,
+    target: &ValidationTarget,
     backends: &[Backend],
-    pools: &[(ListenerPort, &PoolTree)],
-    is_replacement: bool,
 ) -> (DefaultMonitor, Option<String>) {
+    let &ValidationTarget { can, ownership, is_replacement, .. } = target;
+    let pools: Vec<_> = ownership.into_iter().flat_map(Ownership::pools).collect();
     let (claim, refusals, rollout) =
         (&cx.spec.claim, &cx.feedback.refusals, &cx.feedback.default_monitor);
-    let wanted: Vec<_> = cx.spec.default_monitors().collect();
+    // A Service that waited for a monitor which it can't have would keep its turn for ever.
+    let wanted: Vec<_> = cx
+        .spec
+        .default_monitors()
+        .filter(|(port, _)| can.supports_monitor(port.protocol))
+        .collect();
     let Some((_, first)) = wanted.first() else { return (DefaultMonitor::Absent, None) };
     let has_default = |port| wanted.iter().any(|it| it.0 == port);
     let monitored =
         pools.iter().filter(|(port, pool)| pool.monitor.is_some() && has_default(*port));
-    let monitored: Vec<_> = monitored.map(|(_, pool)| *pool).collect();
-    let all_members_are_down = all_members_are_down(&monitored);
+    let monitored: Vec<_> = monitored.collect();
+    // An older OVN provider fails the members of a closed port without probing them.
+    let open = monitored.iter().filter(|(port, _)| ownership.is_some_and(|it| it.is_open(*port)));
+    let all_members_are_down = all_members_are_down(&Vec::from_iter(open.map(|it| it.1)));
+    let mut monitors = monitored.iter().flat_map(|(_, pool)| &pool.monitor);
+    let has_no_probes = can.probes_by_address
+        && monitors.any(|it| it.provisioning_status == ProvisioningStatus::Error);
     if claim.record.as_ref().is_some_and(|record| record.monitor_failed)
         || (all_members_are_down && rollout.members_stay_down)
+        || has_no_probes
     {
-        let obstacle = "its monitor took every member down and was removed, and no other Service gets one by default; a firewall on the nodes may block the probes";
+        let obstacle = "its monitor took every member down and was removed, and no other Service gets one by default; a firewall on the nodes may block the probes, or OVN may have no room for the port that sends them";
         return (DefaultMonitor::Failed, Some(obstacle.to_owned()));
+    }
+    let can_do_without = matches!(
+        cx.spec.backends.candidates,
+        EligibleServers::ByEndpoint { .. } | EligibleServers::Interchangeable(_)
+    );
+    if can.pools_share_probes && can_do_without && ownership.is_some_and(is_shared) {
+        let obstacle = "the load balancer is shared, and this version of the OVN provider would drop a monitored node's traffic when it leaves another Service's pool";
+        return (DefaultMonitor::Blocked, Some(obstacle.to_owned()));
     }
     let refused = refusals.monitor.as_ref().map(|it| format!("Octavia refuses a monitor: {it}"));
     // A replacement's monitor may be just for its trial. And one that only connects to the members
@@ -112,6 +128,9 @@ fn decide(
     };
     if blocked.is_some() {
         (DefaultMonitor::Blocked, blocked)
+    } else if can.probes_by_address && rollout.was_in_place && refused.is_none() {
+        // The monitor was taken away only so that a change wouldn't lose its probes.
+        (DefaultMonitor::Adding, None)
     } else if let Some(other) = &rollout.failed_for {
         let obstacle = format!("the monitor of Service {other} took all its members down");
         (DefaultMonitor::Absent, Some(obstacle))
@@ -126,6 +145,10 @@ fn decide(
         let obstacle = "running Services get their monitors one at a time, and this one waits";
         (DefaultMonitor::Queued, Some(obstacle.to_owned()))
     }
+}
+
+fn is_shared(ownership: &Ownership) -> bool {
+    ownership.tree.listeners.iter().any(|it| !ownership.owns(it))
 }
 
 /// Names a server whose security groups are known to keep the amphora's probes out.

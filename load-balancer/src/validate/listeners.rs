@@ -115,7 +115,7 @@ fn health_check(
     let kind = match spec.port.protocol {
         IpProtocol::Tcp => MonitorType::Tcp,
         IpProtocol::Udp => MonitorType::UdpConnect,
-        IpProtocol::Sctp if can.sctp_monitors => MonitorType::Sctp,
+        IpProtocol::Sctp if can.supports_monitor(IpProtocol::Sctp) => MonitorType::Sctp,
         IpProtocol::Sctp => {
             let message =
                 format!("port {} has no health monitor: {} for SCTP", spec.port, can.why_missing());

@@ -10,6 +10,7 @@ mod metrics;
 mod resolved;
 mod source_ranges;
 mod subset;
+mod target;
 mod unsupported;
 
 pub use self::{
@@ -18,7 +19,8 @@ pub use self::{
     families::{Vip, dropped_vip, second_vip, vip_in, vip_subnets, vips_of},
     listeners::{HealthCheck, MAX_LISTENERS, ResolvedListener},
     members::MemberTarget,
-    resolved::{ResolvedSpec, ValidationTarget, validate},
+    resolved::{ResolvedSpec, validate},
     source_ranges::everyone,
+    target::ValidationTarget,
     unsupported::{differs, immutable_settings, replaceable_settings, unsupported_settings},
 };

@@ -10,11 +10,11 @@ use openstack_client::{
 
 use super::{
     default_monitor::{DefaultMonitor, default_monitor},
-    families::Vip,
     listeners::{MAX_LISTENERS, ResolvedListener, listener},
     members::{Backend, MemberTarget, backends},
     metrics::metrics,
     source_ranges::{enforcement, everyone, source_ranges},
+    target::ValidationTarget,
 };
 use crate::{
     capabilities::Capabilities,
@@ -32,29 +32,6 @@ static REPLACEMENT_MONITOR: MonitorSpec = MonitorSpec {
     health_check_port: None,
     is_default: false,
 };
-
-/// The load balancer that a spec is validated for.
-pub struct ValidationTarget<'a> {
-    pub can: Capabilities,
-    pub vips: &'a [Vip<'a>],
-    /// None for one that is yet to be made.
-    pub ownership: Option<&'a Ownership>,
-    /// Whether clients reach it only at its VIP, because the Service is internal.
-    pub is_internal: bool,
-    /// Whether it is to replace another, and needs a monitor on every pool to prove that it works.
-    pub is_replacement: bool,
-}
-
-impl<'a> ValidationTarget<'a> {
-    pub fn existing(
-        ownership: &'a Ownership,
-        can: Capabilities,
-        vips: &'a [Vip<'a>],
-        is_internal: bool,
-    ) -> Self {
-        Self { can, vips, ownership: Some(ownership), is_internal, is_replacement: false }
-    }
-}
 
 pub struct ResolvedSpec<'a> {
     pub can: Capabilities,
@@ -75,7 +52,7 @@ pub struct ResolvedSpec<'a> {
 }
 
 pub fn validate<'a>(cx: Context<'a>, target: &ValidationTarget) -> Checked<ResolvedSpec<'a>> {
-    let &ValidationTarget { can, vips, ownership, is_internal, is_replacement } = target;
+    let &ValidationTarget { can, vips, ownership, is_internal, .. } = target;
     let pools: Vec<_> = ownership.into_iter().flat_map(Ownership::pools).collect();
     let present: Vec<_> = pools.iter().flat_map(|(_, pool)| &pool.members).collect();
 
@@ -92,7 +69,7 @@ pub fn validate<'a>(cx: Context<'a>, target: &ValidationTarget) -> Checked<Resol
             && (it.is_secured() || !enforcement.leaves_out_unsecured)
     });
 
-    let (default_monitor, of_monitor) = default_monitor(cx, can, &backends, &pools, is_replacement);
+    let (default_monitor, of_monitor) = default_monitor(cx, target, &backends);
     let (listeners, of_listeners) = listeners(cx, target, default_monitor, &pools);
     let role = ownership.map_or(Role::Owner, |it| it.role);
     let fallback = if is_internal { source_ranges.clone() } else { Ok(Vec::new()) };
@@ -131,15 +108,22 @@ fn listeners<'a>(
     let exists = |it: &ListenerSpec| {
         target.ownership.is_some_and(|own| own.tree.listener_on(it.port).is_some())
     };
+    // Removing a pool would delete the others' probes, so their monitors are gone meanwhile.
+    let losing_a_pool: HashSet<_> = (pools.iter().map(|(port, _)| *port))
+        .filter(|port| target.can.pools_share_probes && !cx.spec.has_listener_on(*port))
+        .map(|port| port.protocol)
+        .collect();
     let mut listeners = Vec::new();
     for spec in cx.spec.listeners.iter().filter(|it| count <= MAX_LISTENERS || exists(it)) {
         // A monitor that Octavia has refused is not asked for again, since that rewrites members.
         let may_have_monitor = cx.feedback.refusals.monitor.is_none()
             || pools.iter().any(|(port, pool)| *port == spec.port && pool.monitor.is_some());
+        // A monitor that the provider lacks is passed on too, so that `listener` reports that.
+        let takes_default = (default_monitor.is_wanted() && may_have_monitor)
+            || !target.can.supports_monitor(spec.port.protocol);
         let monitor = match &spec.pool.monitor {
-            Ok(Some(it)) if !it.is_default || (default_monitor.is_wanted() && may_have_monitor) => {
-                Ok(Some(it))
-            }
+            _ if losing_a_pool.contains(&spec.port.protocol) => Ok(None),
+            Ok(Some(it)) if !it.is_default || takes_default => Ok(Some(it)),
             Ok(_) => {
                 Ok((target.is_replacement && may_have_monitor).then_some(&REPLACEMENT_MONITOR))
             }

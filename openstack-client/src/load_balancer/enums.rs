@@ -40,6 +40,7 @@ enums! {
     /// What the health monitor last found.
     OperatingStatus {
         Online = "ONLINE",
+        Offline = "OFFLINE",
         Degraded = "DEGRADED",
         Error = "ERROR",
     }

@@ -31,6 +31,8 @@ pub struct DefaultMonitorState {
     state: DefaultMonitor,
     /// Whether the monitor was added to a running Service, which has the turn for it.
     has_turn: bool,
+    /// Whether the monitor has been in place, and is being made again.
+    is_returning: bool,
     /// The end of the monitor's trial period. If its probes all fail, Octavia shows that by then.
     trial_ends: Option<Instant>,
     /// Since when every member has been down although there are pods.
@@ -49,6 +51,10 @@ impl DefaultMonitorState {
             Some(left) => Some(left),
             None => all_members_are_down.then_some(IDLE_RECHECK),
         }
+    }
+
+    pub fn was_in_place(&self) -> bool {
+        self.is_returning || matches!(self.state, DefaultMonitor::InPlace { .. })
     }
 
     fn trial_left(&self) -> Option<Duration> {
@@ -85,7 +91,8 @@ impl DefaultMonitorState {
         let DefaultMonitor::InPlace { timing, all_members_are_down } = state else {
             let key = &desired.service.meta.key;
             let has_turn = state == DefaultMonitor::Queued && queue.join_and_is_first(key);
-            *self = DefaultMonitorState { state, has_turn, ..DefaultMonitorState::default() };
+            let is_returning = state == DefaultMonitor::Adding && self.was_in_place();
+            *self = Self { state, has_turn, is_returning, ..Self::default() };
             rollout.has_turn = has_turn;
             return Ok(has_turn);
         };

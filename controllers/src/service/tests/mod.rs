@@ -24,6 +24,7 @@ mod metrics;
 mod network;
 mod others;
 mod outages;
+mod ovn_probes;
 mod properties;
 mod reachability;
 mod replacements;
