@@ -8,7 +8,7 @@ use harness::{eventually, json};
 
 const LEAST_REQUESTS: usize = 5000;
 /// Packets get the CPU first, so on a slow machine a higher rate leaves Octavia none.
-const PER_SECOND: u32 = 20;
+const PER_SECOND: u32 = 24;
 const WORKERS: usize = 2;
 /// OVN cuts a request that is under way as its member is removed. Each worker is removed once for
 /// its pod and once for good. A dead member would fail more than that in half a second.

@@ -81,9 +81,10 @@ impl<'a> Workers<'a> {
         self.names.extend(names);
     }
 
+    /// A rollout may wait for the pools once for each pod.
     async fn await_pods(&self) {
         for name in ["deployment/shop", "daemonset/edge"] {
-            self.live.kubectl(&["rollout", "status", "--timeout=4m", name]).await;
+            self.live.kubectl(&["rollout", "status", "--timeout=10m", name]).await;
         }
     }
 
