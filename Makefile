@@ -26,7 +26,7 @@ REGISTRY ?= localhost
 RELEASE = REGISTRY=$(REGISTRY) CARGO_TARGET_DIR=$(CARGO_TARGET_DIR) PYTHONPATH=tests/lab python3 -B
 
 # Cargo leaves these out unless they are named.
-PACKET_TESTS := --test deployment --test traffic --test claims --test node
+PACKET_TESTS := --test deployment --test traffic --test claims --test teardown --test node
 
 .PHONY: help bench demo test test-rootless test-traffic test-unit soak lint
 .PHONY: test-older release release-check
@@ -53,7 +53,7 @@ test-traffic: ## Run the tests that need a real cluster, for packets or disks; n
 		status=0; \
 		$(TEST) --test deployment --test-threads=1 $(FILTER) || status=$$?; \
 		$(TEST) --test traffic --test-threads=6 $(FILTER) || status=$$?; \
-		$(TEST) --test claims --success-output=final $(FILTER) || status=$$?; \
+		$(TEST) --test claims --test teardown --success-output=final $(FILTER) || status=$$?; \
 		$(TEST) --test node --test-threads=4 $(FILTER) || status=$$?; \
 		exit $$status'
 

@@ -9,7 +9,6 @@ mod pod;
 mod rolls;
 mod routes;
 mod subnets;
-mod teardown;
 
 use harness::packets::{CONTROLLER, LiveCluster};
 use harness::{Value, ValueExt};

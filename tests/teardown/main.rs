@@ -1,4 +1,5 @@
 //! However a cluster ends, nothing of it stays. These start clusters of their own.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 use std::fs;
 use std::path::{Path, PathBuf};
