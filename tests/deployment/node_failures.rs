@@ -125,7 +125,7 @@ async fn a_nodes_new_port_joins_the_group_and_its_address_gets_nothing_once_it_i
     );
     Lab::get().run(&["exec", &stranger.name, "sh", "-c", &listen]).await;
 
-    // Kubernetes would take most of a minute to notice, which the stopped server's test waits for.
+    // Kubernetes takes most of a minute to mark the Node. The stopped server's test covers that.
     live.cluster.set_ready(&name, false).await;
     eventually("the Node to go", async || live.cluster.find_node(&name).await.is_none()).await;
     web.await_members(0).await;
